@@ -1,0 +1,3 @@
+from neuromast.cli.main import main
+
+raise SystemExit(main())

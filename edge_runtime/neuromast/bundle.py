@@ -1,0 +1,84 @@
+"""Open a bundle, after checking that it is whole."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from neuromast.errors import NeuromastError
+from neuromast.methods.search import SearchTable
+from neuromast.rig import Rig, load_rig
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+RIG_FILE = "rig.toml"
+SEARCH_TABLE = "search_table.npz"
+_MEND = "copy the bundle again, or export it anew"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A verified bundle folder."""
+
+    path: Path
+    rig: Rig
+    manifest: dict[str, Any]
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.manifest["methods"])
+
+    @property
+    def default_method(self) -> str:
+        return self.manifest["default_method"]
+
+    def search_table(self) -> SearchTable:
+        return SearchTable.load(self.path / SEARCH_TABLE)
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def load_bundle(path: str | os.PathLike[str]) -> Bundle:
+    """Open a bundle. One that is damaged, incomplete or too new is refused by file name."""
+    folder = Path(path)
+    manifest = _read_manifest(folder / MANIFEST)
+    for name, expected in manifest["files"].items():
+        file = folder / name
+        if not file.is_file():
+            raise NeuromastError(f"{file}: missing from the bundle; {_MEND}")
+        if checksum(file) != expected:
+            raise NeuromastError(
+                f"{file}: damaged or edited, as its checksum differs from the manifest's; {_MEND}"
+            )
+    return Bundle(folder, load_rig(folder / RIG_FILE), manifest)
+
+
+def load_rig_or_bundle(path: str | os.PathLike[str]) -> Rig | Bundle:
+    return load_bundle(path) if Path(path).is_dir() else load_rig(path)
+
+
+def _read_manifest(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        raise NeuromastError(f"{file}: missing, so this is no bundle; `neuromast export` makes one")
+    try:
+        manifest = json.loads(file.read_bytes())
+        too_new = manifest["format_version"] > FORMAT_VERSION
+        sound = too_new or (
+            {RIG_FILE, SEARCH_TABLE} <= manifest["files"].keys()
+            and manifest["default_method"] in manifest["methods"]
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        sound = False
+    if not sound:
+        raise NeuromastError(f"{file}: damaged; {_MEND}")
+    if too_new:
+        raise NeuromastError(
+            f"{file}: has format version {manifest['format_version']}, and this release reads up "
+            f"to {FORMAT_VERSION}; upgrade neuromast"
+        )
+    return manifest

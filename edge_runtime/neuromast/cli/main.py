@@ -1,0 +1,63 @@
+"""Dispatch to a subcommand, and turn bad input into one message."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+
+from neuromast.cli import Command
+from neuromast.errors import NeuromastError
+
+EDGE_COMMANDS = {
+    "init": Command("write a commented rig file", "neuromast.cli.init"),
+    "locate": Command("fixes from a recording", "neuromast.cli.locate"),
+    "run": Command("the onboard runtime: fixes from a serial port", "neuromast.cli.run"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        return _dispatch(words)
+    except BrokenPipeError:
+        # The reader has gone, as after `| head`. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except NeuromastError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except ModuleNotFoundError as error:
+        message = (
+            f"this needs {error.name}, which the plain install leaves out; install "
+            'neuromast[host]: in the project\'s folder, run pip install ".[host]"'
+        )
+    except KeyboardInterrupt:
+        print("neuromast: interrupted", file=sys.stderr)
+        return 130
+    print(f"neuromast: {message}", file=sys.stderr)
+    return 1
+
+
+def _dispatch(words: list[str]) -> int:
+    commands = dict(EDGE_COMMANDS)
+    if not words or words[0] not in commands:
+        hosted = metadata.entry_points(group="neuromast.commands")
+        commands |= {entry.name: entry.load() for entry in hosted}
+    if words and words[0] in commands:
+        command = commands[words[0]]
+        module = import_module(command.module)
+        parser = argparse.ArgumentParser(f"neuromast {words[0]}", description=command.summary)
+        module.add_arguments(parser)
+        return module.run(parser.parse_intermixed_args(words[1:]))
+
+    parser = argparse.ArgumentParser(
+        "neuromast", description="Position fixes from an artificial lateral line."
+    )
+    parser.add_argument("--version", action="version", version=metadata.version("neuromast"))
+    listing = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, command in commands.items():
+        listing.add_parser(name, help=command.summary)
+    parser.parse_args(words)
+    return 2

@@ -1,0 +1,5 @@
+"""The one exception that users are meant to read."""
+
+
+class NeuromastError(ValueError):
+    """Bad input. The message names the file, the place and the mend."""

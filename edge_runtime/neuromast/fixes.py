@@ -1,0 +1,173 @@
+"""Fixes: what every method returns, and what every output writes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from neuromast.arrays import Array
+
+
+class Reason(IntEnum):
+    """Why a fix is invalid. The numbers travel on the wire, so they never change."""
+
+    OK = 0
+    NO_DATA = 1
+    GAP = 2
+    TOO_FEW_CHANNELS = 3
+    NO_SOURCE = 4
+    FREQUENCY = 5
+    PHASE = 6
+    OUTSIDE_REGION = 7
+    MISFIT = 8
+    STRENGTH = 9
+    AMBIGUOUS = 10
+    IMPRECISE = 11
+    UNFAMILIAR = 12
+    WARMING_UP = 13
+    WRONG_RIG = 14
+    NO_TONE = 15
+
+
+REASON_TEXT: dict[Reason, str | None] = {
+    Reason.OK: None,
+    Reason.NO_DATA: "no_data: no samples are arriving",
+    Reason.GAP: "gap: samples are missing",
+    Reason.TOO_FEW_CHANNELS: "too_few_channels: too few channels work to fix a position",
+    Reason.NO_SOURCE: "no_source: nothing stands out from the noise",
+    Reason.FREQUENCY: "frequency: the data contradict source.frequency",
+    Reason.PHASE: "phase: the data contradict source.phase",
+    Reason.OUTSIDE_REGION: "outside_region: the best fit lies outside the region",
+    Reason.MISFIT: "misfit: no single dipole in the region fits the data",
+    Reason.STRENGTH: "strength: the data contradict source.radius and source.amplitude",
+    Reason.AMBIGUOUS: "ambiguous: another position fits about as well",
+    Reason.IMPRECISE: "imprecise: the signal is too weak to pin the position down",
+    Reason.UNFAMILIAR: "unfamiliar: the input is unlike the network's training data",
+    Reason.WARMING_UP: "warming_up: the method needs more samples",
+    Reason.WRONG_RIG: "wrong_rig: the stream does not match this rig",
+    Reason.NO_TONE: "no_source: nothing stands out from the noise at source.frequency",
+}
+_TEXTS = np.array([REASON_TEXT[reason] for reason in Reason], dtype=object)
+
+
+class Fault(IntEnum):
+    """Why a channel was left out of a fix. Channels that the rig disables are not faults."""
+
+    NONE = 0
+    MISSING = 1
+    FLAT = 2
+    CLIPPED = 3
+    NOISY = 4
+
+
+_ARRAYS = (
+    *("time", "position", "azimuth", "covariance", "code"),
+    *("strength", "frequency", "snr", "faults"),
+)
+
+
+@dataclass
+class Fixes:
+    """A batch of n fixes. The arrays hold the best estimate even where `valid` is false."""
+
+    method: str
+    channel_names: Sequence[str]
+    time: Array
+    """Seconds from the first sample to the last one behind the fix, (n,)."""
+    position: Array
+    """Metres in the array's frame, (n, 3)."""
+    azimuth: Array
+    """Direction of motion from the x axis, in [0, 2π), or [0, π) where it is only an axis."""
+    covariance: Array
+    """Of the position, in m², (n, 3, 3)."""
+    code: Array
+    """A Reason per fix, uint8."""
+    strength: Array
+    """Dipole moment a³|w|/2, in m⁴/s."""
+    frequency: Array
+    snr: Array
+    """The fitted signal over the noise, in dB."""
+    faults: Array
+    """A Fault per fix and channel, uint8, (n, channels)."""
+
+    @classmethod
+    def blank(
+        cls, method: str, channel_names: Sequence[str], time: Array, reason: Reason = Reason.OK
+    ) -> "Fixes":
+        """Fixes with no estimate yet: NaN throughout."""
+        count = len(time)
+        values = np.full((16, count), np.nan)
+        return cls(
+            method,
+            channel_names,
+            time,
+            position=values[:3].T,
+            azimuth=values[3],
+            covariance=values[4:13].reshape(3, 3, count).transpose(2, 0, 1),
+            code=np.full(count, int(reason), np.uint8),
+            strength=values[13],
+            frequency=values[14],
+            snr=values[15],
+            faults=np.zeros((count, len(channel_names)), np.uint8),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Fixes"]) -> "Fixes":
+        """One batch from one or more."""
+        if len(parts) == 1:
+            return parts[0]
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS
+        }
+        return replace(parts[0], **joined)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: int | slice | Array) -> "Fixes":
+        index = [rows] if isinstance(rows, int | np.integer) else rows
+        return replace(self, **{name: getattr(self, name)[index] for name in _ARRAYS})
+
+    @property
+    def valid(self) -> Array:
+        return self.code == 0
+
+    @property
+    def reason(self) -> Array:
+        """Why each fix is invalid, as text that starts with a keyword; None where it is valid."""
+        return _TEXTS[self.code]
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """One dictionary per fix, ready for JSON. An invalid fix shows no estimate."""
+        faulty = self.faults.any(axis=1).tolist()
+        rows = zip(*(getattr(self, name).tolist() for name in _ARRAYS[:-1]), strict=True)
+        for row, (time, xyz, azimuth, covariance, code, strength, hertz, snr) in enumerate(rows):
+            valid = code == 0
+            x, y, z = xyz if valid else (None, None, None)
+            yield {
+                "time": time,
+                "valid": valid,
+                "reason": _TEXTS[code],
+                "method": self.method,
+                "x": x,
+                "y": y,
+                "z": z,
+                "azimuth": _finite(azimuth) if valid else None,
+                "covariance": covariance if valid else None,
+                "strength": _finite(strength) if valid else None,
+                "frequency": _finite(hertz),
+                "snr": _finite(snr),
+                "left_out": self.left_out(row) if faulty[row] else {},
+            }
+
+    def left_out(self, row: int) -> dict[str, str]:
+        """The channels that one fix did without, each with its fault."""
+        faults = zip(self.channel_names, self.faults[row].tolist(), strict=True)
+        return {name: Fault(fault).name.lower() for name, fault in faults if fault}
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

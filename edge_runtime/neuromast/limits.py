@@ -1,0 +1,12 @@
+"""Sizes and rates past which input is refused before anything is allocated."""
+
+MAX_RIG_BYTES = 1_000_000
+MAX_SENSORS = 256
+MAX_SAMPLE_RATE = 1e6
+MAX_FIX_RATE = 10_000.0
+MIN_WINDOW_SAMPLES = 32
+MAX_WINDOW_SAMPLES = 2**19
+MAX_WINDOW_VALUES = 2**24
+"""Samples times channels behind one fix."""
+MAX_TABLE_POINTS = 40_000
+MAX_TABLE_VALUES = 2**24

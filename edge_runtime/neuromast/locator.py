@@ -1,0 +1,103 @@
+"""The pipeline from samples to fixes, for a recording, a stream or bare amplitudes."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neuromast.arrays import Array
+from neuromast.bundle import Bundle, load_rig_or_bundle
+from neuromast.errors import NeuromastError
+from neuromast.evidence import Evidence
+from neuromast.fixes import Fixes
+from neuromast.frontend import FrontEnd, amplitude_evidence, make_extractor
+from neuromast.methods.base import Method
+from neuromast.methods.table import make_method
+from neuromast.rig import Rig
+
+
+class Locator:
+    """Locates the source of one rig with one method.
+
+    `rig` is a Rig, a Bundle, or the path of either. `method` is a name or a Method of your own;
+    it defaults to the bundle's best, or to `mle`.
+    """
+
+    def __init__(
+        self, rig: Rig | Bundle | str | os.PathLike[str], method: str | Method | None = None
+    ) -> None:
+        opened = rig if isinstance(rig, Rig | Bundle) else load_rig_or_bundle(rig)
+        self.bundle = opened if isinstance(opened, Bundle) else None
+        self.rig = opened.rig if isinstance(opened, Bundle) else opened
+        if not isinstance(method, Method):
+            name = method or (self.bundle.default_method if self.bundle else "mle")
+            method = make_method(name.lower(), self.rig, self.bundle)
+        self.method = method
+        self._extractor = make_extractor(self.rig)
+
+    def locate(self, samples: ArrayLike) -> Fixes:
+        """Fixes for a whole recording of raw samples, (samples, channels). NaN is a missing one."""
+        table = _as_table(samples, self.rig, "samples")
+        if len(table) < self.rig.window_samples:
+            raise NeuromastError(
+                f"{len(table)} samples are shorter than one window of {self.rig.window_samples}; "
+                "give a longer recording"
+            )
+        return self.stream().push(table)
+
+    def solve(self, amplitudes: ArrayLike) -> Fixes:
+        """Fixes for signed amplitudes at the source frequency, (n, channels), in the samples' unit.
+
+        For a moving source, each row holds the means over one fix interval.
+        """
+        table = _as_table(amplitudes, self.rig, "amplitudes")
+        return self.method.fresh().estimate(amplitude_evidence(self.rig, table))
+
+    def stream(self, first_index: int = 0) -> "Stream":
+        """A new stream whose first sample has this index. Time is index / sample_rate."""
+        front_end = FrontEnd(self.rig, self._extractor, first_index)
+        return Stream(self.rig, front_end, self.method.fresh())
+
+
+class Stream:
+    """Takes samples as they come. How they are chunked does not change the fixes."""
+
+    def __init__(self, rig: Rig, front_end: FrontEnd, method: Method) -> None:
+        self.rig, self._front_end, self._method = rig, front_end, method
+        self._nothing = Fixes.blank(method.name, rig.channel_names, np.empty(0))
+
+    @property
+    def index(self) -> int:
+        """Index of the next sample."""
+        return self._front_end.index
+
+    def push(self, samples: ArrayLike) -> Fixes:
+        """The fixes that these raw samples complete, often none."""
+        return self._estimate(self._front_end.push(_as_table(samples, self.rig, "samples")))
+
+    def skip(self, count: int) -> Fixes:
+        """Pass over `count` lost samples, keeping the phase. The same as pushing NaN, but quick."""
+        return self._estimate(self._front_end.skip(count))
+
+    def _estimate(self, batches: Iterable[Evidence]) -> Fixes:
+        return Fixes.join([self._method.estimate(batch) for batch in batches] or [self._nothing])
+
+
+def _as_table(values: ArrayLike, rig: Rig, what: str) -> Array:
+    table = np.atleast_2d(np.asarray(values))
+    if table.dtype.kind not in "fiu":
+        raise NeuromastError(f"{what} must be real numbers, not {table.dtype}")
+    if np.ma.is_masked(values):
+        table = np.where(np.ma.getmask(values), np.nan, table)
+    channels = len(rig.channels)
+    if table.shape[1:] == (channels,):
+        return table
+    if table.shape[1:] == (rig.enabled.sum(),):
+        whole = np.full((len(table), channels), np.nan)
+        whole[:, rig.enabled] = table
+        return whole
+    raise NeuromastError(
+        f"{what} must have the shape (n, {channels}), a column per channel of {rig.origin}, "
+        f"not {np.shape(values)}"
+    )

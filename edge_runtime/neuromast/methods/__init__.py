@@ -1,0 +1,1 @@
+"""Localisation methods, behind one interface and one table of names."""

@@ -1,0 +1,33 @@
+"""The interface of every method."""
+
+from abc import ABC, abstractmethod
+
+from neuromast.evidence import Evidence
+from neuromast.fixes import Fixes
+from neuromast.rig import Rig
+
+
+class Method(ABC):
+    """Turns evidence into fixes, one per row."""
+
+    name: str
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig = rig
+        self._channel_names = rig.channel_names
+
+    @abstractmethod
+    def estimate(self, evidence: Evidence) -> Fixes:
+        """Fixes for consecutive rows. A method with memory carries it on from the last call."""
+
+    def fresh(self) -> "Method":
+        """This method with an empty memory, for a new stream."""
+        return self
+
+    def blank_fixes(self, evidence: Evidence) -> Fixes:
+        """Fixes that hold what the front end found, ready to be filled in."""
+        fixes = Fixes.blank(self.name, self._channel_names, evidence.time)
+        fixes.code[:], fixes.faults = evidence.code, evidence.faults
+        if evidence.frequency is not None:
+            fixes.frequency[:] = evidence.frequency
+        return fixes

@@ -1,0 +1,32 @@
+"""The table of method names."""
+
+from collections.abc import Callable
+
+from neuromast.bundle import Bundle
+from neuromast.errors import NeuromastError
+from neuromast.methods.base import Method
+from neuromast.methods.mle import Mle
+from neuromast.methods.qm import Qm
+from neuromast.methods.track import Track
+from neuromast.rig import Rig
+
+SOLVERS: dict[str, Callable[[Mle], Method]] = {"mle": lambda mle: mle, "qm": Qm, "track": Track}
+NETWORKS = ("lstm", "elm", "mlp")
+METHOD_NAMES = (*SOLVERS, *NETWORKS)
+
+
+def make_method(name: str, rig: Rig, bundle: Bundle | None = None) -> Method:
+    """The named method for this rig, with the bundle's tables and models where there is one."""
+    if name in SOLVERS:
+        return SOLVERS[name](Mle(rig, bundle.search_table() if bundle else None))
+    if name not in NETWORKS:
+        raise NeuromastError(f"there is no method {name!r}; choose {', '.join(METHOD_NAMES)}")
+    if bundle is None or name not in bundle.methods:
+        raise NeuromastError(
+            f"{bundle.path if bundle else rig.origin}: holds no {name} model; use a bundle made by "
+            f"`neuromast train --model {name}` and `neuromast export --model`"
+        )
+    # Imported late, because the interpreter is slow to load and the solvers do not need it.
+    from neuromast.networks import load_network
+
+    return load_network(name, rig, bundle.path / "models")

@@ -1,0 +1,1 @@
+"""Pure kernels: the dipole field, its derivatives and small batched linear algebra."""

@@ -1,0 +1,1 @@
+"""Recordings: tables of samples in files."""

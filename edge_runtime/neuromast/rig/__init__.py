@@ -1,0 +1,16 @@
+"""The rig: the array, its region and its source, as the user describes them."""
+
+from neuromast.rig.model import Channel, Mount, Rig, Source
+from neuromast.rig.reader import PRESETS, load_preset, load_rig, parse_rig, preset_text
+
+__all__ = [
+    "PRESETS",
+    "Channel",
+    "Mount",
+    "Rig",
+    "Source",
+    "load_preset",
+    "load_rig",
+    "parse_rig",
+    "preset_text",
+]

@@ -1,0 +1,125 @@
+"""Read and validate a rig file."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from neuromast import limits
+from neuromast.errors import NeuromastError
+from neuromast.rig.model import Mount, Rig, Source
+from neuromast.rig.sensors import MAX_METRES, read_channels, read_position, read_rotation
+from neuromast.rig.table import Table
+
+PRESETS = ("dipole", "tank")
+HOST_TABLES = ("budget", "node", "simulation")
+# The front end tells a tone from a steady current, and from its own alias, beyond this many bins.
+MIN_CYCLES = 4
+
+
+def load_rig(path: str | os.PathLike[str]) -> Rig:
+    """Read a rig file. Raises NeuromastError, naming the key and the mend, if it is not sound."""
+    file = Path(path)
+    try:
+        if file.stat().st_size > limits.MAX_RIG_BYTES:
+            raise NeuromastError(f"{file}: too large for a rig file; is it a recording?")
+        text = file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise NeuromastError(
+            f"{file}: {error.strerror}; give a rig file, such as `neuromast init` writes"
+        ) from None
+    except UnicodeDecodeError:
+        raise NeuromastError(f"{file}: not UTF-8 text, which TOML must be; save it so") from None
+    return parse_rig(text, str(file))
+
+
+def preset_text(name: str) -> str:
+    return (Path(__file__).parent / "presets" / f"{name}.toml").read_text(encoding="utf-8")
+
+
+def load_preset(name: str) -> Rig:
+    return parse_rig(preset_text(name), name)
+
+
+def parse_rig(text: str, origin: str = "rig") -> Rig:
+    """The rig that this TOML text describes. `origin` names it in messages."""
+    try:
+        top = Table(tomllib.loads(text), origin)
+    except tomllib.TOMLDecodeError as error:
+        raise NeuromastError(f"{origin}: not valid TOML: {error}; correct that line") from None
+    top.allow(
+        "sample_rate", "fix_rate", "noise", "region", "source", "sensor", "mount", *HOST_TABLES
+    )
+    top.require("sample_rate", "sample_rate = 2048.0, in Hz, above the first table")
+    top.require("fix_rate", "fix_rate = 1.0, in fixes per second, above the first table")
+    top.require("region", "a [region] table with x = [low, high] and y = [low, high]")
+    top.require("source", 'a [source] table with kind = "vibrating" or "moving"')
+    sample_rate = top.number("sample_rate", positive=True, most=limits.MAX_SAMPLE_RATE) or 0.0
+    fix_rate = top.number("fix_rate", positive=True, most=limits.MAX_FIX_RATE) or 0.0
+    if fix_rate > sample_rate:
+        top.fail("fix_rate", f"is above sample_rate; lower it to {sample_rate:g} or less")
+    mount = Table(top.values.get("mount", {}), origin, "mount.")
+    mount.allow("position", "rotation", "rotation_deg")
+    rig = Rig(
+        sample_rate=sample_rate,
+        fix_rate=fix_rate,
+        region=_read_region(Table(top.values["region"], origin, "region.")),
+        source=_read_source(Table(top.values["source"], origin, "source."), sample_rate),
+        channels=read_channels(top, top.number("noise", positive=True)),
+        mount=Mount(read_position(mount), read_rotation(mount)),
+        origin=origin,
+        text=text,
+        host_tables={name: top.values[name] for name in HOST_TABLES if name in top},
+    )
+    _check_size(rig, top)
+    return rig
+
+
+def _read_region(table: Table) -> tuple[tuple[float, float], ...]:
+    table.allow("x", "y", "z")
+    for key in "xy":
+        table.require(key, f"{key} = [low, high] in metres")
+    return tuple(span for key in "xyz" if (span := table.interval(key, MAX_METRES)))
+
+
+def _read_source(table: Table, sample_rate: float) -> Source:
+    table.allow("kind", "window", "frequency", "radius", "amplitude", "phase")
+    table.require("kind", 'kind = "vibrating" or kind = "moving"')
+    radius = table.number("radius", positive=True, most=MAX_METRES)
+    if table.choice("kind", ("vibrating", "moving")) == "moving":
+        return Source("moving", radius=radius)
+
+    table.require("window", "window = 1.0, the seconds of samples behind each fix")
+    table.require("frequency", "frequency = 45.0 in Hz, or a band such as [15.0, 120.0]")
+    window = table.number("window", positive=True) or 0.0
+    if round(window * sample_rate) < limits.MIN_WINDOW_SAMPLES:
+        shortest = limits.MIN_WINDOW_SAMPLES / sample_rate
+        table.fail("window", f"holds too few samples; make it {shortest:.3g} s or longer")
+    band = table.interval("frequency") if isinstance(table.values["frequency"], list) else None
+    frequency = None if band else table.number("frequency", positive=True)
+    low, high = band or (frequency or 0.0,) * 2
+    if low * window < MIN_CYCLES:
+        table.fail(
+            "frequency",
+            f"of {low:g} Hz has under {MIN_CYCLES} cycles in a window; raise it or source.window",
+        )
+    highest = sample_rate / 2 - MIN_CYCLES / 2 / window
+    if high > highest:
+        table.fail("frequency", f"must stay under {highest:g} Hz, just below half of sample_rate")
+    amplitude = table.number("amplitude", positive=True, most=MAX_METRES)
+    if (radius is None) != (amplitude is None):
+        table.fail("radius", "and source.amplitude give the strength together; state both or none")
+    phase = table.number("phase")
+    if phase is not None and abs(phase) > 6.3:
+        table.fail("phase", f"is in radians, and {phase:g} is over a full turn; convert it")
+    return Source("vibrating", window, frequency, band, radius, amplitude, phase)
+
+
+def _check_size(rig: Rig, top: Table) -> None:
+    most = min(limits.MAX_WINDOW_SAMPLES, limits.MAX_WINDOW_VALUES // len(rig.channels))
+    if rig.window_samples > most:
+        key, mend = ("source.window", "shorten") if rig.source.vibrating else ("fix_rate", "raise")
+        top.fail(
+            key,
+            f"puts {rig.window_samples:,} samples behind each fix, and the limit for "
+            f"{len(rig.channels)} channels is {most:,}; {mend} it",
+        )

@@ -1,0 +1,1 @@
+"""From a rig and trained models to a verified bundle, and the tests of its targets."""

@@ -1,0 +1,1 @@
+"""C and MicroPython sources, which export reads as data."""

@@ -1,0 +1,43 @@
+"""Helpers that several test files share."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from neuromast.rig import parse_rig, preset_text
+
+ROOT = Path(__file__).parent.parent
+SHARED_DATA = ROOT.parent / "shared" / "data"
+needs_shared_data = pytest.mark.skipif(
+    not SHARED_DATA.is_dir(), reason="the published data sets are not beside this checkout"
+)
+
+
+def require_tool(name):
+    """The path of a program. Without it the test is skipped, except in CI, where it fails."""
+    path = shutil.which(name)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path
+
+
+def neuromast(*words, **options):
+    """Run the command as a user would."""
+    command = [sys.executable, "-m", "neuromast", *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def preset_with(name="dipole", **changes):
+    """A preset with keys given new TOML values, or removed where the value is None."""
+    lines = []
+    for line in preset_text(name).splitlines():
+        key = line.split(" = ")[0]
+        if key not in changes:
+            lines.append(line)
+        elif changes[key] is not None:
+            lines.append(f"{key} = {changes[key]}")
+    return parse_rig("\n".join(lines) + "\n", name)

@@ -1,0 +1,1 @@
+"""The host side: simulator, calibration, networks, baseline methods and studies."""

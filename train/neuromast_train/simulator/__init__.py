@@ -1,0 +1,1 @@
+"""Simulated flow at the sensors."""

@@ -1,0 +1,108 @@
+"""A vibrating sphere in potential flow, its own displacement included (Bot 2021, section 2.1)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.physics.dipole import DipoleField
+from neuromast.recordings.run import Run
+from neuromast.rig import Rig
+from neuromast_train.simulator.sensors import simulated_noise, to_samples
+
+# The sphere of Bot 2021 stands in where the rig leaves the strength open.
+DEFAULT_RADIUS = 0.01
+DEFAULT_AMPLITUDE = 0.002
+BLOCK = 4096
+CYCLE_POINTS = 8
+
+
+@dataclass(frozen=True)
+class Sphere:
+    radius: float
+    amplitude: float
+    frequency: float
+    phase: float
+
+    @classmethod
+    def of(cls, rig: Rig) -> "Sphere":
+        """The rig's source, with defaults for what it leaves open."""
+        source = rig.source
+        low, high = source.band or (0.0, 0.0)
+        return cls(
+            source.radius or DEFAULT_RADIUS,
+            source.amplitude or DEFAULT_AMPLITUDE,
+            source.frequency or low + 0.29 * (high - low),
+            source.phase or 0.0,
+        )
+
+    @property
+    def strength(self) -> float:
+        return self.radius**3 * np.pi * self.frequency * self.amplitude
+
+
+def random_states(rig: Rig, count: int, rng: np.random.Generator, margin: float = 0.0) -> Array:
+    """States x, y, z, azimuth, (count, 4), uniform over the region less a share at each side."""
+    low, high = rig.bounds
+    states = np.zeros((count, 4))
+    shares = rng.uniform(margin, 1 - margin, (count, rig.dimensions))
+    states[:, : rig.dimensions] = low + shares * (high - low)
+    states[:, 3] = rng.uniform(0, 2 * np.pi, count)
+    return states
+
+
+def flow_at(rig: Rig, states: Array, angles: Array, sphere: Sphere) -> Array:
+    """Noiseless flow, (n, channels), for n states, each at its own angle of the cycle."""
+    azimuth = states[:, 3]
+    direction = np.stack([np.cos(azimuth), np.sin(azimuth), np.zeros_like(azimuth)])
+    centre = states[:, :3].T + sphere.amplitude * np.sin(angles) * direction
+    moment = sphere.strength * np.cos(angles) * direction
+    return DipoleField(rig.positions, rig.axes).flow(centre, moment).T
+
+
+def vibrating_flow(rig: Rig, states: Array, sphere: Sphere, first_index: int = 0) -> Array:
+    """Noiseless flow, (n, channels), for a state per consecutive sample, (n, 4)."""
+    time = (first_index + np.arange(len(states))) / rig.sample_rate
+    angles = 2 * np.pi * sphere.frequency * time + sphere.phase
+    flow = np.empty((len(states), len(rig.channels)))
+    for start in range(0, len(states), BLOCK):
+        rows = slice(start, start + BLOCK)
+        flow[rows] = flow_at(rig, states[rows], angles[rows], sphere)
+    return flow
+
+
+def vibrating_run(
+    rig: Rig,
+    state: Array | None,
+    count: int,
+    rng: np.random.Generator,
+    sphere: Sphere | None = None,
+    first_index: int = 0,
+) -> Run:
+    """`count` noisy samples for one state (4,), a state per sample, or empty water (None)."""
+    truth = np.broadcast_to(np.nan if state is None else state, (count, 4))
+    flow = rng.standard_normal((count, len(rig.channels))) * simulated_noise(rig)
+    if state is not None:
+        flow += vibrating_flow(rig, truth, sphere or Sphere.of(rig), first_index)
+    return Run(to_samples(rig, flow), truth)
+
+
+def vibrating_amplitudes(
+    rig: Rig, states: Array, rng: np.random.Generator | None, sphere: Sphere | None = None
+) -> Array:
+    """The signed amplitudes that one window per state gives, (n, channels), for `Locator.solve`.
+
+    This skips the samples: a few points of one cycle give the fundamental, and white noise
+    reaches it as σ√(2/N). Without `rng` there is no noise.
+    """
+    sphere = sphere or Sphere.of(rig)
+    amplitudes = np.zeros((len(states), len(rig.channels)))
+    for start in range(0, len(states), BLOCK):
+        block = states[start : start + BLOCK]
+        for angle in (np.arange(CYCLE_POINTS) + 0.5) * np.pi / CYCLE_POINTS:
+            flow = flow_at(rig, block, np.full(len(block), angle), sphere)
+            amplitudes[start : start + BLOCK] += flow * (2 * np.cos(angle) / CYCLE_POINTS)
+    if rng is not None:
+        noise = simulated_noise(rig) * np.sqrt(2 / rig.window_samples)
+        amplitudes += rng.standard_normal(amplitudes.shape) * noise
+    return amplitudes * rig.gains * rig.enabled
