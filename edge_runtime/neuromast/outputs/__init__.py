@@ -1,0 +1,1 @@
+"""Where fixes go: standard output, TCP, MAVLink, a log and the terminal."""

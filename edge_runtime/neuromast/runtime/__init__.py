@@ -1,0 +1,1 @@
+"""The onboard loop, from a port to the outputs."""
