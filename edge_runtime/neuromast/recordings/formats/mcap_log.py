@@ -1,0 +1,160 @@
+"""Our MCAP log: a ROS 2 bag whose samples are a table with `time` and `run` columns."""
+
+import json
+import logging
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from itertools import pairwise
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from mcap import records
+from mcap.exceptions import McapError
+from mcap.stream_reader import CRCValidationError, StreamReader, breakup_chunk
+from mcap.writer import Writer
+from zstandard import ZstdError
+
+from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
+from neuromast.fixes import Reason
+from neuromast.recordings.clock import check_rate
+from neuromast.recordings.columns import BLOCK_VALUES, Layout
+from neuromast.recordings.formats import Progress, reading_as, ros
+from neuromast.recordings.pieces import Outage, Piece, longest_gap
+from neuromast.rig import Rig
+
+NUMBERED = True
+"""A log knows its sample indices, so `read` yields pieces rather than rows."""
+FORMAT_VERSION = 1
+METADATA = "neuromast"
+SAMPLES, OUTAGES, FIXES, POSES = (
+    f"/neuromast/{n}" for n in ("samples", "outages", "fixes", "pose")
+)
+TOPICS = {SAMPLES: ros.TABLE, OUTAGES: ros.TEXT, FIXES: ros.TEXT, POSES: ros.POSE}
+log = logging.getLogger(__name__)
+
+
+class LogWriter:
+    """Writes a log whose sample table has these columns, of which the first are time and run."""
+
+    def __init__(self, stream: IO[bytes], rig: Rig, names: Sequence[str]) -> None:
+        self._writer = Writer(stream)
+        self._writer.start("ros2", "neuromast")
+        self._writer.add_metadata(
+            METADATA,
+            {
+                "format_version": str(FORMAT_VERSION),
+                "sample_rate": repr(rig.sample_rate),
+                "columns": json.dumps(list(names)),
+                "rig": rig.text,
+            },
+        )
+        schemas = {
+            name: self._writer.register_schema(name, "ros2msg", definition)
+            for name, definition in ros.DEFINITIONS.items()
+        }
+        self._channels = {
+            topic: self._writer.register_channel(
+                topic, "cdr", schemas[kind], {"offered_qos_profiles": ""}
+            )
+            for topic, kind in TOPICS.items()
+        }
+        self.flush, self.finish = self._writer.flush, self._writer.finish
+
+    def add(self, topic: str, nanoseconds: int, message: bytes) -> None:
+        self._writer.add_message(self._channels[topic], nanoseconds, message, nanoseconds)
+
+    def add_outage(self, nanoseconds: int, outage: Outage) -> None:
+        self.add(OUTAGES, nanoseconds, ros.text_message(json.dumps(asdict(outage))))
+
+
+def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -> None:
+    with file.open("wb") as stream:
+        writer, done = LogWriter(stream, rig, names), 0
+        for table in tables:
+            writer.add(SAMPLES, round(done / rig.sample_rate * 1e9), ros.table_message(table))
+            done += len(table)
+        writer.finish()
+
+
+def read(file: Path, rig: Rig, progress: Progress) -> Iterator[Piece | Outage]:
+    size = file.stat().st_size
+    with reading_as(file, "MCAP"), file.open("rb") as stream:
+        samples: _Samples | None = None
+        topics: dict[int, str] = {}
+        for record in _records(file, stream):
+            if isinstance(record, records.Metadata) and record.name == METADATA:
+                samples = _Samples(file, rig, record.metadata)
+            elif isinstance(record, records.Channel):
+                topics[record.id] = record.topic
+            elif isinstance(record, records.Message) and samples:
+                if topics.get(record.channel_id) == SAMPLES:
+                    if samples.add(record.data) >= BLOCK_VALUES:
+                        yield from samples.pieces()
+                        progress(stream.tell() / size)
+                elif topics.get(record.channel_id) == OUTAGES:
+                    yield from samples.pieces()
+                    fields = json.loads(ros.text_of(record.data))
+                    yield Outage(**fields | {"reason": Reason(fields["reason"])})
+        if samples is None:
+            raise NeuromastError(f"{file}: is no Neuromast log; `neuromast run --record` makes one")
+        yield from samples.pieces()
+
+
+def _records(file: Path, stream: IO[bytes]) -> Iterator[records.McapRecord]:
+    """All that is whole. A log that was cut off simply ends, and a damaged chunk is a gap."""
+    started = False
+    try:
+        for record in StreamReader(stream, emit_chunks=True, record_size_limit=2**28).records:
+            started = True
+            if isinstance(record, records.DataEnd):
+                return
+            if not isinstance(record, records.Chunk):
+                yield record
+                continue
+            try:
+                yield from breakup_chunk(record, validate_crc=True)
+            except (CRCValidationError, ZstdError, McapError, struct.error):
+                log.warning("%s: skipped a damaged part before byte %d", file, stream.tell())
+    except (McapError, struct.error, ValueError):
+        if not started:
+            raise
+        log.warning("%s: ends unfinished at byte %d; read up to there", file, stream.tell())
+
+
+class _Samples:
+    """Gathers small messages into large pieces."""
+
+    def __init__(self, file: Path, rig: Rig, metadata: dict[str, str]) -> None:
+        if int(metadata["format_version"]) > FORMAT_VERSION:
+            raise NeuromastError(
+                f"{file}: has format version {metadata['format_version']}, and this release reads "
+                f"up to {FORMAT_VERSION}; upgrade neuromast"
+            )
+        self._rate, self._longest_gap = float(metadata["sample_rate"]), longest_gap(rig)
+        check_rate(file, rig, self._rate)
+        self._layout = Layout(json.loads(metadata["columns"]), rig, file)
+        self._tables: list[Array] = []
+        self._values, self._run, self._end = 0, np.nan, 0
+
+    def add(self, message: bytes) -> int:
+        """Returns how many values are waiting."""
+        self._tables.append(ros.table_of(message, len(self._layout.names)))
+        self._values += self._tables[-1].size
+        return self._values
+
+    def pieces(self) -> Iterator[Piece]:
+        if not self._values:
+            return
+        table = np.concatenate(self._tables)
+        self._tables, self._values = [], 0
+        rows, runs = self._layout.split(table[:, self._layout.places]), table[:, 1]
+        index = np.rint(table[:, 0] * self._rate).astype(np.int64)
+        breaks = np.flatnonzero((np.diff(index) != 1) | (np.diff(runs) != 0)) + 1
+        for start, stop in pairwise([0, *breaks.tolist(), len(table)]):
+            run, first, part = int(runs[start]), int(index[start]), rows[start:stop]
+            fresh = run != self._run or not 0 <= first - self._end <= self._longest_gap
+            yield Piece(run, first, part.samples, fresh, part.truth)
+            self._run, self._end = run, first + stop - start

@@ -1,0 +1,115 @@
+"""Read a recording of any format as pieces of runs."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from neuromast.errors import NeuromastError
+from neuromast.recordings.clock import Clock, carry_forward
+from neuromast.recordings.columns import Rows
+from neuromast.recordings.formats import format_of
+from neuromast.recordings.pieces import Outage, Piece, longest_gap
+from neuromast.recordings.run import Run
+from neuromast.rig import Rig
+
+BACKWARD = 0.002
+"""A stamp this many seconds before the last one means that the logger started again."""
+log = logging.getLogger(__name__)
+
+
+def read_recording(
+    path: str | os.PathLike[str], rig: Rig, progress: Callable[[float], None] = lambda share: None
+) -> Iterator[Piece | Outage]:
+    """Stream a recording in bounded memory. Only a live log holds outages.
+
+    `progress` is told the share of the file that has been read.
+    """
+    file = Path(path)
+    if file.is_dir():
+        raise NeuromastError(f"{file}: is a folder; give a recording")
+    if not file.exists():
+        raise NeuromastError(f"{file}: no such file; give a recording")
+    reader = format_of(file, reading=True)
+    events = reader.read(file, rig, progress)
+    first = longest = 0
+    for event in events if hasattr(reader, "NUMBERED") else _number(events, file, rig):
+        if isinstance(event, Piece):
+            first = event.index if event.fresh else first
+            longest = max(longest, event.end - first)
+        yield event
+    if longest < rig.window_samples:
+        raise NeuromastError(
+            f"{file}: its longest run has {longest:,} samples, which is shorter than one window "
+            f"of {rig.window_samples:,}; record for longer"
+        )
+
+
+def load_runs(path: str | os.PathLike[str], rig: Rig) -> list[Run]:
+    """A whole recording, run by run. Lost samples are rows of NaN."""
+    runs: list[list[Piece]] = []
+    for piece in read_recording(path, rig):
+        if isinstance(piece, Piece):
+            if piece.fresh:
+                runs.append([])
+            runs[-1].append(piece)
+    return [_join(pieces) for pieces in runs]
+
+
+def _join(pieces: list[Piece]) -> Run:
+    first, count = pieces[0], pieces[-1].end - pieces[0].index
+    samples = np.full((count, first.samples.shape[1]), np.nan)
+    truth = None if first.truth is None else np.full((count, 4), np.nan)
+    for piece in pieces:
+        rows = slice(piece.index - first.index, piece.end - first.index)
+        samples[rows] = piece.samples
+        if truth is not None:
+            truth[rows] = piece.truth
+    return Run(samples, truth)
+
+
+def _number(blocks: Iterable[Rows], file: Path, rig: Rig) -> Iterator[Piece]:
+    """Give the rows their sample indices. A run's first row has index 0."""
+    clock, index, nothing = Clock(file, rig), 0, np.empty(0)
+    for part, following in pairwise(chain(_split_runs(blocks, file), [None])):
+        assert part is not None
+        run, fresh, rows = part
+        if fresh:
+            clock, index = Clock(file, rig), 0
+        lost = np.zeros(len(rows.samples), np.int64)
+        if rows.time is not None:
+            ahead = following[2].time if following and not following[1] else None
+            lost = clock.lost_before(rows.time, nothing if ahead is None else ahead)
+        for start, stop in pairwise([0, *(np.flatnonzero(lost[1:]) + 1).tolist(), len(lost)]):
+            gap, piece = int(lost[start]), rows[start:stop]
+            fresh = fresh or gap > longest_gap(rig)
+            yield Piece(run, index + gap, piece.samples, fresh, piece.truth)
+            index, fresh = index + gap + stop - start, False
+
+
+def _split_runs(blocks: Iterable[Rows], file: Path) -> Iterator[tuple[int | float, bool, Rows]]:
+    """Each part lies within one run, and comes with its number and whether it starts it."""
+    last_run, last_time, first, warned = 0.0, -np.inf, True, False
+    for rows in blocks:
+        count = len(rows.samples)
+        if not count:
+            continue
+        runs = np.zeros(count) if rows.run is None else carry_forward(rows.run, last_run)
+        starts = np.diff(runs, prepend=last_run) != 0
+        starts[0] |= first
+        if rows.time is not None:
+            time = carry_forward(rows.time, last_time)
+            backward = time < np.concatenate([[last_time], time[:-1]]) - BACKWARD
+            # A run whose first stamps are empty has its step back a little later.
+            backward[1:] &= np.isfinite(rows.time[:-1]) | (rows.run is None)
+            if not warned and (unexplained := time[backward & ~starts]).size:
+                log.warning("%s: time goes back to %g s, which starts a run", file, unexplained[0])
+                warned = True
+            starts, last_time = starts | backward, time[-1]
+        for start, stop in pairwise([0, *(np.flatnonzero(starts[1:]) + 1).tolist(), count]):
+            run = float(runs[start])
+            yield int(run) if run.is_integer() else run, bool(starts[start]), rows[start:stop]
+        last_run, first = runs[-1], False
