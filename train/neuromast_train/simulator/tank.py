@@ -1,0 +1,106 @@
+"""A sphere towed past the array, in a tank as untidy as that of Wolf 2019."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.physics.dipole import DipoleField
+from neuromast.recordings.run import Run
+from neuromast.rig import Rig
+from neuromast_train.simulator.sensors import to_samples
+from neuromast_train.simulator.tank_paths import Passage, random_path, travel
+from neuromast_train.simulator.tank_scene import NOISE_SHARE, Scene, TankOptions
+from neuromast_train.simulator.tank_sensors import TankSensors
+from neuromast_train.simulator.tank_water import sphere_flow, swell, wake_flow
+
+__all__ = ["Tank", "TankOptions", "moving_runs", "moving_stream"]
+
+PLAIN = TankOptions()
+SWELL_SHARE = 0.35
+"""Coloured noise as a share of the white noise per sample."""
+# Times are in crossings of the region.
+REST = 0.1
+PAUSE = (0.3, 3.0)
+WAKE_SPAN = 3.0
+SLOW_STEP = 1 / 150
+"""The wake and the coloured noise are slow, so they are computed this often and interpolated."""
+
+
+class Tank:
+    """One rig's tank. Its sensors' imperfections depend on the rig alone, never on a run's seed."""
+
+    def __init__(self, rig: Rig, options: TankOptions = PLAIN) -> None:
+        self.rig, self.options, self.scene = rig, options, Scene.of(rig)
+        self._sensors = None if options.ideal or self.scene.ideal else TankSensors(rig, self.scene)
+        self._axes = self._sensors.axes if self._sensors else rig.axes
+        self._field = DipoleField(rig.positions, self._axes, dtype=np.float32)
+        self._crossing = self.scene.crossing * rig.sample_rate
+        unstated = np.full(len(rig.channels), NOISE_SHARE * self.scene.flow)
+        self.noise = unstated if rig.sample_noise is None else rig.sample_noise
+        """Rms of the white noise in one sample of each channel, as flow."""
+
+    def passage(self, rng: np.random.Generator, path: Array | None = None) -> Passage:
+        if path is None:
+            path = random_path(self.rig, rng, self.options.curved)
+        return travel(self.rig, self.scene, path, rng, self.options)
+
+    def run(self, rng: np.random.Generator, path: Array | None = None) -> Run:
+        """One passage, along a random path unless one is given, between two short rests."""
+        passage, rest = self.passage(rng, path), round(REST * self._crossing)
+        return self.record([(rest, passage)], len(passage) + 2 * rest, rng)
+
+    def back_and_forth(self, path: Array, repeats: int, rng: np.random.Generator) -> Iterator[Run]:
+        for way in (1, -1) * repeats:
+            yield self.run(rng, path[:, ::way])
+
+    def stream(self, count: int, rng: np.random.Generator) -> Run:
+        passages, start = [], round(REST * self._crossing)
+        while start < count:
+            passages.append((start, self.passage(rng)))
+            start += len(passages[-1][1]) + round(rng.uniform(*PAUSE) * self._crossing)
+        return self.record(passages, count, rng)
+
+    def record(
+        self, passages: Sequence[tuple[int, Passage]], count: int, rng: np.random.Generator
+    ) -> Run:
+        """`count` samples of passages that each begin at their sample index."""
+        passages = [] if self.options.empty else passages
+        truth = np.full((count, 4), np.nan)
+        flow = np.zeros((len(self.noise), count))
+        for start, passage in passages:
+            rows = slice(start, start + len(passage))
+            flow[:, rows] += sphere_flow(self._field, passage)[:, : count - start]
+            truth[rows] = passage.truth[: count - start]
+        if self._sensors and count:
+            flow = self._sensors.respond(flow + self._disturbance(passages, count, rng))
+        white = rng.standard_normal((count, len(self.noise)), np.float32) * self.noise
+        return Run(to_samples(self.rig, white + flow.T), truth)
+
+    def _disturbance(
+        self, passages: Sequence[tuple[int, Passage]], count: int, rng: np.random.Generator
+    ) -> Array:
+        """Wakes and coloured noise, (channels, count)."""
+        step, rate = max(1, round(SLOW_STEP * self._crossing)), self.rig.sample_rate
+        knots = np.arange(0, count + step, step)
+        slow = swell(self._axes, len(knots), step / self._crossing, rng)
+        slow *= SWELL_SHARE * self.noise[:, None]
+        for start, passage in passages:
+            end = start + len(passage) + WAKE_SPAN * self._crossing
+            span = slice(*np.searchsorted(knots, [start, end]))
+            slow[:, span] += wake_flow(
+                self._field, passage, rate, (knots[span] - start) / rate, rng
+            )
+        between = slow[:, :-1, None] + np.diff(slow)[..., None] * (np.arange(step) / step)
+        return between.reshape(len(slow), -1)[:, :count]
+
+
+def moving_runs(rig: Rig, count: int, seed: int, options: TankOptions = PLAIN) -> list[Run]:
+    """`count` runs, each along its own path. The truth is NaN while nothing moves."""
+    tank = Tank(rig, options)
+    return [tank.run(np.random.default_rng([seed, number])) for number in range(count)]
+
+
+def moving_stream(rig: Rig, seconds: float, seed: int, options: TankOptions = PLAIN) -> Run:
+    """One unbroken stream, with objects that come and go and wakes that linger."""
+    return Tank(rig, options).stream(round(seconds * rig.sample_rate), np.random.default_rng(seed))

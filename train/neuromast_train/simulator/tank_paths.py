@@ -1,0 +1,72 @@
+"""Paths across the region, and a sphere's passage along one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.rig import Rig
+from neuromast_train.simulator.tank_scene import Scene, TankOptions
+
+PATH_POINTS = 257
+# The plotter speeds up from rest, and slows down, over this share of a crossing's time.
+RAMP = 0.06
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A sphere's position and velocity, (3, n), at each sample from its start to its stop."""
+
+    position: Array
+    velocity: Array
+    radius: float
+
+    def __len__(self) -> int:
+        return self.position.shape[1]
+
+    @property
+    def truth(self) -> Array:
+        azimuth = np.arctan2(self.velocity[1], self.velocity[0]) % (2 * np.pi)
+        return np.column_stack([*self.position, azimuth])
+
+
+def random_path(rig: Rig, rng: np.random.Generator, curved: bool = False) -> Array:
+    """Points (3, PATH_POINTS) from one end of the region to the other, either way."""
+    low, high = rig.bounds
+    sides = (high - low)[:2]
+    along = np.linspace(0, 1, PATH_POINTS)
+    first, last = rng.uniform(size=(2, rig.dimensions, 1))
+    shares = first + (last - first) * along
+    if curved:
+        weight, turns, phase = rng.uniform([0.4, 0.5, 0], [1, 2, 1], (rig.dimensions, 3)).T[
+            ..., None
+        ]
+        wave = 0.5 + 0.5 * np.sin(2 * np.pi * (turns * along + phase))
+        shares += weight * (wave - shares)
+    shares[rng.choice(np.flatnonzero(sides >= sides.max() / 2))] = along[:: rng.choice([-1, 1])]
+    points = np.zeros((3, PATH_POINTS))
+    points[: rig.dimensions] = low[:, None] + shares * (high - low)[:, None]
+    return points
+
+
+def travel(
+    rig: Rig, scene: Scene, path: Array, rng: np.random.Generator, options: TankOptions
+) -> Passage:
+    """The passage along a path, from rest to rest."""
+    arc = np.r_[0, np.linalg.norm(np.diff(path), axis=0).cumsum()]
+    cruise = np.full(len(arc), scene.speed)
+    if options.varying_speed:
+        level, swing, turns, phase = rng.uniform([0.7, 0, 0.5, 0], [1.4, 0.35, 2, 1])
+        cruise *= level * (1 + swing * np.sin(2 * np.pi * (turns * arc / arc[-1] + phase)))
+    # The path is timed at cruising speed, on a clock that runs slow during the two ramps.
+    due = np.r_[0, (np.diff(arc) / cruise[1:]).cumsum()]
+    ramp = min(RAMP * scene.crossing, due[-1] / 2)
+    duration = due[-1] + ramp
+    time = np.arange(0.5, max(duration * rig.sample_rate, 2)) / rig.sample_rate
+    rising, falling = np.minimum(time, ramp), np.maximum(time - due[-1], 0)
+    clock = time - rising + (rising**2 - falling**2) / (2 * ramp)
+    position = np.stack([np.interp(clock, due, row) for row in path])
+    radius = options.radius or scene.radius
+    if options.varying_size:
+        radius *= rng.uniform(0.8, 1.2)
+    return Passage(position, np.gradient(position, axis=1) * rig.sample_rate, radius)

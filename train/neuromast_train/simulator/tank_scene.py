@@ -1,0 +1,67 @@
+"""The simulated tank's sphere, water and sensors, scaled from Wolf 2019 to any rig."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuromast.errors import NeuromastError
+from neuromast.rig import Rig
+
+PAPER_LENGTH = 0.62
+PAPER_RADIUS = 0.03
+PAPER_SPEED = 0.13
+LEAST_FIXES_PER_CROSSING = 24
+# White noise per sample, as a share of the flow from the middle of the region.
+NOISE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class TankOptions:
+    """Departures from the paper's straight paths at one speed."""
+
+    curved: bool = False
+    varying_speed: bool = False
+    radius: float | None = None
+    """In metres. None is the rig's, or one that suits its region."""
+    empty: bool = False
+    ideal: bool = False
+    """Potential flow and white noise alone: no wake, and sensors just as the rig states."""
+    varying_size: bool = False
+    """Each object gets its own radius, from 0.8 to 1.2 times the usual one."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What stays the same from run to run. The rig's [simulation] table overrides it."""
+
+    radius: float
+    speed: float
+    crossing: float
+    """Seconds to cross the region's longest side, the tank's unit of time."""
+    flow: float
+    """Typical flow at the nearest sensor, in m/s."""
+    sensor_seed: int
+    ideal: bool
+
+    @classmethod
+    def of(cls, rig: Rig) -> "Scene":
+        if rig.source.vibrating:
+            raise NeuromastError(f'{rig.origin}: the tank needs source.kind = "moving"')
+        table = rig.table("simulation")
+        table.allow("speed", "seed", "ideal")
+        seed = table.number("seed", most=2**32) or 0.0
+        if seed < 0 or not seed.is_integer():
+            table.fail("seed", f"must be a whole number, zero or more, not {seed:g}")
+
+        low, high = np.pad(rig.bounds, ((0, 0), (0, 3 - rig.dimensions)))
+        sensors, length = rig.positions[rig.enabled], float((high - low)[:2].max())
+        clearance = np.linalg.norm(sensors - np.clip(sensors, low, high), axis=1).min()
+        in_scale = PAPER_RADIUS * length / PAPER_LENGTH
+        radius = rig.source.radius or float(np.clip(0.6 * clearance, in_scale / 4, in_scale))
+        usual = max(PAPER_LENGTH / PAPER_SPEED, LEAST_FIXES_PER_CROSSING / rig.fix_rate)
+        speed = table.number("speed", positive=True, most=100) or length / usual
+        if not 4 <= length / speed * rig.fix_rate <= 1e5:
+            table.fail("speed", "must let a crossing of the region take 4 to 100,000 fixes")
+        reach = max(np.linalg.norm(sensors - (low + high) / 2, axis=1).min(), 2 * radius)
+        flow = float(radius**3 * speed / (2 * reach**3))
+        return cls(radius, speed, length / speed, flow, int(seed), table.flag("ideal", False))

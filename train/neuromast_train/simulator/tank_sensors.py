@@ -1,0 +1,47 @@
+"""How real sensors differ from the rig's account of them. The same for every run."""
+
+import numpy as np
+from scipy.signal import bilinear_zpk, sosfilt, zpk2sos
+
+from neuromast.arrays import Array
+from neuromast.physics.rotation import rotation_matrix
+from neuromast.rig import Rig
+from neuromast_train.simulator.tank_scene import Scene
+
+GAIN_ERROR = 0.06
+ROTATION_ERROR = np.radians(4)
+OFFSET_SHARE = 0.1
+"""Of the scene's typical flow, rms."""
+LAG = (0.03, 0.07)
+"""Seconds, through the protective tube."""
+RESONANCE = (6.0, 10.0)
+"""Hz, of the cantilever."""
+DAMPING = (0.15, 0.3)
+
+
+class TankSensors:
+    """Each sensor's true axes and gains, its offsets, and its lag and resonance."""
+
+    def __init__(self, rig: Rig, scene: Scene) -> None:
+        rng = np.random.default_rng([scene.sensor_seed, 2019])
+        owners = np.array([channel.sensor for channel in rig.channels])
+        self.axes = rig.axes.copy()
+        self._filters = []
+        for sensor in dict.fromkeys(owners):
+            rows = np.flatnonzero(owners == sensor)
+            self.axes[rows] @= rotation_matrix(*rng.normal(0, ROTATION_ERROR, 3)).T
+            lag, hertz, damping = (rng.uniform(*span) for span in (LAG, RESONANCE, DAMPING))
+            ringing = 2 * np.pi * hertz * np.roots([1, 2 * damping, 1])
+            poles = np.r_[-1 / lag, ringing]
+            discrete = bilinear_zpk([], poles, -poles.prod().real, rig.sample_rate)
+            self._filters.append((rows, zpk2sos(*discrete)))
+        self.axes *= rng.normal(1, GAIN_ERROR, (len(owners), 1))
+        self.offsets = rng.normal(0, OFFSET_SHARE * scene.flow, (len(owners), 1))
+
+    def respond(self, flow: Array) -> Array:
+        """What the sensors make of a flow (channels, n) that was steady before."""
+        felt = np.empty(flow.shape)
+        for rows, sections in self._filters:
+            before = flow[rows, :1]
+            felt[rows] = sosfilt(sections, flow[rows] - before) + before
+        return felt + self.offsets
