@@ -1,6 +1,10 @@
 """Evidence: what the front end hands to a method, one row per fix."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from neuromast.arrays import Array
 
@@ -22,13 +26,33 @@ class Evidence:
     frequency: Array | None = None
     """(n,), in Hz."""
     signed: Array | None = None
-    """(n,): false where the sign of `values` is arbitrary, so that the direction is an axis."""
+    """(n,): false where the sign of `values` is arbitrary, so that the direction is an axis.
+
+    None means that the sign is known, unless the source vibrates with no stated phase.
+    """
     probes: Array | None = None
     """(n, k, channels): draws of the noise alone, which show how it is correlated."""
+    probe_freedom: Array | None = None
+    """(n,): how many independent draws `probes` amounts to."""
+    bare: bool = False
+    """True for amplitudes that the user took, which belong to no stream."""
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: slice | Array) -> "Evidence":
-        columns = {field.name: getattr(self, field.name) for field in fields(self)}
-        return Evidence(**{name: a[rows] for name, a in columns.items() if a is not None})
+        return replace(self, **{name: a[rows] for name, a in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: a for name, a in vars(self).items() if isinstance(a, np.ndarray)}
+
+    @classmethod
+    def join(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        """One batch from one or more of the same front end."""
+        if len(parts) == 1:
+            return parts[0]
+        joined: dict[str, Any] = {
+            name: np.concatenate([vars(part)[name] for part in parts])
+            for name in parts[0]._arrays()
+        }
+        return cls(**joined)

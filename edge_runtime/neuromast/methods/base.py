@@ -28,6 +28,7 @@ class Method(ABC):
         """Fixes that hold what the front end found, ready to be filled in."""
         fixes = Fixes.blank(self.name, self._channel_names, evidence.time)
         fixes.code[:], fixes.faults = evidence.code, evidence.faults
-        if evidence.frequency is not None:
-            fixes.frequency[:] = evidence.frequency
+        frequency = self.rig.source.frequency if evidence.frequency is None else evidence.frequency
+        if frequency is not None:
+            fixes.frequency[:] = frequency
         return fixes

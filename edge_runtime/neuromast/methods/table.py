@@ -7,10 +7,13 @@ from neuromast.errors import NeuromastError
 from neuromast.methods.base import Method
 from neuromast.methods.mle import Mle
 from neuromast.methods.qm import Qm
-from neuromast.methods.track import Track
+from neuromast.methods.search import SearchTable
 from neuromast.rig import Rig
 
-SOLVERS: dict[str, Callable[[Mle], Method]] = {"mle": lambda mle: mle, "qm": Qm, "track": Track}
+SOLVERS: dict[str, Callable[[Rig, SearchTable | None], Method]] = {
+    "mle": Mle,
+    "qm": lambda rig, table: Qm(rig),
+}
 NETWORKS = ("lstm", "elm", "mlp")
 METHOD_NAMES = (*SOLVERS, *NETWORKS)
 
@@ -18,7 +21,7 @@ METHOD_NAMES = (*SOLVERS, *NETWORKS)
 def make_method(name: str, rig: Rig, bundle: Bundle | None = None) -> Method:
     """The named method for this rig, with the bundle's tables and models where there is one."""
     if name in SOLVERS:
-        return SOLVERS[name](Mle(rig, bundle.search_table() if bundle else None))
+        return SOLVERS[name](rig, bundle.search_table() if bundle else None)
     if name not in NETWORKS:
         raise NeuromastError(f"there is no method {name!r}; choose {', '.join(METHOD_NAMES)}")
     if bundle is None or name not in bundle.methods:

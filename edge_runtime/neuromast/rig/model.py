@@ -125,6 +125,16 @@ class Rig:
         return np.array([channel.enabled for channel in self.channels])
 
     @cached_property
+    def reads_plain_flow(self) -> bool:
+        """Whether every channel is enabled and needs no calibration."""
+        return all(c.enabled and c.gain == 1 and c.offset == 0 for c in self.channels)
+
+    @property
+    def fewest_channels(self) -> int:
+        """Position and moment, plus one to check them by, which a stated strength can stand for."""
+        return 2 * self.dimensions + (self.source.amplitude is None)
+
+    @cached_property
     def sample_noise(self) -> Array | None:
         """Stated rms noise of one sample of each channel, as flow; None if it is not stated."""
         stated = [channel.noise for channel in self.channels if channel.noise is not None]

@@ -99,7 +99,8 @@ def vibrating_amplitudes(
     amplitudes = np.zeros((len(states), len(rig.channels)))
     for start in range(0, len(states), BLOCK):
         block = states[start : start + BLOCK]
-        for angle in (np.arange(CYCLE_POINTS) + 0.5) * np.pi / CYCLE_POINTS:
+        # The swing back repeats the swing forth with the sign turned, so half a cycle will do.
+        for angle in ((np.arange(CYCLE_POINTS) + 0.5) / CYCLE_POINTS - 0.5) * np.pi:
             flow = flow_at(rig, block, np.full(len(block), angle), sphere)
             amplitudes[start : start + BLOCK] += flow * (2 * np.cos(angle) / CYCLE_POINTS)
     if rng is not None:

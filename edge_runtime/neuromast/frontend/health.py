@@ -1,0 +1,64 @@
+"""Which channels can be trusted for one fix."""
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.fixes import Fault, Reason
+from neuromast.rig import Rig
+
+# No flow comes near this. A larger value is damage, and would overflow float32.
+LARGEST_SAMPLE = 1e15
+# A channel is clipped if more samples than this, and than its waveform explains, share an extreme.
+CLIP_COUNT = 3
+CLIP_SHARE = 0.002
+
+
+def level_faults(rig: Rig, lowest: Array, highest: Array) -> Array:
+    """Faults (n, channels) that show in the lowest and highest raw sample behind each fix."""
+    faults = np.zeros(lowest.shape, np.uint8)
+    faults[(lowest <= rig.ranges[0]) | (highest >= rig.ranges[1])] = Fault.CLIPPED
+    faults[~(np.maximum(highest, -lowest) < LARGEST_SAMPLE)] = Fault.MISSING
+    return faults
+
+
+def sits_on_a_rail(windows: Array, lowest: Array, highest: Array) -> Array:
+    """Clipping at a level that the rig does not state, for windows (..., samples).
+
+    A coarsely quantised sine also repeats its peak, for a share (2/π)√(step/span) of the time.
+    """
+    clipped = np.zeros(lowest.shape, bool)
+    length = windows.shape[-1]
+    for extreme in (lowest, highest):
+        repeats = (windows == extreme[..., None]).sum(axis=-1, dtype=np.int32)
+        suspect = (repeats > CLIP_COUNT) & (highest > lowest)
+        if suspect.any():
+            gaps = np.abs(windows[suspect] - extreme[suspect][:, None])
+            step = np.where(gaps > 0, gaps, np.inf).min(axis=-1)
+            natural = np.sqrt(step / (highest - lowest)[suspect]) + CLIP_SHARE
+            clipped[suspect] |= repeats[suspect] > CLIP_COUNT + natural * length
+    return clipped
+
+
+def flag(faults: Array, where: Array, fault: Fault) -> None:
+    """Mark a fault on channels that have none yet."""
+    faults[where & (faults == 0)] = fault
+
+
+def usable_channels(rig: Rig, faults: Array) -> Array:
+    return (faults == 0) & rig.enabled
+
+
+def channel_objection(rig: Rig, faults: Array) -> Array:
+    """GAP or TOO_FEW_CHANNELS for each row of faults, or OK."""
+    code = np.zeros(len(faults), np.uint8)
+    code[usable_channels(rig, faults).sum(axis=1) < rig.fewest_channels] = Reason.TOO_FEW_CHANNELS
+    code[(faults[:, rig.enabled] == Fault.MISSING).all(axis=1)] = Reason.GAP
+    return code
+
+
+def masked_median(values: Array, keep: Array) -> Array:
+    """Median over the last axis of the kept values, that axis staying as length one."""
+    ordered = np.sort(np.where(keep, values, np.inf), axis=-1)
+    count = np.broadcast_to(keep, ordered.shape).sum(axis=-1, keepdims=True)
+    middle = np.concatenate([(count - 1) // 2, count // 2], axis=-1)
+    return np.take_along_axis(ordered, middle, axis=-1).mean(axis=-1, keepdims=True)

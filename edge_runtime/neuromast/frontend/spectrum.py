@@ -1,0 +1,131 @@
+"""A tone's amplitude in one window, and the noise beside it.
+
+The window's spectrum is taken at the tone and at whole bins around it, less any drift. Three tapers
+are combinations of those bins. No taper is best in white noise, and a stronger one where hum or
+turbulence leaks in, so each window takes the taper that shows the least noise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.frontend.health import masked_median
+
+# Bins on each side of the tone that measure the noise.
+NOISE_BINS = 12
+# Cosine-series terms of no taper, Hann's, and Nuttall's with a continuous first derivative.
+TAPERS = ((1.0,), (0.5, 0.5), (0.355768, 0.487396, 0.144232, 0.012604))
+# For each taper: the nearest bin whose noise is its own, and how many bins make one free draw.
+FIRST_NOISE_BIN = (1, 2, 3)
+BINS_PER_DRAW = (1.0, 1.9, 2.7)
+# A steady current and its drift are a polynomial of this degree.
+DRIFT_DEGREE = 2
+# A bin with this many times the median power holds another tone, and says nothing of the noise.
+OTHER_TONE = 8.0
+
+RAW_BINS = np.arange(-NOISE_BINS - 3, NOISE_BINS + 4)
+BINS = np.arange(-NOISE_BINS, NOISE_BINS + 1)
+
+
+def _taper_matrix(terms: tuple[float, ...]) -> Array:
+    weights = np.r_[1.0, np.array(terms[1:]) / (2 * terms[0]), np.zeros(2 * len(RAW_BINS))]
+    return weights[np.abs(RAW_BINS[:, None] - BINS)]
+
+
+TAPERING = np.stack([_taper_matrix(terms) for terms in TAPERS], axis=1)
+"""From raw bins to tapered ones, (raw bins, tapers, bins)."""
+OFFSET_SLOPES = np.array(
+    [
+        (np.sinc(RAW_BINS - 1e-6) @ (matrix[:, NOISE_BINS + 1] - matrix[:, NOISE_BINS - 1])) / 1e-6
+        for matrix in TAPERING.transpose(1, 0, 2)
+    ]
+)
+"""Per taper: (bin 1 − bin −1) / amplitude, for each bin that the tone is off its frequency."""
+
+
+class Tone(NamedTuple):
+    """What n windows hold at the tone's frequency. The phase is that at the window's centre."""
+
+    amplitude: Array
+    """Complex, (n, channels)."""
+    variance: Array
+    """Of the amplitude's real part, (n, channels)."""
+    probes: Array
+    """Noise alone, (n, k, channels), with that variance as its mean square."""
+    freedom: Array
+    """Independent draws in `probes`, (n,)."""
+    lean: Array
+    """The amplitude times the tone's offset from the nominal frequency in bins, (n, channels)."""
+
+
+class Demodulator:
+    """Tables for windows of one length. Frequencies are in bins: cycles per window."""
+
+    def __init__(self, length: int) -> None:
+        self.length = length
+        self.time = (np.arange(length) - (length - 1) / 2) / length
+        self.drift = np.linalg.qr(np.vander(self.time, DRIFT_DEGREE + 1, increasing=True))[0]
+        self._bins = np.exp(-2j * np.pi * self.time[:, None] * RAW_BINS) * (2 / length)
+
+    def without_drift(self, windows: Array) -> Array:
+        return windows - (windows @ self.drift) @ self.drift.T
+
+    def carrier(self, cycles: float) -> Array:
+        """The tones whose amplitudes are 1 and i, (2, samples)."""
+        angle = 2 * np.pi * cycles * self.time
+        return np.stack([np.cos(angle), -np.sin(angle)])
+
+    def table(self, cycles: float) -> Array:
+        """Samples times this give the raw bins, real and imaginary parts in turn."""
+        shift = np.exp(-2j * np.pi * cycles * self.time)
+        return (self._bins * shift[:, None]).view(np.float64)
+
+    def noise_bins(self, cycles: Array) -> Array:
+        """Which bins may measure the noise, (n, tapers, bins), for frequencies (n,).
+
+        Near either end of the spectrum one side runs out. The other is then kept short too,
+        because coloured noise is not the same far away.
+        """
+        centre = cycles[:, None, None]
+        room = np.minimum(centre, self.length / 2 - centre)
+        inside = (centre + BINS >= 1.5) & (centre + BINS <= self.length / 2 - 1)
+        own = np.abs(BINS) >= np.array(FIRST_NOISE_BIN)[:, None]
+        return inside & own & (np.abs(BINS) <= room + 3)
+
+
+def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> Tone:
+    """Measure a tone from complex raw bins, (n, channels, raw bins).
+
+    `response` holds the raw bins of the carrier's two tones, (n or 1, 2, raw bins), through which
+    the tone, its mirror image and what the drift took from it are removed exactly. `allowed` is
+    from `noise_bins`, and `usable`, (n, channels), says which channels get a say.
+    """
+    tapering = TAPERING.transpose(1, 0, 2)
+    bins, unit = raw[:, None] @ tapering, response[:, None] @ tapering
+    centre, one, other = bins[..., NOISE_BINS], unit[..., :1, NOISE_BINS], unit[..., 1:, NOISE_BINS]
+    determinant = one.real * other.imag - one.imag * other.real
+    real = (centre.real * other.imag - centre.imag * other.real) / determinant
+    imaginary = (one.real * centre.imag - one.imag * centre.real) / determinant
+    bins -= np.stack([real, imaginary], axis=-1) @ unit
+
+    # From here on the axes are (n, tapers, channels, bins).
+    power = bins.real**2 + bins.imag**2
+    say = usable[:, None] / (np.einsum("ntcb,ntb->ntc", power, allowed * 1.0) + 1e-300)
+    pooled = np.einsum("ntcb,ntc->ntb", power, say)
+    quiet = allowed & (pooled <= OTHER_TONE * masked_median(pooled, allowed))
+    counts = quiet.sum(axis=-1)
+    variance = np.einsum("ntcb,ntb->ntc", power, quiet / (2 * counts[..., None]))
+    shares = variance / (variance.sum(axis=1, keepdims=True) + 1e-300)
+    taper = np.einsum("ntc,nc->nt", shares, usable * 1.0).argmin(axis=1)
+
+    chosen = np.arange(len(raw)), taper
+    bins, counts = bins[chosen], counts[chosen]
+    kept = bins * (quiet[chosen] * np.sqrt(len(BINS) / counts[:, None]))[:, None]
+    return Tone(
+        (real + 1j * imaginary)[chosen],
+        variance[chosen],
+        kept.view(np.float64).transpose(0, 2, 1),
+        2 * counts / np.array(BINS_PER_DRAW)[taper],
+        (bins[..., NOISE_BINS + 1] - bins[..., NOISE_BINS - 1]) / OFFSET_SLOPES[taper, None],
+    )

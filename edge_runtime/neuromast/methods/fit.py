@@ -1,0 +1,199 @@
+"""Gauss-Newton steps on the signed amplitudes, for one window or a batch.
+
+The moment is solved exactly at every position (variable projection), which straightens the curved
+valley between distance and strength.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from neuromast.arrays import Array
+from neuromast.evidence import Evidence
+from neuromast.physics.dipole import DipoleField
+from neuromast.physics.linalg import dot, gram, solve
+from neuromast.rig import Rig
+
+# A step may cover this share of the distance to the nearest sensor.
+STEP_LIMIT = 0.5
+# The search runs this share past each side of the region, so that a source on the edge is inside.
+REGION_MARGIN = 0.004
+# A stated strength is used while the data lie within this many variances of it.
+STRENGTH_GATE = 10.0
+# Relative damping of the normal equations, just above float32 rounding.
+DAMPING = 1e-6
+
+
+class Problem(NamedTuple):
+    """Evidence, weighted to equal noise in every channel and scaled to unit length."""
+
+    data: Array
+    """(channels, n); zero where a channel is left out."""
+    weights: Array | None
+    """(channels, n), on top of the rig's own weights. None means all ones."""
+    scale: Array
+    """The length that was divided out, (n,)."""
+    variance: Array | None
+    """Noise variance of each entry of `data`, (n,). None if it is unknown."""
+    freedom: Array
+    """Channels in use less unknowns, (n,)."""
+    strength: Array | None
+    """The stated strength on the scale of `data`, (n,)."""
+
+    def take(self, rows: Array) -> "Problem":
+        return Problem(*_take(self, rows))
+
+
+class Fit(NamedTuple):
+    """The model, linearised at one position per row."""
+
+    position: Array
+    """Where the step from there leads, (dimensions, n)."""
+    step: Array
+    pull: Array | None
+    """The part of the step that rests on the stated strength."""
+    moment: Array
+    spread: Array
+    """Covariance of the position per unit noise variance, (dimensions, dimensions, n)."""
+    residual: Array
+    """Residual power before the step, (n,)."""
+    misfit: Array
+    """Residual power after the step, with the strength free."""
+    strength_error: Array
+    """log(stated / fitted strength); zero where none is stated."""
+    strength_cost: Array
+    """What holding the strength to the stated one adds to `misfit`."""
+    closeness: Array
+    """1/distance² to the nearest sensor."""
+    jacobian: Array
+    """By moment, then position, (2 × dimensions, channels, n)."""
+
+    def take(self, rows: Array) -> "Fit":
+        return Fit(*_take(self, rows))
+
+
+def _take(arrays: Iterable[Array | None], rows: Array) -> list[Any]:
+    return [None if a is None else a.take(rows, axis=-1) for a in arrays]
+
+
+def channel_weights(rig: Rig) -> Array:
+    """Each channel's weight, at most 1: the inverse of its stated noise, and 0 if disabled."""
+    noise = 1 / np.abs(rig.gains) if rig.sample_noise is None else rig.sample_noise
+    return rig.enabled * noise[rig.enabled].min() / noise
+
+
+class Fitter:
+    """The rig's constants, in one floating-point type."""
+
+    def __init__(self, rig: Rig, dtype: DTypeLike) -> None:
+        self.rig, self.dtype, self.size = rig, np.dtype(dtype), rig.dimensions
+        self.rig_weights = weights = channel_weights(rig)
+        self.field = DipoleField(rig.positions, rig.axes * weights[:, None], self.size, dtype)
+        margin = REGION_MARGIN * np.diff(rig.bounds, axis=0) * [[-1], [1]]
+        self.low, self.high = (rig.bounds + margin).astype(dtype)[:, :, None]
+        noise = rig.fix_noise
+        self._noise = None if noise is None else float(noise[rig.enabled].min())
+        self._weights = weights.astype(dtype)[:, None]
+        self._disabled = np.flatnonzero(~rig.enabled)
+        self._freedom = int(rig.enabled.sum()) - 2 * self.size
+        unknowns = 2 * self.size
+        self._damping = (1 + DAMPING * np.eye(unknowns, unknowns + 1)).astype(dtype)[:, :, None]
+        self._wanted = np.eye(unknowns, self.size, -self.size, dtype)[:, :, None]
+
+    def pose(self, evidence: Evidence) -> Problem:
+        """Weigh and scale the evidence."""
+        data = np.array(evidence.values.T, self.dtype, order="C")
+        data *= self._weights
+        if len(self._disabled):
+            data[self._disabled] = 0
+        weights, noise = None, self._noise
+        freedom = np.empty(len(evidence), self.dtype)
+        freedom[:] = self._freedom
+        if evidence.noise is not None or np.count_nonzero(evidence.faults):
+            usable = np.isfinite(evidence.values.T)
+            weights = np.array(usable, self.dtype, order="C")
+            freedom = weights.sum(axis=0) - 2 * self.size
+            if evidence.noise is not None:
+                levels = np.where(usable, evidence.noise.T * self._weights, np.inf)
+                noise = levels.min(axis=0)
+                weights[:] = noise / levels
+            data = np.where(usable, data, 0) * weights
+            if (weights[self.rig.enabled] > 1 - 1e-6).all():
+                weights = None
+        scale = np.sqrt(dot(data, data))
+        data /= scale
+        variance = None if noise is None else np.square(noise / scale, dtype=self.dtype)
+        source = self.rig.source
+        stated = source.strength_at(source.frequency or evidence.frequency)
+        strength = None if stated is None else np.divide(stated, scale, dtype=self.dtype)
+        return Problem(data, weights, scale, variance, freedom, strength)
+
+    def descend(self, problem: Problem, position: Array, steps: int) -> Fit:
+        """Take a fixed number of steps from `position`, (dimensions, n)."""
+        size, unknowns = self.size, 2 * self.size
+        rows = np.empty((unknowns + 1, *problem.data.shape), self.dtype)
+        jacobian, basis, gradient = rows[:unknowns], rows[:size], rows[size:unknowns]
+        residual = rows[unknowns]
+        # Right-hand sides: the step, the pull of a stated strength, and the position's covariance.
+        system = np.zeros((unknowns, unknowns + 2 + size, len(problem.scale)), self.dtype)
+        for remaining in range(steps - 1, -1, -1):
+            geometry = self.field.geometry(position)
+            if problem.weights is not None:
+                np.multiply(geometry.inverse_cube, problem.weights, geometry.inverse_cube)
+            self.field.basis_from(geometry, basis)
+            rows[size] = problem.data
+            moment = solve(gram(basis, rows[: size + 1]))[:, 0]
+            np.subtract(problem.data, dot(basis, moment[:, None]), residual)
+            self.field.gradient_from(geometry, moment, gradient)
+            normal = gram(jacobian, rows)
+            normal *= self._damping
+            # The first step starts too far off for the linear model to judge a stated strength.
+            judged = not remaining or (problem.strength is not None and remaining < steps - 1)
+            if judged:
+                system[:, : unknowns + 1] = normal
+                system[:size, unknowns + 1] = moment
+                system[size:, unknowns + 1] = 0
+                system[:, unknowns + 2 :] = self._wanted
+                solved = solve(system[:, : unknowns + 2] if remaining else system)
+                change = solved[:, 0]
+                power = dot(residual, residual)
+                misfit = np.abs(power - dot(change, normal[:, unknowns]))
+                change, error, cost = _hold_strength(problem, moment, solved, misfit)
+            else:
+                change = solve(normal)[:, 0]
+            step = change[size:]
+            closeness = np.maximum.reduce(geometry.inverse_square)
+            length = np.sqrt(dot(step, step) * closeness)
+            position = position + step * (STEP_LIMIT / np.maximum(length, STEP_LIMIT))
+            position = np.minimum(np.maximum(position, self.low), self.high)
+        moment = moment + change[:size]
+        spread = solved[size:, 2:]
+        pull = None if problem.strength is None else step - solved[size:, 0]
+        return Fit(
+            position, step, pull, moment, spread, power, misfit, error, cost, closeness, jacobian
+        )
+
+
+def noise_variance(problem: Problem, misfit: Array) -> Array:
+    """The stated noise variance, or what the residual shows if that is more."""
+    shown = misfit / np.maximum(problem.freedom, 1)
+    return shown if problem.variance is None else np.maximum(shown, problem.variance)
+
+
+def _hold_strength(
+    problem: Problem, moment: Array, solved: Array, misfit: Array
+) -> tuple[Array, Array, Array]:
+    """The step with the stated strength imposed, unless the data speak against that strength."""
+    change = solved[:, 0]
+    if problem.strength is None:
+        error, cost = np.zeros((2, len(misfit)), misfit.dtype)
+        return change, error, cost
+    power = dot(moment, moment)
+    along, leverage = dot(solved[: len(moment), :2], moment[:, None, :]) / power
+    error = np.log(problem.strength / np.sqrt(power)) - along
+    pull = error / leverage
+    cost = pull * error * power
+    pull *= cost < STRENGTH_GATE * noise_variance(problem, misfit)
+    return change + solved[:, 1] * pull, error, cost

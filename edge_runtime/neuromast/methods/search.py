@@ -1,0 +1,143 @@
+"""The lookup table that tells the solver where to start.
+
+The field is linear in the moment, so the best fit at a grid point is the projection of the data on
+that point's orthonormal basis. One matrix product scores every point.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from neuromast import limits
+from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
+from neuromast.physics.dipole import DipoleField
+from neuromast.physics.linalg import solve
+from neuromast.rig import Rig
+
+# Scores per pass, chosen to stay in the processor's cache.
+SCORE_BLOCK = 2**16
+# Keeps a point's weighted basis invertible when the channels that see it are left out.
+BASIS_RIDGE = 1e-5
+# Closer to a sensor than this share of the sensor pitch, the grid gets no finer.
+NEAREST_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class SearchTable:
+    """Grid points with their bases, and the solver effort that this rig needs."""
+
+    points: Array
+    """(dimensions, points), float32."""
+    bases: Array
+    """(dimensions, channels, points), float32: orthonormal under the rig's channel weights."""
+    neighbours: Array
+    """(points, k): each point and its nearest others, which a further start skips."""
+    starts: int
+    steps: int
+
+    def save(self, file: Path) -> None:
+        np.savez(file, **{name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    @classmethod
+    def load(cls, file: Path) -> "SearchTable":
+        with np.load(file) as saved:
+            arrays = (saved[name] for name in ("points", "bases", "neighbours"))
+            points, bases, neighbours = arrays
+            return cls(points, bases, neighbours, int(saved["starts"]), int(saved["steps"]))
+
+    def best(self, data: Array, weights: Array | None, starts: int) -> Array:
+        """Indices of the best points, (starts, n), for weighted data and weights (channels, n)."""
+        count = data.shape[1]
+        chosen = np.empty((starts, count), np.intp)
+        block = max(1, SCORE_BLOCK // self.points.shape[1] // (1 if weights is None else 4))
+        for first in range(0, count, block):
+            rows = slice(first, first + block)
+            scores = self._scores(data[:, rows].T, None if weights is None else weights[:, rows].T)
+            for start in range(starts):
+                if start:
+                    taken = self.neighbours[chosen[start - 1, rows]]
+                    np.put_along_axis(scores, taken, -1, axis=1)
+                chosen[start, rows] = scores.argmax(axis=1)
+        return chosen
+
+    def _scores(self, data: Array, weights: Array | None) -> Array:
+        """The share of the data's power that each point explains, (n, points)."""
+        # Bases stay float32 for every caller. In float64 the products are as good as exact, so
+        # that a tie falls the same way whatever the batch size.
+        bases = self.bases if data.dtype == np.float32 else self._double_bases
+        if weights is None:
+            shares = data @ bases
+            shares *= shares
+            for share in shares[1:]:
+                shares[0] += share
+            return shares[0]
+        size = len(bases)
+        shares = (data * weights) @ bases
+        system = np.empty((size, size + 1, *shares.shape[1:]), data.dtype)
+        system[:, :size] = (weights * weights) @ self._products.astype(data.dtype, copy=False)
+        system[range(size), range(size)] += BASIS_RIDGE
+        system[:, size] = shares
+        solved = solve(system.reshape(size, size + 1, -1)).reshape(shares.shape)
+        return np.einsum("inp,inp->np", solved, shares)
+
+    @cached_property
+    def _double_bases(self) -> Array:
+        return self.bases.astype(np.float64)
+
+    @cached_property
+    def _products(self) -> Array:
+        return self._double_bases[:, None] * self._double_bases
+
+
+def build_table(
+    rig: Rig, field: DipoleField, spacing: float, starts: int, steps: int
+) -> SearchTable:
+    """A table whose cells are at most `spacing` times their distance from the nearest sensor."""
+    points = _grid(rig, spacing)
+    # A point on a sensor has no finite basis; nudging every point keeps clear of that.
+    basis = field.basis(points.T * (1 + 1e-6) + 1e-7)
+    orthonormal = np.linalg.qr(basis.transpose(2, 1, 0))[0].transpose(2, 1, 0)
+    return SearchTable(
+        np.array(points.T, np.float32, order="C"),
+        np.array(orthonormal, np.float32, order="C"),
+        _nearest(points, min(len(points), 2 * rig.dimensions + 1)),
+        starts,
+        steps,
+    )
+
+
+def _grid(rig: Rig, spacing: float) -> Array:
+    """Cell centres, (points, dimensions), from halving the region until every cell is small."""
+    sensors = np.unique(rig.positions[rig.enabled], axis=0)
+    pitch = np.median(np.sort(_distances(sensors, sensors), axis=1)[:, min(1, len(sensors) - 1)])
+    most = min(limits.MAX_TABLE_POINTS, limits.MAX_TABLE_VALUES // rig.positions.size)
+    centres, sizes = rig.bounds.mean(axis=0)[None], np.diff(rig.bounds, axis=0)
+    finished: list[Array] = []
+    while len(centres):
+        if len(centres) + sum(map(len, finished)) > most:
+            raise NeuromastError(
+                f"{rig.origin}: the search table would pass its limit of {most:,} points; shrink "
+                "the region, or keep it further from the sensors"
+            )
+        spatial = np.pad(centres, ((0, 0), (0, 3 - rig.dimensions)))
+        distance = np.maximum(_distances(spatial, sensors).min(axis=1), NEAREST_SHARE * pitch)
+        small = sizes.max(axis=1) <= spacing * distance
+        finished.append(centres[small])
+        centres, sizes = centres[~small], sizes[~small]
+        cut = sizes * np.eye(rig.dimensions)[sizes.argmax(axis=1)] / 2
+        centres = np.concatenate([centres - cut / 2, centres + cut / 2])
+        sizes = np.concatenate([sizes - cut] * 2)
+    return np.concatenate(finished)
+
+
+def _distances(a: Array, b: Array) -> Array:
+    return np.sqrt(sum((a[:, None, axis] - b[:, axis]) ** 2 for axis in range(a.shape[1])))
+
+
+def _nearest(points: Array, count: int) -> Array:
+    blocks = np.array_split(points, 1 + len(points) ** 2 // 2**21)
+    nearest = [np.argpartition(_distances(block, points), count - 1)[:, :count] for block in blocks]
+    return np.concatenate([block.astype(np.uint16) for block in nearest])

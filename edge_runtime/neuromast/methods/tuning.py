@@ -1,0 +1,58 @@
+"""Find the least solver effort that serves a rig, by trying it on noiseless sources."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.methods.fit import Fitter, Problem
+from neuromast.methods.geometry import check_geometry
+from neuromast.methods.search import SearchTable, build_table
+from neuromast.methods.starts import best_fit
+from neuromast.physics.linalg import dot
+from neuromast.rig import Rig
+
+# Grid spacing, starts and steps. Sparse and one-axis arrays have more false minima.
+EFFORTS = ((0.5, 1, 3), (0.5, 1, 4), (0.35, 1, 5), (0.35, 4, 6), (0.25, 8, 7))
+TRIALS = 1000
+# A trial is missed if it ends further off than this share of its distance from the array.
+MISSED_SHARE = 0.003
+MOST_MISSED = 2
+# With fewer spare channels than this, noise alone can favour a false minimum.
+AMPLE_FREEDOM = 6
+
+
+@lru_cache(maxsize=8)
+def tuned_table(rig: Rig) -> SearchTable:
+    """The search table for a rig. Refuses a rig that cannot determine a position."""
+    fitter, exact = Fitter(rig, np.float32), Fitter(rig, np.float64)
+    check_geometry(rig, exact.field)
+    freedom = int(rig.enabled.sum()) - 2 * rig.dimensions
+    efforts = [effort for effort in EFFORTS if freedom >= AMPLE_FREEDOM or effort[1] > 1]
+    for effort in efforts[:-1]:
+        table = build_table(rig, exact.field, *effort)
+        with np.errstate(all="ignore"):
+            truth, problem = _trials(rig, fitter, table, freedom)
+            fit = best_fit(fitter, table, problem, table.starts, table.steps)[0]
+            error = fit.position - truth
+            found = dot(error, error) * fit.closeness < MISSED_SHARE**2
+        if (~found).sum() <= MOST_MISSED:
+            return table
+    return build_table(rig, exact.field, *efforts[-1])
+
+
+def _trials(rig: Rig, fitter: Fitter, table: SearchTable, freedom: int) -> tuple[Array, Problem]:
+    """Sources between table points, which crowd near the array, as the hard cases do."""
+    rng = np.random.default_rng(0)
+    around = table.neighbours[rng.integers(len(table.neighbours), size=TRIALS)]
+    shares = rng.dirichlet(np.ones(around.shape[1]), TRIALS)
+    truth = (table.points[:, around] * shares).sum(axis=-1)
+    low, high = rig.bounds[:, :, None]
+    truth[:, ::2] = rng.uniform(low, high, truth[:, ::2].shape)
+    moment = rng.standard_normal(truth.shape)
+    moment /= np.linalg.norm(moment, axis=0)
+    data = fitter.field.flow(truth, moment).astype(np.float32)
+    scale = np.sqrt(dot(data, data))
+    strength = None if rig.source.amplitude is None else 1 / scale
+    spare = np.full(TRIALS, freedom, np.float32)
+    return truth, Problem(data / scale, None, scale, None, spare, strength)
