@@ -98,6 +98,9 @@ class Frame(NamedTuple):
         flags, method = HELLO.unpack(self.payload)
         return Hello(bool(flags & 1), method.partition(b"\0")[0].decode("ascii", "replace"))
 
+    def is_hello_request(self) -> bool:
+        return self.kind == Kind.HELLO and (self.version != VERSION or self.hello().request)
+
     def status(self) -> Status:
         return Status(*STATUS.unpack(self.payload))
 

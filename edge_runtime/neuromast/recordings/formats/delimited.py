@@ -18,6 +18,7 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import Layout, Names, Rows
 from neuromast.recordings.formats import Progress, cells, reading_as
+from neuromast.recordings.writer import as_text
 from neuromast.rig import Rig
 
 BLOCK_CHARACTERS = 2**21
@@ -61,11 +62,6 @@ def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -
             stream.write(line * len(table) % tuple(table.ravel().tolist()))
 
 
-def as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return "'" + cell if cell.startswith(("=", "+", "-", "@")) else cell
-
-
 def _split(line: str, separator: str) -> list[str]:
     if '"' not in line:
         return line.split(None if separator == " " else separator)
@@ -85,7 +81,7 @@ class _Table:
         self._mark = self._find_mark(rows)
         self._readers: list[Callable[[str], float]] = [self._number] * len(self.layout.places)
         # Only the time and the run may be words, and only then does loadtxt need help with them.
-        self._converters: dict[int, Callable[[str], float]] = {}
+        self._converters: dict[int | str, Callable[[str], float]] = {}
         for role, reader in (("time", self._seconds), ("run", self._run)):
             if (column := self.layout.column_of(role)) is not None:
                 self._readers[column] = reader

@@ -1,0 +1,47 @@
+"""`neuromast run`: the onboard runtime."""
+
+import argparse
+import signal
+from pathlib import Path
+
+from neuromast.runtime import use_one_thread
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("rig", metavar="RIG|BUNDLE", type=Path, help="a rig file or a bundle folder")
+    add(
+        "--port", required=True, metavar="URL", help="a device, or a URL such as socket://HOST:PORT"
+    )
+    add("--wire", type=str.lower, choices=("binary", "text"), default="binary")
+    add("--baud", type=_positive, default=115_200, help="of a UART; USB ignores it (%(default)s)")
+    add("--method", help="mle, qm, track, or a network in the bundle (default: the bundle's best)")
+    add("--tcp", metavar="[HOST:]PORT", help="also serve the fixes; on loopback, without HOST")
+    add("--mavlink", metavar="ADDRESS", help="send fixes to udpout:HOST:PORT, tcp:... or a device")
+    add("--mavlink-system", type=_system, default=1, metavar="ID", help="the vehicle's (1)")
+    add("--record", type=Path, metavar="PATH", help="log samples and fixes to a .mcap or a folder")
+    add("--reply", action="store_true", help="answer on the port, for `neuromast hil --port`")
+    add("--no-view", action="store_true", help="on a terminal, print lines instead of the view")
+
+
+def run(args: argparse.Namespace) -> int:
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, frame: signals.append(number))
+    use_one_thread()
+    from neuromast.runtime.assembly import serve
+
+    serve(args, stopping=lambda: bool(signals))
+    return 0
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _system(text: str) -> int:
+    if _positive(text) > 255:
+        raise argparse.ArgumentTypeError("a MAVLink system ID is at most 255")
+    return int(text)

@@ -1,0 +1,128 @@
+"""The onboard loop. It never waits for anything but the port."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from neuromast.fixes import Reason
+from neuromast.link.port import Port
+from neuromast.link.receiver import Receiver
+from neuromast.link.wire import Frame
+from neuromast.outputs.outlet import Output
+from neuromast.recordings.pieces import Outage, Piece
+from neuromast.runtime.pipeline import Pipeline
+from neuromast.runtime.reply import Replier
+from neuromast.runtime.silence import Silence
+from neuromast.runtime.watchdog import Watchdog
+
+TICK_SECONDS = 0.05
+NAP_SECONDS = 0.004
+"""A pause after a small read, so that a sender of single samples costs few wake-ups."""
+SMALL_READ = 1024
+DRAIN_SECONDS = 1.0
+log = logging.getLogger(__name__)
+
+
+class Runtime:
+    def __init__(
+        self, port: Port, receiver: Receiver, pipeline: Pipeline, replier: Replier | None = None
+    ) -> None:
+        self.port, self.receiver, self._pipeline, self._replier = port, receiver, pipeline, replier
+        self.outputs: Sequence[Output] = ()
+        self.fixes = self.valid_fixes = 0
+        self.latencies: deque[float] = deque(maxlen=100)
+        """Seconds from reading a fix's last sample to handing the fix to the outputs."""
+        self._silence = Silence(receiver.rig, time.monotonic())
+        self._losses = 0
+        self._last_bytes = self._last_reset_log = -float("inf")
+        self._trouble: str | None = None
+
+    def counters(self) -> dict[str, int]:
+        return {
+            **vars(self.receiver.counters),
+            "unplugs": self.port.losses,
+            "fixes": self.fixes,
+            "valid_fixes": self.valid_fixes,
+            **{name: n for output in self.outputs for name, n in output.counters().items()},
+        }
+
+    def run(self, stopping: Callable[[], bool]) -> None:
+        watchdog = Watchdog()
+        watchdog.notify("READY=1")
+        while not stopping():
+            if 0 < self._turn(TICK_SECONDS) < SMALL_READ and not self._replier:
+                time.sleep(NAP_SECONDS)
+            watchdog.pet(time.monotonic())
+        watchdog.notify("STOPPING=1")
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while self._turn(0) and time.monotonic() < deadline:
+            pass
+
+    def _turn(self, timeout: float) -> int:
+        """Read once, and pass on whatever follows from it. Returns the number of bytes read."""
+        data = self.port.read(timeout)
+        now = time.monotonic()
+        if self.port.losses != self._losses:
+            self._losses = self.port.losses
+            self.receiver.interrupt(unplugged=True)
+        if data:
+            self._last_bytes = now
+            self._receive(data, now)
+        if self._silence.is_silent(now):
+            self.receiver.interrupt(unplugged=False)
+        for moment in self._silence.overdue(now):
+            self._publish(Outage(self.receiver.run, moment, *self._diagnose(now)))
+        return len(data)
+
+    def _receive(self, data: bytes, now: float) -> None:
+        receiver, replier = self.receiver, self._replier
+        events = receiver.feed(data)
+        for event in events:
+            if isinstance(event, Frame):
+                if replier and event.is_hello_request():
+                    replier.greet(event)
+                continue
+            if event.fresh and event.run and now > self._last_reset_log + 1:
+                log.warning("the stream began anew at sample %d: run %d", event.index, event.run)
+                self._last_reset_log = now
+            fixed = self._publish(event)
+            self._silence.hear(now, event.end, receiver.burst, fixed)
+            if fixed:
+                self.latencies.append(time.monotonic() - now)
+        if replier and events and not (isinstance(event, Frame) and event.is_hello_request()):
+            replier.send_status()
+        if receiver.mismatch or not self._silence.is_silent(now):
+            self._complain(receiver.mismatch)
+
+    def _publish(self, event: Piece | Outage) -> bool:
+        """Returns whether it led to a fix."""
+        result = self._pipeline.feed(event)
+        if count := len(result.fixes):
+            self.fixes += count
+            self.valid_fixes += int(result.fixes.valid.sum())
+            stamp = round(time.time(), 3)
+            for record in result.records:
+                record["unix_time"] = stamp
+        for output in self.outputs:
+            output.send(result)
+        if self._replier and isinstance(event, Piece):
+            self._replier.send_fixes(result.fixes)
+        return count > 0
+
+    def _diagnose(self, now: float) -> tuple[Reason, str]:
+        if self.port.problem:
+            return Reason.NO_DATA, self.port.problem
+        if self.receiver.mismatch:
+            return Reason.WRONG_RIG, self.receiver.mismatch
+        if not self._silence.is_silent(now):
+            return Reason.WARMING_UP, "the stream keeps restarting, or is slower than sample_rate"
+        if now - self._last_bytes < 1:
+            self._complain(self.receiver.hint)
+            return Reason.NO_DATA, self.receiver.hint
+        return Reason.NO_DATA, f"{self.port.url} is open but silent"
+
+    def _complain(self, trouble: str | None) -> None:
+        if trouble and trouble != self._trouble:
+            log.error("%s: %s", self.port.url, trouble)
+        self._trouble = trouble

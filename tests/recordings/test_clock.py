@@ -1,0 +1,57 @@
+"""Time stamps: lost rows are found, and rounding, jitter and drift are not taken for them."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neuromast import NeuromastError
+from neuromast.recordings import load_runs
+from neuromast.recordings.clock import Clock
+from support import preset_with
+
+RATES = st.sampled_from([250.0, 900.0, 999.0, 1000.0, 2048.0, 5000.0])
+
+
+def indices_of(time, rate, block=4000):
+    clock = Clock("a.csv", preset_with("dipole", sample_rate=rate))
+    starts = range(0, len(time), block)
+    lost = [clock.lost_before(time[k : k + block], time[k + block :]) for k in starts]
+    return np.arange(len(time)) + np.concatenate(lost).cumsum()
+
+
+@given(RATES, st.floats(0, 1e5), st.floats(-1e-4, 1e-4), st.sampled_from([3, 4, 9]))
+def test_rounding_and_drift_are_no_gaps(rate, start, drift, digits):
+    time = np.round(start + np.arange(20_000) / rate * (1 + drift * (rate > 1000)), digits)
+    assert indices_of(time, rate)[-1] == 19_999
+
+
+def test_a_computer_that_stamps_bursts_late_makes_no_gaps():
+    delay = np.random.default_rng(0).exponential(0.001, 1000).clip(0, 0.007)
+    time = np.repeat(np.arange(1, 1001) * 32 / 2048 + delay, 32)
+    assert indices_of(time, 2048.0)[-1] == 31_999
+
+
+@given(RATES, st.sets(st.integers(1, 8998), max_size=60))
+def test_exact_stamps_place_every_lost_row(rate, lost):
+    kept = np.delete(np.arange(9000), list(lost))
+    assert np.array_equal(indices_of(kept / rate, rate), kept)
+
+
+@given(st.integers(600, 7000), st.integers(1, 900))
+def test_stamps_rounded_to_a_millisecond_still_give_the_phase_back(where, count):
+    kept = np.delete(np.arange(9000), slice(where, where + count))
+    wrong = np.flatnonzero(indices_of(np.round(kept / 2048, 3), 2048.0) != kept)
+    assert len(wrong) < 50 and (abs(wrong - where) < 50).all()
+
+
+def test_two_per_cent_of_rate_show_through_rounding():
+    with pytest.raises(NeuromastError, match="sample rate of 2000 Hz"):
+        indices_of(np.round(np.arange(9000) / 2000, 3), 2048.0)
+
+
+def test_a_clock_that_restarts_or_leaps_begins_a_run(dipole, tmp_path):
+    time = np.arange(3000) / 2048
+    time = np.concatenate([time, time, time + 86_400])
+    np.savez(tmp_path / "a.npz", time=time, **dict.fromkeys(dipole.channel_names, time))
+    assert [len(run.samples) for run in load_runs(tmp_path / "a.npz", dipole)] == [3000] * 3

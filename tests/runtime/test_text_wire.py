@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neuromast.link.text import TextReceiver, encode_lines
+
+VALUES = np.random.default_rng(0).normal(0, 1e-3, (20, 16)).astype(np.float32)
+LINES = encode_lines(VALUES).splitlines(keepends=True)
+
+
+def received(rig, data, step=None):
+    receiver, step = TextReceiver(rig), step or len(data)
+    pieces = [p for k in range(0, len(data), step) for p in receiver.feed(data[k : k + step])]
+    rows = {(p.run, p.index + k): row for p in pieces for k, row in enumerate(p.samples)}
+    return rows, receiver
+
+
+@given(
+    st.sampled_from([b",", b"\t", b" ", b", ", b"  "]),
+    st.sampled_from([b"\n", b"\r\n", b",\r\n"]),
+    st.integers(1, 500),
+)
+def test_any_separator_and_any_chunking(rig, separator, ending, step):
+    data = b"".join(LINES).replace(b",", separator).replace(b"\n", ending)
+    rows, receiver = received(rig, b"\xff\0\nSketch v2\r\n34e-05,0.1\n" + data, step)
+    assert list(rows) == [(0, k) for k in range(20)]
+    assert np.array_equal(np.float32(list(rows.values())), VALUES)
+    assert (receiver.counters.messages, receiver.counters.bad_frames) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("damage", "lost"),
+    [
+        (LINES[5][:60] + b"\n", 1),
+        (LINES[5].replace(b".", b"\xae", 1), 1),
+        (b"x" + LINES[5][1:], 1),
+        (LINES[5][:-1] + LINES[6], 2),
+        (b"battery 11.9 V\n", 0),
+        (b"\xfe\xff\x80\n", 0),
+    ],
+)
+def test_a_broken_line_keeps_the_phase(rig, damage, lost):
+    rows, receiver = received(rig, b"".join([*LINES[:5], damage, *LINES[5 + lost :]]))
+    assert np.array_equal(np.float32(rows[0, 19]), VALUES[19])
+    assert len(rows) == 20 - lost and receiver.counters.lost_samples == lost
+
+
+@pytest.mark.parametrize("message", [b"Lateral line 1.2\n", b"0.001,0.0Booting\n"])
+def test_a_boot_message_starts_a_new_run(rig, message):
+    rows, _ = received(rig, b"".join([b"Lateral line 1.2\n", *LINES, message, *LINES]))
+    assert list(rows) == [(run, k) for run in (0, 1) for k in range(20)]
+
+
+def test_labels_and_missing_values(rig):
+    labelled = b",".join(b"ch%d:%d" % (k, k) for k in range(16))
+    rows, _ = received(rig, labelled + b"\n1,,ovf,nan" + b",2" * 12 + b"\n")
+    assert rows[0, 0].tolist() == list(range(16))
+    assert np.isnan(rows[0, 1]).tolist() == [False, True, True, True] + [False] * 12
+
+
+def test_a_wrong_channel_count_is_named(rig):
+    rows, receiver = received(rig, encode_lines(VALUES[:, :14]))
+    assert not rows and "14 channels" in receiver.mismatch
+
+
+@given(st.binary(max_size=300))
+def test_it_recovers_from_anything(rig, junk):
+    rows, _ = received(rig, junk * 200 + b"\n" + b"".join(LINES), 4096)
+    assert np.array_equal(np.float32(list(rows.values())[-20:]), VALUES)
