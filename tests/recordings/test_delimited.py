@@ -70,6 +70,12 @@ SAME = {
     "milliseconds": with_times(lambda t: f"{t * 1000:.0f}", "time (ms)"),
     "ISO 8601": with_times(lambda t: f"2026-03-01T12:00:{t:09.6f}Z"),
     "an empty stamp": text_of(changed(9, 0, "")),
+    "an error for a stamp": text_of(changed(0, 0, "#DIV/0!")),
+    "dashes for units": text_of([["-", *[""] * 16], *ROWS]),
+    "names in words": text_of(header=[name.replace("_", " ").title() for name in HEADER]),
+    "a comma in the time alone": text_of(
+        [[row[0].replace(".", ","), *row[1:]] for row in ROWS], separator=";"
+    ),
     "no last line end": CLEAN.rstrip(),
 }
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from neuromast.errors import NeuromastError
 from neuromast.outputs.result import Result
-from neuromast.recordings.writer import as_text, replacing
+from neuromast.recordings.formats.cells import as_text
+from neuromast.recordings.writer import replacing
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _COVARIANCES = {f"cov_{'xyz'[i]}{'xyz'[j]}": (i, j) for i in range(3) for j in range(i, 3)}

@@ -15,6 +15,8 @@ from neuromast.rig import Rig
 
 BLOCK_VALUES = 2**19
 """About how many cells are read at a time."""
+MAX_NAME = 200
+_JOINERS = str.maketrans(" -.", "___")
 _WITH_UNIT = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
 _SECONDS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
 _METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
@@ -37,24 +39,25 @@ class Rows:
 
 
 class Names:
-    """Column names, looked up in any letter case, and with or without a unit in brackets."""
+    """Column names, looked up in any letter case. `S1 X (mm/s)` will do for `s1_x`."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact: dict[str, list[int]] = {}
-        self._bare: dict[str, list[int]] = {}
+        self._loose: dict[str, list[int]] = {}
         self.units: dict[int, str] = {}
         for place, name in enumerate(names):
             key = name.strip().strip("\"'").casefold()
             self._exact.setdefault(key, []).append(place)
-            if match := _WITH_UNIT.fullmatch(key):
-                self._bare.setdefault(match[1], []).append(place)
-                self.units[place] = match[2].strip()
+            if match := _WITH_UNIT.fullmatch(key[:MAX_NAME]):
+                key, self.units[place] = match[1], match[2].strip()
+            self._loose.setdefault(key.translate(_JOINERS), []).append(place)
 
     def find(self, *wanted: str) -> list[int]:
         """The places of the first of these names that is present."""
-        keys = [name.casefold() for name in wanted]
-        found = (known[key] for key in keys for known in (self._exact, self._bare) if key in known)
-        return next(found, [])
+        for key in map(str.casefold, wanted):
+            if places := self._exact.get(key) or self._loose.get(key.translate(_JOINERS)):
+                return places
+        return []
 
     def count_channels(self, rig: Rig) -> int:
         return sum(bool(self.find(c.column, c.name)) for c in rig.channels if c.enabled)

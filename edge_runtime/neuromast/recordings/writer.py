@@ -45,11 +45,6 @@ def replacing(file: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return "'" + cell if cell.startswith(("=", "+", "-", "@")) else cell
-
-
 def _tables(rig: Rig, runs: Iterable[tuple[int, Run]]) -> Iterator[Array]:
     last, index, step = None, 0, BLOCK_VALUES // len(rig.channels)
     for number, run in runs:

@@ -1,46 +1,65 @@
-"""The value of one cell of a text table, however it is spelled."""
+"""The cells of a text table, and their values however they are spelled."""
 
+import csv
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 MISSING = {"", "-", "--", "na", "n/a", "#n/a", "#num!", "#div/0!", "#value!", "null", "none"}
+# Python would take 1_0 for ten, so the underscore is spoilt.
 _TIDY = str.maketrans({"−": "-", "'": "", "’": "", " ": "", "\xa0": "", "\u202f": "", "_": "!"})
 _OTHER = {".": ",", ",": "."}
-_GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{_OTHER[mark]}\d{{3}})+(\{mark}\d*)?")
-    for mark in _OTHER
-}
-_NUMERAL = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+_DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_PLAIN = re.compile(r"[-+]?\d*([.,])\d*(?:[eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that these cells prove. None if they only show the like of 1,234."""
-    doubt = False
-    for cell in (cell.translate(_TIDY) for cell in cells):
-        marks = [letter for letter in cell if letter in _OTHER]
-        if not marks or not _NUMERAL.fullmatch(cell):
-            continue
-        if marks.count(marks[-1]) > 1:
-            return _OTHER[marks[-1]]
-        if not _GROUPED[_OTHER[marks[-1]]].fullmatch(cell):
-            return marks[-1]
-        doubt |= marks == [","]
-    return None if doubt else "."
+def split(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(None if separator == " " else separator)
+    return next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
+
+
+def as_text(cell: str) -> str:
+    """Keep a spreadsheet from taking a name for a formula."""
+    return "'" + cell if cell.startswith(("=", "+", "-", "@")) else cell
+
+
+def proven_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the first cell that leaves no doubt, as 1,234 does."""
+    for cell in (cell.translate(_TIDY).strip() for cell in cells):
+        if len(cell) > 1 and not _DOUBTFUL.fullmatch(cell):
+            if match := _PLAIN.fullmatch(cell):
+                return match[1]
+            if match := _GROUPED.fullmatch(cell):
+                return _OTHER[match[1]]
+    return None
 
 
 def number(cell: str, mark: str) -> float:
-    """NaN for an empty cell. Raises ValueError for anything else that is no number."""
+    """NaN for an empty cell. `mark` only decides the like of 1,234. Raises ValueError."""
     cell = cell.translate(_TIDY).strip()
     if cell.lower() in MISSING:
         return math.nan
-    if _OTHER[mark] in cell:
-        if not _GROUPED[mark].fullmatch(cell):
-            raise ValueError(cell)
-        cell = cell.replace(_OTHER[mark], "")
-    return float(cell.replace(",", "."))
+    if match := _GROUPED.fullmatch(cell):
+        if not _DOUBTFUL.fullmatch(cell):
+            cell = cell.replace(match[1], "")
+        elif match[1] != mark:
+            raise ValueError(f"has a {match[1]!r} that could mark decimals or thousands")
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        raise ValueError("is not a number") from None
+
+
+def is_word(cell: str) -> bool:
+    try:
+        number(cell, "," if "," in cell else ".")
+    except ValueError:
+        return True
+    return False
 
 
 def seconds(cell: str, mark: str) -> float:
@@ -49,5 +68,23 @@ def seconds(cell: str, mark: str) -> float:
         return number(cell, mark)
     if match := _CLOCK.fullmatch(cell.strip()):
         return int(match[1] or 0) * 3600 + int(match[2]) * 60 + float(match[3].replace(",", "."))
-    moment = datetime.fromisoformat(cell.strip())
+    try:
+        moment = datetime.fromisoformat(cell.strip())
+    except ValueError:
+        raise ValueError("is neither seconds nor a time such as 2026-03-01T12:00:00.125") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def looks_cut(cell: str, above: Sequence[str]) -> bool:
+    """Whether a number is unlike those above it in the way that its first part would be."""
+
+    def size(text: str) -> float:
+        return abs(number(text, "," if "," in text else "."))
+
+    known = [text.strip(" +-") for text in above if not is_word(text) and math.isfinite(size(text))]
+    if is_word(cell) or not known:
+        return is_word(cell)
+    length, lengths = len(cell.strip(" +-")), [len(text) for text in known]
+    fixed_width = len(known) > 20 and min(lengths) == max(lengths)
+    lost_exponent = size(cell) > 100 * max(map(size, known)) and length <= max(lengths)
+    return lost_exponent or length < min(lengths) - (0 if fixed_width else 2)
