@@ -99,7 +99,9 @@ class Fixes:
     ) -> "Fixes":
         """Fixes with no estimate yet: NaN throughout."""
         count = len(time)
-        values = np.full((16, count), np.nan)
+        values, code = np.empty((16, count)), np.empty(count, np.uint8)
+        values.fill(np.nan)
+        code.fill(int(reason))
         return cls(
             method,
             channel_names,
@@ -107,7 +109,7 @@ class Fixes:
             position=values[:3].T,
             azimuth=values[3],
             covariance=values[4:13].reshape(3, 3, count).transpose(2, 0, 1),
-            code=np.full(count, int(reason), np.uint8),
+            code=code,
             strength=values[13],
             frequency=values[14],
             snr=values[15],

@@ -88,7 +88,7 @@ def _as_table(values: ArrayLike, rig: Rig, what: str) -> Array:
     table = np.atleast_2d(np.asarray(values))
     if table.dtype.kind not in "fiu":
         raise NeuromastError(f"{what} must be real numbers, not {table.dtype}")
-    if np.ma.is_masked(values):
+    if hasattr(values, "mask") and np.ma.is_masked(values):
         table = np.where(np.ma.getmask(values), np.nan, table)
     channels = len(rig.channels)
     if table.shape[1:] == (channels,):

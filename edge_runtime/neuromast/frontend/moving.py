@@ -68,10 +68,11 @@ def amplitude_evidence(rig: Rig, amplitudes: Array) -> Evidence:
         values = (amplitudes - rig.offsets * (not source.vibrating)) / rig.gains
         values[:, ~rig.enabled] = np.nan
     faults, code = np.zeros(amplitudes.shape, np.uint8), np.zeros(count, np.uint8)
-    if count and not (amplitudes.all() and np.abs(amplitudes).max() < health.LARGEST_SAMPLE):
+    sizes = np.abs(amplitudes)
+    if np.count_nonzero(sizes) + np.count_nonzero(sizes < health.LARGEST_SAMPLE) < 2 * sizes.size:
         faults[amplitudes == 0] = Fault.FLAT
-        faults[~(np.abs(amplitudes) < health.LARGEST_SAMPLE)] = Fault.MISSING
+        faults[~(sizes < health.LARGEST_SAMPLE)] = Fault.MISSING
         faults *= rig.enabled
         values, code = np.where(faults, np.nan, values), health.channel_objection(rig, faults)
-    time = np.arange(count) / rig.fix_rate
+    time = np.arange(count, dtype=float) / rig.fix_rate
     return Evidence(time, values, faults, code, bare=True)

@@ -23,6 +23,8 @@ BINS_PER_DRAW = (1.0, 1.9, 2.7)
 DRIFT_DEGREE = 2
 # A bin with this many times the median power holds another tone, and says nothing of the noise.
 OTHER_TONE = 8.0
+# Below one, so that chance in two bins seldom rules out the lighter taper.
+LEAK_WEIGHT = 0.8
 
 RAW_BINS = np.arange(-NOISE_BINS - 3, NOISE_BINS + 4)
 BINS = np.arange(-NOISE_BINS, NOISE_BINS + 1)
@@ -111,13 +113,23 @@ def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> 
 
     # From here on the axes are (n, tapers, channels, bins).
     power = bins.real**2 + bins.imag**2
-    say = usable[:, None] / (np.einsum("ntcb,ntb->ntc", power, allowed * 1.0) + 1e-300)
+    say = usable[:, None] / (np.einsum("ntcb,ntb->ntc", power, allowed * 1.0) + 1e-200)
     pooled = np.einsum("ntcb,ntc->ntb", power, say)
-    quiet = allowed & (pooled <= OTHER_TONE * masked_median(pooled, allowed))
+    loud = pooled > OTHER_TONE * masked_median(pooled, allowed)
+    quiet = allowed & ~loud
+    # A taper spreads another tone, whose skirts are no noise either.
+    quiet[:, 1:, 1:] &= ~loud[:, 1:, :-1]
+    quiet[:, 1:, :-1] &= ~loud[:, 1:, 1:]
     counts = quiet.sum(axis=-1)
     variance = np.einsum("ntcb,ntb->ntc", power, quiet / (2 * counts[..., None]))
-    shares = variance / (variance.sum(axis=1, keepdims=True) + 1e-300)
-    taper = np.einsum("ntc,nc->nt", shares, usable * 1.0).argmin(axis=1)
+    say = usable / (variance.sum(axis=1) + 1e-200)
+    score = np.einsum("ntc,nc->nt", variance, say)
+    # The far bins understate what leaks in from a tone nearby. The nearest pair brackets it.
+    for lighter, first in enumerate(FIRST_NOISE_BIN[:-1]):
+        pair = power[:, lighter, :, NOISE_BINS - first : NOISE_BINS + first + 1 : 2 * first]
+        leak = np.sqrt(np.einsum("ncb,nc->nb", pair, say).prod(axis=1)) / 2
+        score[:, lighter] = np.maximum(score[:, lighter], LEAK_WEIGHT * leak)
+    taper = score.argmin(axis=1)
 
     chosen = np.arange(len(raw)), taper
     bins, counts = bins[chosen], counts[chosen]

@@ -100,7 +100,11 @@ class Fitter:
         self._freedom = int(rig.enabled.sum()) - 2 * self.size
         unknowns = 2 * self.size
         self._damping = (1 + DAMPING * np.eye(unknowns, unknowns + 1)).astype(dtype)[:, :, None]
-        self._wanted = np.eye(unknowns, self.size, -self.size, dtype)[:, :, None]
+        self._step_limit = np.array(STEP_LIMIT, dtype)
+        # Right-hand sides after the step's: the pull of a stated strength, then the unit vectors
+        # that give the position's covariance.
+        self._sides = np.zeros((unknowns, 1 + self.size, 1), dtype)
+        self._sides[self.size :, 1:, 0] = np.eye(self.size)
 
     def pose(self, evidence: Evidence) -> Problem:
         """Weigh and scale the evidence."""
@@ -130,14 +134,21 @@ class Fitter:
         strength = None if stated is None else np.divide(stated, scale, dtype=self.dtype)
         return Problem(data, weights, scale, variance, freedom, strength)
 
+    def advance(self, position: Array, step: Array, closeness: Array) -> Array:
+        """Take a step, shortened to STEP_LIMIT and kept within the region."""
+        stretch = np.maximum(np.sqrt(dot(step, step) * closeness), self._step_limit)
+        return self.confine(position + step * (self._step_limit / stretch))
+
+    def confine(self, position: Array) -> Array:
+        return np.minimum(np.maximum(position, self.low), self.high)
+
     def descend(self, problem: Problem, position: Array, steps: int) -> Fit:
         """Take a fixed number of steps from `position`, (dimensions, n)."""
         size, unknowns = self.size, 2 * self.size
         rows = np.empty((unknowns + 1, *problem.data.shape), self.dtype)
         jacobian, basis, gradient = rows[:unknowns], rows[:size], rows[size:unknowns]
         residual = rows[unknowns]
-        # Right-hand sides: the step, the pull of a stated strength, and the position's covariance.
-        system = np.zeros((unknowns, unknowns + 2 + size, len(problem.scale)), self.dtype)
+        system = np.empty((unknowns, unknowns + 2 + size, len(problem.scale)), self.dtype)
         for remaining in range(steps - 1, -1, -1):
             geometry = self.field.geometry(position)
             if problem.weights is not None:
@@ -153,9 +164,8 @@ class Fitter:
             judged = not remaining or (problem.strength is not None and remaining < steps - 1)
             if judged:
                 system[:, : unknowns + 1] = normal
+                system[:, unknowns + 1 :] = self._sides
                 system[:size, unknowns + 1] = moment
-                system[size:, unknowns + 1] = 0
-                system[:, unknowns + 2 :] = self._wanted
                 solved = solve(system[:, : unknowns + 2] if remaining else system)
                 change = solved[:, 0]
                 power = dot(residual, residual)
@@ -165,9 +175,7 @@ class Fitter:
                 change = solve(normal)[:, 0]
             step = change[size:]
             closeness = np.maximum.reduce(geometry.inverse_square)
-            length = np.sqrt(dot(step, step) * closeness)
-            position = position + step * (STEP_LIMIT / np.maximum(length, STEP_LIMIT))
-            position = np.minimum(np.maximum(position, self.low), self.high)
+            position = self.advance(position, step, closeness)
         moment = moment + change[:size]
         spread = solved[size:, 2:]
         pull = None if problem.strength is None else step - solved[size:, 0]
@@ -191,9 +199,9 @@ def _hold_strength(
         error, cost = np.zeros((2, len(misfit)), misfit.dtype)
         return change, error, cost
     power = dot(moment, moment)
-    along, leverage = dot(solved[: len(moment), :2], moment[:, None, :]) / power
-    error = np.log(problem.strength / np.sqrt(power)) - along
-    pull = error / leverage
+    along = dot(solved[: len(moment), :2], moment[:, None]) / power
+    error = np.log(problem.strength / np.sqrt(power)) - along[0]
+    pull = error / along[1]
     cost = pull * error * power
-    pull *= cost < STRENGTH_GATE * noise_variance(problem, misfit)
+    pull[cost > STRENGTH_GATE * noise_variance(problem, misfit)] = 0
     return change + solved[:, 1] * pull, error, cost

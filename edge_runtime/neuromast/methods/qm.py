@@ -21,9 +21,7 @@ from neuromast.rig import Rig
 ANCHOR_LEVEL = 0.458
 ANCHOR_WIDTH = 1.79
 ROUNDS = 4
-STEPS = 4
-# A step may cover this share of the distance to the nearest sensor.
-STEP_LIMIT = 0.4
+STEPS = 2
 DAMPING = 1e-4
 # Sensors may lie this share of the array's length off its line, and axes this far out of plane.
 STRAIGHTNESS = 0.005
@@ -126,7 +124,7 @@ class Quadrature:
         has_left, has_right = left >= 0, right < count
         width = np.where(has_left, before, after) + np.where(has_right, after, before)
         width = np.where(has_left | has_right, width, self.x[-1] - self.x[0])
-        return self._confine(self.frame.T @ [self.x[top], width / ANCHOR_WIDTH] + self.origin)
+        return self.fitter.confine(self.frame.T @ [self.x[top], width / ANCHOR_WIDTH] + self.origin)
 
     def _direction(
         self, flow: Array, position: Array, strength: Array | None, mask: Array | None
@@ -184,12 +182,8 @@ class Quadrature:
         np.subtract(curve / strength, model, rows[2])
         normal = gram(rows[:2], rows)
         normal *= self._damping
-        step = solve(normal)[:, 0]
-        length = np.sqrt(dot(step, step) * np.maximum.reduce(geometry.inverse_square))
-        return self._confine(position + step * (STEP_LIMIT / np.maximum(length, STEP_LIMIT)))
-
-    def _confine(self, position: Array) -> Array:
-        return np.minimum(np.maximum(position, self.fitter.low), self.fitter.high)
+        closeness = np.maximum.reduce(geometry.inverse_square)
+        return self.fitter.advance(position, solve(normal)[:, 0], closeness)
 
 
 class Qm(ModelMethod):

@@ -17,8 +17,9 @@ from neuromast.physics.dipole import DipoleField
 from neuromast.physics.linalg import solve
 from neuromast.rig import Rig
 
-# Scores per pass, chosen to stay in the processor's cache.
-SCORE_BLOCK = 2**16
+# Scores per pass, few enough to stay in cache and for BLAS to start no threads.
+SCORE_BLOCK = 2**14
+FEWEST_ROWS = 16
 # Keeps a point's weighted basis invertible when the channels that see it are left out.
 BASIS_RIDGE = 1e-5
 # Closer to a sensor than this share of the sensor pitch, the grid gets no finer.
@@ -52,7 +53,7 @@ class SearchTable:
         """Indices of the best points, (starts, n), for weighted data and weights (channels, n)."""
         count = data.shape[1]
         chosen = np.empty((starts, count), np.intp)
-        block = max(1, SCORE_BLOCK // self.points.shape[1] // (1 if weights is None else 4))
+        block = max(FEWEST_ROWS, SCORE_BLOCK // self.points.shape[1])
         for first in range(0, count, block):
             rows = slice(first, first + block)
             scores = self._scores(data[:, rows].T, None if weights is None else weights[:, rows].T)

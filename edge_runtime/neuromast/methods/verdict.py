@@ -18,17 +18,20 @@ VIBRATING_TOLERANCE = 0.06**2
 MOVING_TOLERANCE = 0.25**2
 # With no measure of the noise, a fit must be so close that chance gives it at most this often.
 CHANCE_FIT = 1e-6
-# Such errors gather in the loudest channels, where the fit absorbs most of them. The residual
-# that noise cannot explain therefore counts this many times.
-EXCESS_WEIGHT = 4.0
+# Such errors gather in the loudest channels, where the fit absorbs them. The residual that noise
+# cannot explain is scaled from the other channels' power to theirs, by this factor at most.
+MOST_EXCESS_WEIGHT = 10.0
 # Noise counts as correlated from this ratio of its measured effect to its expected one.
 CORRELATED = 1.4
 # Log of the ratio by which a stated strength may be off, however clear the data.
 STRENGTH_TOLERANCE = 0.1
 # The point dipole ignores the sphere's swing A. That shifts a fix by up to this times A²/distance,
 # and by no more than A/10.
-SWING_SHIFT = 2.5
+SWING_SHIFT = 1.0
 DEFAULT_SWING = 0.002
+# With a stated strength the ellipse is padded along the range. It then holds the truth too often
+# unless the rest shrinks, here part of the way from χ²'s 95% point for two dimensions to one's.
+PADDED_SHRINK = 0.75
 # Beyond this share of the distance to the array, an error is no longer an ellipse.
 PRECISION = 0.2
 
@@ -69,7 +72,6 @@ class Verdict:
             [
                 noise_bound(freedom),
                 freedom + 2 * np.sqrt(2 * some),
-                EXCESS_WEIGHT / some,
                 np.full(len(some), usual) if source.vibrating else unmeasured,
                 unmeasured,
                 # Widens an ellipse from χ²'s 95% point to that of F(2, freedom).
@@ -89,14 +91,18 @@ class Verdict:
     ) -> None:
         """`position`, if given, is another method's estimate, from which `fit` started."""
         size, misfit = self._size, fit.misfit
-        bound, plausible, weight, tolerance, unmeasured, student = self.limits.take(
+        bound, plausible, tolerance, unmeasured, student = self.limits.take(
             problem.freedom.astype(np.intp), axis=1, mode="clip"
         )
         if problem.variance is None:
             variance, noise, allowed = misfit * student, noise_variance(problem, misfit), unmeasured
         else:
             noise = problem.variance
-            variance = noise + weight * np.maximum(misfit - noise * plausible, 0)
+            powers = np.square(problem.data.T, order="C")
+            powers.sort()
+            weight = powers[:, -1] / np.add.reduce(powers[:, : -2 * size], 1)
+            excess = np.maximum(misfit - noise * plausible, 0)
+            variance = noise + excess * np.minimum(weight, MOST_EXCESS_WEIGHT)
             allowed = noise * bound + tolerance
             if not self._source.vibrating:
                 noise = noise_variance(problem, misfit)
@@ -104,13 +110,14 @@ class Verdict:
         detection: Array | float = DETECTION
         if evidence.probes is not None:
             noise, detection = self._heed_probes(evidence, problem, fit, covariance)
+        # A weak signal cannot expose a wrong strength, so the ellipse never relies on it.
+        if fit.pull is not None:
+            covariance *= PADDED_SHRINK
+            covariance += fit.pull[:, None] * fit.pull
         shift = dot(fit.step, fit.step)
         floor = np.minimum(self.swing_variance * fit.closeness, self.most_swing_variance)
         # A step leaves an error of about its square over the distance.
         covariance += self._identity * (floor + shift * shift * fit.closeness)
-        # A weak signal cannot expose a wrong strength, so the ellipse never relies on it.
-        if fit.pull is not None:
-            covariance += fit.pull[:, None] * fit.pull
         if position is None:
             position = fit.position
         else:

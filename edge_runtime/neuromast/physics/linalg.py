@@ -2,19 +2,30 @@
 
 import numpy as np
 
+# The routine behind numpy.linalg.solve, which raises if any one system of a batch is singular,
+# and whose checks take five times as long as a small solve.
+from numpy.linalg._umath_linalg import solve as lapack_solve
+
 from neuromast.arrays import Array
 
-# Up to this batch size a call costs more than its arithmetic, so fewer calls win.
-SMALL_BATCH = 8
+# Up to these batch sizes a call costs more than its arithmetic, so fewer calls win.
+SMALL_BATCH = 4
+LAPACK_BATCH = 32
+# NumPy 1, which 32-bit Raspberry Pi OS is tied to, has none.
+_VECDOT = getattr(np, "vecdot", None)
 
 
 def dot(a: Array, b: Array) -> Array:
     """Sum of products over the first axis."""
+    if _VECDOT and a.shape[-1] <= SMALL_BATCH:
+        return _VECDOT(a, b, axis=0)
     return np.einsum("i...,i...->...", a, b)
 
 
 def gram(left: Array, right: Array) -> Array:
     """Products of all pairs of rows, (i, j, n), from (i, channels, n) and (j, channels, n)."""
+    if left.shape[-1] == 1:
+        return left[..., 0].dot(right[..., 0].T)[..., None]
     return np.einsum("icn,jcn->ijn", left, right)
 
 
@@ -24,12 +35,9 @@ def solve(system: Array) -> Array:
     The input is overwritten. A singular system gives NaN or infinity, and spoils no other.
     """
     size = len(system)
-    if system.shape[-1] <= SMALL_BATCH:
+    if system.shape[-1] <= LAPACK_BATCH:
         stacked = system.transpose(2, 0, 1)
-        try:
-            return np.linalg.solve(stacked[:, :, :size], stacked[:, :, size:]).transpose(1, 2, 0)
-        except np.linalg.LinAlgError:
-            pass
+        return lapack_solve(stacked[:, :, :size], stacked[:, :, size:]).transpose(1, 2, 0)
     for pivot in range(size):
         rest = system[:, pivot + 1 :]
         row = rest[pivot] / system[pivot, pivot]
