@@ -1,0 +1,46 @@
+"""The Cramér-Rao limit: no unbiased method can beat it, given the rig's noise."""
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.physics.dipole import DipoleField
+from neuromast.physics.linalg import gram, solve
+from neuromast.rig import Rig
+from neuromast_train.simulator.sensors import simulated_noise
+from neuromast_train.simulator.vibrating import BLOCK, Sphere
+
+
+def position_bound(rig: Rig, states: Array, strength: float | None = None) -> Array:
+    """The least covariance of one fix's position, (n, d, d), for states x, y, z, azimuth.
+
+    The strength counts as known where the rig states it. `strength` is the source's true dipole
+    moment in m⁴/s, by default that of the simulator's vibrating sphere.
+    """
+    size = rig.dimensions
+    noise = simulated_noise(rig) * np.sqrt((1 + rig.source.vibrating) / rig.window_samples)
+    field = DipoleField(rig.positions, rig.axes * (rig.enabled / noise)[:, None], size)
+    strength = strength or Sphere.of(rig).strength
+    bounds = []
+    for block in np.array_split(states, 1 + len(states) // BLOCK):
+        cos, sin = np.cos(block[:, 3]), np.sin(block[:, 3])
+        moment = strength * np.stack([cos, sin, 0 * cos][:size])
+        jacobian = field.jacobian(block[:, :size].T, moment)
+        if rig.source.amplitude is not None:
+            # Only turns of the moment stay unknown: about z, and in 3D out of the plane.
+            jacobian[1] = cos * jacobian[1] - sin * jacobian[0]
+            jacobian = jacobian[1:]
+        unknowns = len(jacobian)
+        wanted = np.eye(unknowns, size, size - unknowns)[:, :, None].repeat(len(block), axis=2)
+        with np.errstate(all="ignore"):
+            inverse = solve(np.concatenate([gram(jacobian, jacobian), wanted], axis=1))
+        bounds.append(inverse[-size:].T)
+    return np.concatenate(bounds)
+
+
+def bound_errors(
+    rig: Rig, states: Array, rng: np.random.Generator, strength: float | None = None
+) -> Array:
+    """Position errors, (n,), of an estimator that reaches the limit: one draw per state."""
+    bound = np.nan_to_num(position_bound(rig, states, strength), nan=1e6, posinf=1e6, neginf=1e6)
+    variances = np.abs(np.linalg.eigvalsh(bound))
+    return np.sqrt((variances * rng.standard_normal(variances.shape) ** 2).sum(axis=1))
