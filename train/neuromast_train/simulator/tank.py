@@ -1,5 +1,6 @@
 """A sphere towed past the array, in a tank as untidy as that of Wolf 2019."""
 
+import copy
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ from neuromast_train.simulator.tank_water import sphere_flow, swell, wake_flow
 __all__ = ["Tank", "TankOptions", "moving_runs", "moving_stream"]
 
 PLAIN = TankOptions()
-SWELL_SHARE = 0.35
+SWELL_SHARE = 0.4
 """Coloured noise as a share of the white noise per sample."""
 # Times are in crossings of the region.
 REST = 0.1
@@ -39,6 +40,12 @@ class Tank:
         unstated = np.full(len(rig.channels), NOISE_SHARE * self.scene.flow)
         self.noise = unstated if rig.sample_noise is None else rig.sample_noise
         """Rms of the white noise in one sample of each channel, as flow."""
+
+    def with_noise(self, factor: float) -> "Tank":
+        """This tank with its white and coloured noise scaled."""
+        other = copy.copy(self)
+        other.noise = factor * self.noise
+        return other
 
     def passage(self, rng: np.random.Generator, path: Array | None = None) -> Passage:
         if path is None:

@@ -12,7 +12,7 @@ PAPER_RADIUS = 0.03
 PAPER_SPEED = 0.13
 LEAST_FIXES_PER_CROSSING = 24
 # White noise per sample, as a share of the flow from the middle of the region.
-NOISE_SHARE = 0.1
+NOISE_SHARE = 0.6
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from neuromast_train.simulator.tank_scene import Scene
 
 GAIN_ERROR = 0.06
 ROTATION_ERROR = np.radians(4)
-OFFSET_SHARE = 0.1
+OFFSET_SHARE = 0.2
 """Of the scene's typical flow, rms."""
 LAG = (0.03, 0.07)
 """Seconds, through the protective tube."""

@@ -9,7 +9,7 @@ from neuromast_train.simulator.tank_paths import Passage
 
 BLOCK = 2048
 # The wake is a row of vortex rings, one per diameter travelled. Each acts as a dipole.
-RING_ALONG, RING_SCATTER = 0.12, 0.1
+RING_ALONG, RING_SCATTER = 0.22, 0.3
 """A ring's moment as a share of the sphere's: along the path, and rms in each direction."""
 RING_GROWTH, RING_LIFE = 1.0, 3.0
 """In units of the time that the sphere takes to travel its diameter."""

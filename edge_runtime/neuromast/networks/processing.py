@@ -1,0 +1,159 @@
+"""Everything before and after a network. It is causal, and the firmware mirrors it.
+
+For each fix, with `values` the card's channels and NaN for a missing one:
+
+1. If the front end objects, or more than `most_missing` are missing (TOO_FEW_CHANNELS), the fix is
+   invalid and nothing below runs. The next fix restarts: memories, network state, streak and the
+   Rezero's level begin anew, and only its baseline is kept.
+2. flow = `scaled(values)`; for a moving source, `Rezero` then takes off the drift.
+3. `moving_features` or `vibrating_features`, then one step of the network.
+4. `decode` the outputs, and let `objections` and then `settle` judge them.
+
+Time is the first axis, and channels are the last.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.fixes import Reason
+from neuromast.networks.card import Card
+
+LARGEST_FLOW = 1e9
+"""In units of the card's scale. It keeps squares within float32."""
+
+
+def scaled(card: Card, values: Array) -> Array:
+    return np.clip((values - card.baseline) / card.scale, -LARGEST_FLOW, LARGEST_FLOW)
+
+
+class Rezero:
+    """Follows the sensors' offsets: a level that stays still for long is the new zero."""
+
+    def __init__(self, card: Card) -> None:
+        self._card, self._weights = card, 1 / (card.floor**2 * len(card.floor))
+        self.zero, self.level = np.zeros((2, len(card.floor)))
+        self.still = 0
+
+    def step(self, flow: Array, restart: bool) -> Array:
+        """One row of flow, less the zero. A missing channel's level stays as it is."""
+        card = self._card
+        change = flow - self.level
+        change[np.isnan(change)] = 0
+        self.level += change * (1.0 if restart else card.level_rate)
+        calm = not restart and change**2 @ self._weights < card.still_limit
+        self.still = self.still + 1 if calm else 0
+        if self.still >= card.still_fixes:
+            drift = self.level - self.zero
+            if drift**2 @ self._weights > card.drift_limit:
+                self.zero, self.still = self.level.copy(), 0
+        return flow - self.zero
+
+
+def moving_features(card: Card, flow: Array, restart: Array, memory: Array) -> Array:
+    """Features from flow (n, ..., channels). `memory`, (rates, ..., channels), is carried on.
+
+    Each memory leaks towards the one before it, and the first towards the flow. On a restart,
+    (n, ...), they all take the flow's value. A missing channel reads zero.
+    """
+    missing = np.isnan(flow)
+    rates = np.where(restart[..., None, None], 1, card.rates[:, None]).astype(flow.dtype)
+    recalled = np.empty((*rates.shape[:-1], flow.shape[-1]), flow.dtype)
+    for step, source in enumerate(np.where(missing, 0, flow)):
+        for depth, held in enumerate(memory):
+            held += rates[step, ..., depth, :] * (source - held)
+            source = recalled[step, ..., depth, :] = held
+    recalled = recalled.reshape(*flow.shape[:-1], -1)
+    # Linear for weak flow and a square root for strong, since flow spans several decades.
+    return _with_flags(card, 0.5 * recalled / np.sqrt(np.sqrt(1 + recalled**2)), missing)
+
+
+def vibrating_features(card: Card, flow: Array) -> tuple[Array, Array]:
+    """The profile at rms 1 with its largest channel positive, then the eighth root of its rms.
+
+    Also returns the sign, (n, ...), by which the profile was turned.
+    """
+    missing = np.isnan(flow)
+    flow = np.where(missing, 0, flow)
+    largest = np.take_along_axis(flow, np.abs(flow).argmax(axis=-1)[..., None], axis=-1)
+    sign = np.where(largest < 0, -1, 1).astype(flow.dtype)
+    rms = np.sqrt((flow**2).mean(axis=-1, keepdims=True) + LARGEST_FLOW**-2)
+    features = np.concatenate([flow * sign / rms, np.sqrt(np.sqrt(np.sqrt(rms)))], axis=-1)
+    return _with_flags(card, features, missing), sign[..., 0]
+
+
+def _with_flags(card: Card, features: Array, missing: Array) -> Array:
+    features = np.clip(features, -card.feature_limit, card.feature_limit)
+    return np.concatenate([features, missing], axis=-1) if card.most_missing else features
+
+
+class Estimate(NamedTuple):
+    position: Array
+    """(n, dimensions), in metres."""
+    direction: Array
+    """(n, 2), of any length. For a vibrating source it is that of the turned profile."""
+    presence: Array
+    covariance: Array
+    misfit: Array
+
+
+def decode(card: Card, features: Array, missing: Array, outputs: Array) -> Estimate:
+    """Outputs are (n, output_count). The covariance is R Rᵀ, with R = diag(deviations) (I + lean).
+
+    The leans fill the strict lower triangle row by row: yx, then zx and zy.
+    """
+    size = card.dimensions
+    deviations = card.sigma * np.exp(card.sigma_gain * outputs[:, size + 3 : 2 * size + 3])
+    root = np.tile(np.eye(size), (len(outputs), 1, 1))
+    rows, columns = np.nonzero(np.tri(size, k=-1))
+    root[:, rows, columns] = outputs[:, 2 * size + 3 :]
+    root *= deviations[:, :, None]
+    return Estimate(
+        position=card.centre + card.half_length * outputs[:, :size],
+        direction=outputs[:, size : size + 2],
+        presence=outputs[:, size + 2],
+        covariance=root @ root.transpose(0, 2, 1),
+        misfit=_misfit(card, features, missing, outputs[:, : size + 2]),
+    )
+
+
+def _misfit(card: Card, features: Array, missing: Array, state: Array) -> Array:
+    """How far the newest features are from those that training saw at the estimated state.
+
+    The echo network gives each channel's expected feature, then the weight of a miss. It sees the
+    state alone, so it cannot repeat a fault in the input.
+    """
+    for kernel, bias in zip(card.echo_kernels[:-1], card.echo_biases[:-1], strict=True):
+        state = np.maximum(state @ kernel + bias, 0)
+    echo, count = state @ card.echo_kernels[-1] + card.echo_biases[-1], len(card.channels)
+    misses = (features[:, :count] - echo[:, :count]) * np.exp(np.minimum(echo[:, count:], 10))
+    return np.where(missing, 0, misses**2).mean(axis=1)
+
+
+def signal_power(values: Array, noise: Array) -> Array:
+    """Mean over the channels of (amplitude / its noise)², a missing channel counting as zero."""
+    return np.nansum((values / (noise + 1e-30)) ** 2, axis=1) / values.shape[1]
+
+
+def objections(card: Card, estimate: Estimate, power: Array | float = np.inf) -> Array:
+    """A Reason per fix; the first that applies wins. `power` is infinite where noise is unknown."""
+    position, variance = estimate.position, np.trace(estimate.covariance, axis1=1, axis2=2)
+    tests = (
+        (Reason.NO_SOURCE, (power < card.least_power) | (estimate.presence < card.least_presence)),
+        (Reason.UNFAMILIAR, ~(estimate.misfit <= card.most_misfit)),
+        (Reason.OUTSIDE_REGION, ((position < card.lowest) | (position > card.highest)).any(axis=1)),
+        (Reason.IMPRECISE, ~(variance <= card.most_variance)),
+    )
+    code = np.zeros(len(position), np.uint8)
+    for reason, applies in reversed(tests):
+        code[applies] = reason
+    return code
+
+
+def settle(card: Card, code: Array, streak: int) -> tuple[Array, int]:
+    """A fix is valid once it ends `settle_fixes` in a row with no objection. Carries the streak."""
+    numbers = np.arange(len(code))
+    streaks = numbers - np.maximum.accumulate(np.where(code != 0, numbers, -1 - streak))
+    early = (code == 0) & (streaks < card.settle_fixes)
+    return np.where(early, np.uint8(Reason.WARMING_UP), code), int(streaks[-1])

@@ -1,0 +1,89 @@
+"""Runs as the front end sees them: one row per fix, with the truth at the fix's last sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.evidence import Evidence
+from neuromast.frontend import evidence_of
+from neuromast.networks.method import is_signed
+from neuromast.physics.dipole import DipoleField
+from neuromast.recordings.run import Run
+from neuromast.rig import Rig
+
+
+@dataclass
+class Clip:
+    values: Array
+    """Evidence values, (n, channels), float32."""
+    code: Array
+    truth: Array
+    """x, y, z and azimuth, (n, 4); NaN throughout in a row without truth."""
+    empty: Array
+    """(n,): rows known to have no source. Other rows without truth are context."""
+    noise: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.code)
+
+    def __getitem__(self, rows: slice | Array) -> "Clip":
+        return replace(self, **{name: a[rows] for name, a in vars(self).items() if a is not None})
+
+    @classmethod
+    def join(cls, clips: Sequence["Clip"]) -> "Clip":
+        names = [name for name, a in vars(clips[0]).items() if a is not None]
+        return cls(**{name: np.concatenate([vars(c)[name] for c in clips]) for name in names})
+
+    @classmethod
+    def of_nothing(cls, values: Array) -> "Clip":
+        count = len(values)
+        truth = np.full((count, 4), np.nan)
+        return cls(
+            values.astype(np.float32), np.zeros(count, np.uint8), truth, np.ones(count, bool)
+        )
+
+    @property
+    def labelled(self) -> Array:
+        return ~np.isnan(self.truth[:, 0]) & (self.code == 0)
+
+    def evidence(self, rig: Rig) -> Evidence:
+        time, faults = np.arange(len(self)) / rig.fix_rate, np.zeros(self.values.shape, np.uint8)
+        return Evidence(time, self.values.astype(float), faults, self.code, self.noise)
+
+
+def clip_of(rig: Rig, run: Run, simulated: bool = False) -> Clip:
+    """Only in a simulated run does a row without truth mean that the water is empty."""
+    assert run.truth is not None
+    evidence = evidence_of(rig, run.samples)
+    starts, ends = rig.fix_spans(np.arange(len(evidence)))
+    truth = np.array(run.truth[ends - 1], float)
+    truth[:, rig.dimensions : 3] = 0
+    unknown = ~np.isfinite(truth[:, :3]).all(axis=1)
+    if rig.source.vibrating:
+        # A window in which the source was moved has no one position.
+        moved = np.linalg.norm(run.truth[starts, :2] - truth[:, :2], axis=1)
+        unknown |= moved > 0.05 * np.ptp(rig.bounds, axis=0).max()
+    truth[unknown] = np.nan
+    values = evidence.values.astype(np.float32)
+    clip = Clip(values, evidence.code, truth, unknown & simulated, evidence.noise)
+    if rig.source.vibrating:
+        _orient(rig, clip, is_signed(rig, evidence))
+    elif len(clip) > 1:
+        step = np.gradient(truth[:, :2], axis=0)
+        heading = np.where(step.any(axis=1), np.arctan2(step[:, 1], step[:, 0]), np.nan)
+        truth[:, 3] = np.where(np.isfinite(truth[:, 3]) | unknown, truth[:, 3], heading)
+    return clip
+
+
+def _orient(rig: Rig, clip: Clip, signed: Array) -> None:
+    """Where the sign or the azimuth is unknown, take the azimuth that goes with the amplitudes."""
+    rows = np.flatnonzero(clip.labelled & ~(signed & np.isfinite(clip.truth[:, 3])))
+    values = clip.values[rows]
+    basis = DipoleField(rig.positions, rig.axes).basis(clip.truth[rows, :3].T).T
+    basis = np.nan_to_num(basis[..., : rig.dimensions]) * ~np.isnan(values)[..., None]
+    moment = (np.linalg.pinv(basis) @ np.nan_to_num(values)[..., None])[..., 0]
+    fitted, stated = np.arctan2(moment[:, 1], moment[:, 0]), clip.truth[rows, 3]
+    turned = stated + np.pi * (np.cos(stated - fitted) < 0)
+    clip.truth[rows, 3] = np.where(np.isfinite(stated), turned, fitted)

@@ -1,0 +1,175 @@
+"""What a network learns from, simulated or recorded, split by path."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from tqdm import tqdm
+
+from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
+from neuromast.frontend import amplitude_evidence
+from neuromast.recordings.run import Run
+from neuromast.rig import Rig
+from neuromast_train.networks.clips import Clip, clip_of
+from neuromast_train.simulator.tank import Tank, TankOptions
+from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
+
+HELD_OUT_SHARE = 0.1
+LEAST_GROUPS = 10
+LEAST_LABELS = 100
+SAME_PATH = 0.005
+"""Runs whose ends and middles agree to this share of the region's length follow one path."""
+SIMULATED_RUNS = 4000
+SIMULATED_SAMPLES = 3e8
+"""Samples times channels, past which a fast or large rig gets fewer runs."""
+SIMULATED_STATES = 120_000
+VARIED = TankOptions(curved=True, varying_speed=True, varying_size=True)
+SCENES = (
+    *[TankOptions()] * 6,
+    TankOptions(curved=True),
+    TankOptions(curved=True, varying_speed=True),
+    TankOptions(varying_speed=True, varying_size=True),
+    VARIED,
+)
+FAINT = 0.02
+"""Noise left in the simulator's training runs, so that the front end sees no flat channel."""
+
+
+@dataclass
+class Corpus:
+    train: list[Clip]
+    validation: list[Clip]
+    held_out: list[Clip]
+    source: str
+    noise: Array | None = None
+    """Empty water, (n, channels), to add afresh to `train` whenever it is drawn on."""
+    notes: list[str] = field(default_factory=list)
+
+
+def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = False) -> Corpus:
+    """`share` scales the amount of data."""
+    rng = np.random.default_rng([seed, 1])
+    if rig.source.vibrating:
+        return _vibrating_corpus(rig, rng, max(2000, round(SIMULATED_STATES * share)))
+    tanks = [Tank(rig, options) for options in SCENES]
+    crossing = round(tanks[0].scene.crossing * rig.sample_rate)
+    affordable = SIMULATED_SAMPLES / (crossing * len(rig.channels))
+    count = max(100, round(min(SIMULATED_RUNS * share, affordable)))
+
+    def clips(runs: int, noise: float) -> list[Clip]:
+        """Runs, then streams in which wakes linger, for a fifth as long again."""
+        numbers = tqdm(range(runs + runs // 20), "simulating", disable=not progress, leave=False)
+        chosen = ((number, tanks[rng.integers(len(tanks))].with_noise(noise)) for number in numbers)
+        made = (t.run(rng) if n < runs else t.stream(5 * crossing, rng) for n, t in chosen)
+        return [clip_of(rig, run, simulated=True) for run in made]
+
+    def water(pieces: int) -> list[Clip]:
+        runs = (tanks[0].record([], 20 * crossing, rng) for _ in range(pieces))
+        return [clip_of(rig, run, simulated=True) for run in runs]
+
+    held, pieces = max(20, count // 16), count // 600 + 1
+    noise = Clip.join(water(count // 80 + 1)).values
+    noise = np.nan_to_num(noise - np.nanmean(np.where(rig.enabled, noise, 0), axis=0))
+    validation, held_out = (clips(held, 1.0) + water(pieces) for _ in range(2))
+    return Corpus(clips(count, FAINT), validation, held_out, "simulator", noise)
+
+
+def _vibrating_corpus(rig: Rig, rng: np.random.Generator, count: int) -> Corpus:
+    def clip(size: int, noise: np.random.Generator | None) -> Clip:
+        states = random_states(rig, size, rng)
+        values = amplitude_evidence(rig, vibrating_amplitudes(rig, states, noise)).values
+        return replace(Clip.of_nothing(values), truth=states, empty=np.zeros(size, bool))
+
+    def water(size: int) -> Array:
+        nowhere = np.full((size, 4), 1e9)
+        return amplitude_evidence(rig, vibrating_amplitudes(rig, nowhere, rng)).values
+
+    held = max(1000, count // 20)
+    validation, held_out = ([clip(held, rng), Clip.of_nothing(water(held))] for _ in range(2))
+    noise = np.nan_to_num(water(count // 2)).astype(np.float32)
+    return Corpus([clip(count, None)], validation, held_out, "simulator", noise)
+
+
+def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:
+    """A tenth of the paths for validation and a tenth held out. No path is in two parts."""
+    clips = [clip_of(rig, run) for run in runs if run.truth is not None]
+    _check_labels(rig, clips)
+    clips = [clip for clip in clips if clip.labelled.any()]
+    if len(clips) < LEAST_GROUPS:
+        clips = [part for clip in clips for part in _passes(rig, clip)]
+    notes, groups = [], path_groups(rig, clips)
+    if groups.max() + 1 < LEAST_GROUPS:
+        notes.append(
+            f"The recordings hold fewer than {LEAST_GROUPS} distinct paths, so they are split in "
+            "time instead. The held-out error may not hold on other paths."
+        )
+        if len(clips) < LEAST_GROUPS:
+            clips = _blocks(clips)
+        groups = np.arange(len(clips))
+    rank = np.random.default_rng([seed, 2]).permutation(groups.max() + 1)[groups]
+    held = max(1, round(HELD_OUT_SHARE * (groups.max() + 1)))
+    part = np.minimum(rank // held, 2)
+    held_out, validation, train = ([clips[i] for i in np.flatnonzero(part == k)] for k in range(3))
+    return Corpus(train, validation, held_out, "recordings", notes=notes)
+
+
+def _check_labels(rig: Rig, clips: Sequence[Clip]) -> None:
+    count = sum(int(clip.labelled.sum()) for clip in clips)
+    if count < LEAST_LABELS:
+        columns = ", ".join(f"source_{axis}" for axis in "xyz"[: rig.dimensions])
+        raise NeuromastError(
+            f"the recordings give {count} usable fixes with truth, and training needs at least "
+            f"{LEAST_LABELS}; fill in {columns}, or record more"
+        )
+    places = np.concatenate([clip.truth[clip.labelled, : rig.dimensions] for clip in clips])
+    margin = 0.1 * np.ptp(rig.bounds, axis=0).max()
+    inside = ((places >= rig.bounds[0] - margin) & (places <= rig.bounds[1] + margin)).all(axis=1)
+    if inside.mean() < 0.5:
+        raise NeuromastError(
+            f"{1 - inside.mean():.0%} of the recordings' truth lies outside the region of "
+            f"{rig.origin}; give it in metres in the array's frame, or widen the region"
+        )
+
+
+def _passes(rig: Rig, clip: Clip) -> list[Clip]:
+    """A long recording, cut halfway through each stretch without truth, or wherever it jumps."""
+    rows = np.flatnonzero(~np.isnan(clip.truth[:, 0]))
+    jumps = np.linalg.norm(np.diff(clip.truth[rows, :3], axis=0), axis=1)
+    if rig.source.vibrating:
+        breaks = jumps > 0
+    else:
+        breaks = (np.diff(rows) > 0.5 * rig.fix_rate + 1) | (jumps > 10 * np.median(jumps))
+    cuts = np.r_[0, (rows[:-1] + rows[1:] + 1)[breaks] // 2, len(clip)]
+    parts = (clip[start:end] for start, end in zip(cuts, cuts[1:], strict=False))
+    return [part for part in parts if part.labelled.any()]
+
+
+def _blocks(clips: Sequence[Clip]) -> list[Clip]:
+    size = sum(int(clip.labelled.sum()) for clip in clips) // (2 * LEAST_GROUPS)
+    blocks = []
+    for clip in clips:
+        cuts = np.r_[0, np.flatnonzero(clip.labelled)[size::size], len(clip)]
+        blocks += [clip[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    return blocks
+
+
+def path_groups(rig: Rig, clips: Sequence[Clip]) -> Array:
+    """A number per clip, shared by the clips that follow one path in either direction."""
+    marks = np.empty((len(clips), 3, 3))
+    for mark, clip in zip(marks, clips, strict=True):
+        places = clip.truth[~np.isnan(clip.truth[:, 0]), :3]
+        mark[:] = places[0], places.mean(axis=0), places[-1]
+    # Fixes fall at different places along a path each time, so allow one step in its direction.
+    steps = [np.abs(np.diff(clip.truth[clip.labelled, :3], axis=0)) for clip in clips[:200]]
+    slack = SAME_PATH * np.ptp(rig.bounds, axis=0).max()
+    if not rig.source.vibrating and any(map(len, steps)):
+        slack = slack + np.median(np.concatenate(steps), axis=0)
+    groups = np.full(len(clips), -1)
+    while (free := np.flatnonzero(groups < 0)).size:
+        first = marks[free[0]]
+        near = [
+            (np.abs(marks[free] - way) <= slack).all(axis=(1, 2)) for way in (first, first[::-1])
+        ]
+        groups[free[near[0] | near[1]]] = groups.max() + 1
+    return groups

@@ -1,0 +1,111 @@
+"""Training by gradient, in TensorFlow: the LSTM, the MLP and every model's echo network."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.networks.card import Card
+from neuromast_train.networks.backend import tf
+from neuromast_train.networks.layers import Layer, dense, lstm_cell
+
+PRESENCE_GAIN = 8.0
+"""The logit per unit of the presence output, which shares one int16 scale with the position."""
+ERROR_WEIGHT = 1.0
+CELL_BOUND = 6.0
+
+Loss = Callable[..., tuple[Any, Any]]
+
+
+class Gradients:
+    """A compiled gradient of `loss(layers, *arrays) -> (loss, extra)`.
+
+    Each layer is one matrix, its bias being the last row.
+    """
+
+    def __init__(self, layers: Sequence[Layer], loss: Loss) -> None:
+        self._kinds = [layer.kind for layer in layers]
+        self.matrices = [np.vstack([layer.kernel, layer.bias]) for layer in layers]
+
+        def differentiate(matrices: list[Any], *arrays: Any) -> tuple[Any, Any]:
+            with tf.GradientTape() as tape:
+                tape.watch(matrices)
+                value, extra = loss(self.layers(matrices), *arrays)
+            return tape.gradient(value, matrices), extra
+
+        self._compiled = tf.function(differentiate, jit_compile=True, autograph=False)
+
+    def layers(self, matrices: Sequence[Any]) -> list[Layer]:
+        return [Layer(kind, m[:-1], m[-1]) for kind, m in zip(self._kinds, matrices, strict=True)]
+
+    def __call__(self, *arrays: Any) -> tuple[list[Array], Any]:
+        gradients, extra = self._compiled(self.matrices, *arrays)
+        return [gradient.numpy() for gradient in gradients], extra
+
+
+def forward(layers: Sequence[Layer], values: Any, restart: Any, state: Any) -> tuple[Any, Any]:
+    """Outputs for features (steps, lanes, inputs), and the last state, (2, lanes, units)."""
+    steps, lanes = values.shape[:2]
+    values = tf.reshape(values, (steps * lanes, -1))
+    for layer in layers:
+        if layer.kind == "lstm":
+            values, state = _recur(layer, values, restart, state)
+        else:
+            values = dense(layer, values, tf)
+    return tf.reshape(values, (steps, lanes, -1)), state
+
+
+def _recur(layer: Layer, inputs: Any, restart: Any, state: Any) -> tuple[Any, Any]:
+    width = inputs.shape[-1]
+    driven = tf.reshape(inputs @ layer.kernel[:width] + layer.bias, (*restart.shape, -1))
+    recurrent = layer.kernel[width:]
+
+    def step(before: tuple[Any, Any], now: tuple[Any, Any]) -> tuple[Any, Any]:
+        (output, cell), (gates, keep) = before, now
+        return lstm_cell(gates + (output * keep) @ recurrent, cell * keep, tf)
+
+    keep = 1 - tf.cast(restart, tf.float32)[..., None]
+    outputs, cells = tf.scan(step, (driven, keep), (state[0], state[1]))
+    return tf.reshape(outputs, (-1, layer.units)), tf.stack([outputs[-1], cells[-1]])
+
+
+def locating_loss(card: Card) -> Loss:
+    """The error itself, its likelihood under the stated covariance, direction and presence."""
+    size, unit = card.dimensions, card.sigma / card.half_length
+
+    def loss(
+        layers: Sequence[Layer], features: Any, restart: Any, target: Any, presence: Any, state: Any
+    ) -> tuple[Any, Any]:
+        outputs, state = forward(layers, features, restart, state)
+        known = tf.math.is_finite(target)
+        miss = tf.where(known, outputs[..., : size + 2] - tf.where(known, target, 0.0), 0.0)
+        error = miss[..., :size] / unit
+        logs = tf.clip_by_value(card.sigma_gain * outputs[..., size + 3 : 2 * size + 3], -6, 6)
+        leans = iter(tf.unstack(outputs[..., 2 * size + 3 :], axis=-1))
+        whitened: list[Any] = []
+        for part in tf.unstack(error * tf.exp(-logs), axis=-1):
+            whitened.append(part - sum(next(leans) * earlier for earlier in whitened))
+        # Student's t, since a network's errors have heavy tails.
+        surprise = (6 + size) / 2 * tf.math.log1p(sum(part**2 for part in whitened) / 6)
+        distance = tf.sqrt(tf.reduce_sum(error**2, axis=-1) + 1e-4)
+        located = surprise + tf.reduce_sum(logs, axis=-1) + ERROR_WEIGHT * distance
+        turned = tf.sqrt(tf.reduce_sum(miss[..., size:] ** 2, axis=-1) + 1e-4)
+        doubt = tf.nn.softplus(-presence * PRESENCE_GAIN * outputs[..., size + 2])
+        total = tf.nn.relu(presence) * (located + 2 * turned) + 4 * tf.abs(presence) * doubt
+        # Outputs and cells that stay small keep their precision in int16, however long they run.
+        total += tf.reduce_sum(tf.nn.relu(tf.abs(outputs) - 3) ** 2, axis=-1)
+        swollen = tf.reduce_sum(tf.nn.relu(tf.abs(state[1]) - CELL_BOUND) ** 2, axis=-1)
+        return tf.reduce_mean(total) + 0.01 * tf.reduce_mean(swollen), state
+
+    return loss
+
+
+def echo_loss(layers: Sequence[Layer], values: Any, features: Any, present: Any) -> tuple[Any, Any]:
+    """The likelihood of the features, under the echo network's means and weights."""
+    for layer in layers:
+        values = dense(layer, values, tf)
+    expected, logs = tf.split(values, 2, axis=-1)
+    logs = tf.minimum(logs, 6.0)
+    surprise = 3.5 * tf.math.log1p(((features - expected) * tf.exp(logs)) ** 2 / 6) - logs
+    return tf.reduce_mean(present * surprise), ()

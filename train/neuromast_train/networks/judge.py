@@ -1,0 +1,99 @@
+"""Fit the echo network, and set the card's thresholds on data that training did not use."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.networks import processing
+from neuromast.networks.card import Card
+from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.layers import FloatNetwork, Layer, random_layers
+from neuromast_train.networks.optimiser import Soap
+from neuromast_train.networks.tape import Batch, Tape, targets_of
+from neuromast_train.scoring import CHI_SQUARED_95
+
+ECHO_UNITS, ECHO_STEPS, ECHO_BATCH = 40, 2000, 256
+FALSE_ALARMS = 1e-4
+"""The share of empty water's fixes that may be valid: a tenth of what is promised."""
+FAMILIAR_SHARE, MISFIT_MARGIN = 0.99, 1.4
+COVERAGE = 0.955
+USEFUL_ERROR = (0.04, 0.12)
+"""Shares of the region's length. The bar for the rms error is between them, near the usual one."""
+
+
+def replay(card: Card, clips: Sequence[Clip]) -> Batch:
+    """Clips as they are, side by side in a few lanes, with a restart at each start and gap."""
+    data = Clip.join(clips)
+    flow = processing.scaled(card, data.values[:, card.channels]).astype(np.float32)
+    usable = (data.code == 0) & (np.isnan(flow).sum(axis=1) <= card.most_missing)
+    edges = np.cumsum([0, *map(len, clips)])
+    restart = np.r_[True, ~usable[:-1]]
+    restart[edges[:-1]] = True
+    cuts = np.unique(edges[np.searchsorted(edges, np.linspace(0, len(data), 17).astype(int))])
+    rows = cuts[:-1] + np.arange(np.diff(cuts).max())[:, None]
+    inside, rows = rows < cuts[1:], np.minimum(rows, len(data) - 1)
+    presence = ((data.labelled * 1 - data.empty) * usable)[rows] * inside
+    return Batch.of(card, flow[rows], restart[rows], targets_of(card, data)[rows], presence)
+
+
+def with_echo(tape: Tape, layers: Sequence[Layer], seed: int, share: float = 1.0) -> Card:
+    from neuromast_train.networks.descent import Gradients, echo_loss
+
+    card, rng = tape.card, np.random.default_rng([seed, 6])
+    count, width = len(card.channels), card.dimensions + 2
+    batch = tape.draw(max(100, round(1000 * min(1.0, share))), 64, rng, mishaps=False)
+    rows = batch.presence > 0
+    states = FloatNetwork(layers).run(batch.features, batch.restart)[rows][:, :width]
+    # The echo is trained on standardised states, and that is then folded into its first layer.
+    mean, spread = states.mean(axis=0), states.std(axis=0) + 0.02
+    arrays = (states - mean) / spread, batch.features[rows][:, :count], ~batch.missing[rows]
+    shape = (("relu", ECHO_UNITS), ("relu", ECHO_UNITS), ("linear", 2 * count))
+    gradients = Gradients(random_layers(width, shape, rng), echo_loss)
+    steps = max(100, round(ECHO_STEPS * min(1.0, share)))
+    optimiser = Soap(gradients.matrices, steps, 1e-2)
+    for chosen in rng.integers(len(states), size=(steps, ECHO_BATCH)):
+        optimiser.step(gradients(*(a[chosen].astype(np.float32) for a in arrays))[0])
+    _, kernels, biases = map(list, zip(*gradients.layers(gradients.matrices), strict=True))
+    kernels[0] = kernels[0] / spread[:, None]
+    biases[0] = biases[0] - mean @ kernels[0]
+    return replace(card, echo_kernels=tuple(kernels), echo_biases=tuple(biases))
+
+
+def with_thresholds(card: Card, layers: Sequence[Layer], batch: Batch) -> Card:
+    """`batch` holds validation data, empty water among it."""
+
+    def by_lane(array: Array) -> Array:
+        return array.swapaxes(0, 1).reshape(-1, *array.shape[2:])
+
+    outputs = FloatNetwork(layers).run(batch.features, batch.restart)
+    found = processing.decode(card, *map(by_lane, (batch.features, batch.missing, outputs)))
+    presence, size = by_lane(batch.presence), card.dimensions
+    seen = (presence > 0) & (found.presence >= min(0, np.median(found.presence[presence > 0])))
+    most_misfit = MISFIT_MARGIN * np.quantile(found.misfit[seen], FAMILIAR_SHARE)
+    card = replace(card, most_misfit=float(most_misfit))
+
+    miss = (by_lane(outputs)[:, :size] - by_lane(batch.target)[:, :size])[..., None]
+    miss = miss[seen] * card.half_length
+    distances = (miss * np.linalg.solve(found.covariance[seen], miss)).sum(axis=(1, 2))
+    # With few rows the quantile is uncertain, and erring wide is the safer side.
+    coverage = COVERAGE + min(0.02, 5 / seen.sum())
+    widening = float(np.quantile(distances, coverage) / CHI_SQUARED_95[size])
+    found = found._replace(covariance=found.covariance * widening)
+    usual = np.sqrt(np.median(np.trace(found.covariance[seen], axis1=1, axis2=2)))
+    bar = np.clip(2.5 * usual, *(2 * card.half_length * np.array(USEFUL_ERROR)))
+    card = replace(card, sigma=card.sigma * widening**0.5, most_variance=float(bar**2))
+
+    # A fix or two may linger after an object has stopped, since the sensors lag.
+    lingering = np.convolve(presence > 0, np.ones(2 * card.settle_fixes + 1))[: len(presence)] > 0
+    water = (presence < 0) & (~lingering | card.vibrating)
+    if card.vibrating:
+        # The test of signal power comes on top, and stops nearly all of this water by itself.
+        return card
+    for least in np.quantile(found.presence[seen], np.linspace(0, 0.5, 201)):
+        card = replace(card, least_presence=float(least))
+        code = processing.settle(card, processing.objections(card, found), 0)[0]
+        if (code[water] == 0).sum() <= FALSE_ALARMS * water.sum():
+            break
+    return card

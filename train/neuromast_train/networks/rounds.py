@@ -1,0 +1,104 @@
+"""Train an LSTM or an MLP in rounds, with a checkpoint after each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm import tqdm
+
+from neuromast.arrays import Array
+from neuromast.networks.card import Card
+from neuromast_train.networks.layers import FloatNetwork, Kind, Layer, random_layers
+from neuromast_train.networks.optimiser import Soap
+from neuromast_train.networks.store import Checkpoint
+from neuromast_train.networks.tape import Batch, Tape
+
+ROUND = 100
+"""Steps between checkpoints."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    hidden: tuple[tuple[Kind, int], ...]
+    steps: int
+    span: int
+    """Fixes that a gradient reaches back over, at the usual pace."""
+    lanes: int
+    rate: float
+    decay: float
+
+
+PLANS = {
+    "lstm": Plan(
+        (("relu", 64), ("tanh", 40), ("lstm", 64), ("relu", 48)), 6000, 40, 40, 6e-3, 0.05
+    ),
+    "mlp": Plan((("relu", 128), ("relu", 96), ("relu", 96), ("relu", 64)), 6000, 8, 96, 4e-3, 0.02),
+}
+MOST_EPOCHS = 150
+LEAST_STEPS = 800
+FINE_TUNING_RATE = 0.3
+
+
+def planned_steps(name: str, tape: Tape) -> int:
+    """The plan's steps, or fewer where there is little to learn from."""
+    plan = PLANS[name]
+    return min(plan.steps, max(LEAST_STEPS, MOST_EPOCHS * tape.labels // (plan.span * plan.lanes)))
+
+
+def batch_error(card: Card, run: Callable[[Array, Array], Array], batch: Batch) -> float:
+    """Mean error in metres. A fix that is lost altogether counts for a tenth of the region."""
+    miss = run(batch.features, batch.restart)[..., : card.dimensions] - batch.target[..., :-2]
+    errors = np.linalg.norm(miss[batch.presence > 0], axis=1)
+    return float(np.minimum(errors, 0.2).mean() * card.half_length)
+
+
+def train_in_rounds(
+    tape: Tape,
+    validation: Batch,
+    steps: int,
+    seed: int,
+    checkpoint: Checkpoint,
+    start: Sequence[Layer] | None = None,
+    progress: bool = False,
+) -> tuple[list[Layer], list[tuple[int, float]]]:
+    """The layers of the best round, and each round's step count and validation error."""
+    from neuromast_train.networks.descent import Gradients, locating_loss
+
+    card, plan = tape.card, PLANS[tape.card.name]
+    shape = (*plan.hidden, ("linear", card.output_count))
+    layers = start or random_layers(card.feature_count, shape, np.random.default_rng([seed, 3]))
+    gradients = Gradients(layers, locating_loss(card))
+    rate = plan.rate * (FINE_TUNING_RATE if start else 1)
+    optimiser = Soap(gradients.matrices, steps, rate, plan.decay)
+    best, firsts = [matrix.copy() for matrix in gradients.matrices], range(0, steps, ROUND)
+    errors = np.full(len(firsts), np.inf)
+    saved = optimiser.state | {"errors": errors}
+    saved |= {f"matrix{k}": matrix for k, matrix in enumerate([*gradients.matrices, *best])}
+    checkpoint.restore(saved)
+
+    stretch = min(4.0, tape.pace)
+    span, lanes = round(plan.span * stretch), round(plan.lanes / stretch)
+    units = sum(layer.units for layer in layers if layer.kind == "lstm")
+    done = int(optimiser.state["step"])
+    with tqdm(total=steps, initial=done, desc=card.name, unit="step", disable=not progress) as bar:
+        for first in range(done, steps, ROUND):
+            count = min(ROUND, steps - first)
+            batch = tape.draw(count * span, lanes, np.random.default_rng([seed, 4, first]))
+            arrays = batch.features, batch.restart, batch.target, batch.presence
+            state = np.zeros((2, lanes, max(units, 1)), np.float32)
+            for at in range(0, count * span, span):
+                slopes, state = gradients(*(a[at : at + span] for a in arrays), state)
+                optimiser.step(slopes)
+                bar.update()
+            error = batch_error(
+                card, FloatNetwork(gradients.layers(gradients.matrices)).run, validation
+            )
+            # A small validation set is noisy, so a later round wins unless it is clearly worse.
+            if error <= 1.03 * errors.min():
+                for kept, matrix in zip(best, gradients.matrices, strict=True):
+                    kept[:] = matrix
+            errors[first // ROUND] = error
+            checkpoint.save(saved)
+            bar.set_postfix_str(f"validation {100 * error:.2f} cm")
+    curve = [(min(at + ROUND, steps), float(e)) for at, e in zip(firsts, errors, strict=True)]
+    return gradients.layers(best), curve

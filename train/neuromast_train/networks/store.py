@@ -1,0 +1,202 @@
+"""A trained model's folder: JSON and plain arrays, with a version and no pickle."""
+
+import io
+import json
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
+from neuromast.networks.card import Card
+from neuromast.networks.method import NetworkMethod
+from neuromast.rig import Rig
+from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.layers import FloatNetwork, Layer
+
+FORMAT, FORMAT_VERSION = "neuromast-model", 1
+DESCRIPTION, WEIGHTS, HELD_OUT = "model.json", "weights.npz", "held_out.npz"
+CHECKPOINT, REPORT = "checkpoint.npz", "report.html"
+PLOTS = ("error_map.png", "sample_path.png", "learning_curve.png")
+_DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, FileNotFoundError)
+
+
+@dataclass
+class Trained:
+    """A float model. `description` is its model.json."""
+
+    folder: Path
+    description: dict[str, Any]
+    card: Card
+    layers: list[Layer]
+    held_out: list[Clip]
+    """Evidence and truth of the paths that training never saw."""
+
+    @property
+    def name(self) -> str:
+        return self.card.name
+
+    def forward(self, features: Array) -> Array:
+        """The float network's outputs for one stream of features, (n, features), from rest."""
+        return FloatNetwork(self.layers).run(features, np.zeros(len(features), bool))
+
+    def method(self, rig: Rig) -> NetworkMethod:
+        """The float model, for `Locator(rig, method)`."""
+        return NetworkMethod(rig, self.card, FloatNetwork(self.layers))
+
+    def check_rig(self, rig: Rig) -> None:
+        for key, value in rig_traits(rig).items():
+            then, now = np.array(self.description["rig"][key]), np.array(value)
+            same = then.shape == now.shape and (
+                np.allclose(then, now, rtol=1e-6, atol=1e-12 if key != "axes" else 1e-6)
+                if now.dtype.kind == "f"
+                else (then == now).all()
+            )
+            if not same:
+                raise NeuromastError(
+                    f"{self.folder}: was trained for another rig, which differs from {rig.origin} "
+                    f"in its {key}; train it again for this rig"
+                )
+
+
+def rig_traits(rig: Rig) -> dict[str, Any]:
+    """What a network's inputs and outputs depend on."""
+    return {
+        "source kind": rig.source.kind,
+        "channel names": rig.channel_names,
+        "sample rate": rig.sample_rate,
+        "samples per fix": rig.window_samples,
+        "region": rig.bounds.tolist(),
+        "positions": rig.positions.tolist(),
+        "axes": rig.axes.tolist(),
+        "gains": rig.gains.tolist(),
+        "offsets": rig.offsets.tolist(),
+        "enabled channels": rig.enabled.tolist(),
+    }
+
+
+def claim_folder(folder: Path) -> None:
+    """Make sure that training here overwrites nothing but an earlier model."""
+    names = (DESCRIPTION, WEIGHTS, HELD_OUT, CHECKPOINT, REPORT, *PLOTS)
+    if taken := [name for name in names if (folder / name).exists()]:
+        try:
+            ours = json.loads((folder / DESCRIPTION).read_bytes())["format"] == FORMAT
+        except _DAMAGE:
+            ours = False
+        if not ours:
+            raise NeuromastError(
+                f"{folder / taken[0]}: exists, and is not part of a trained model; choose another "
+                "folder"
+            )
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    _describe(folder, {"unfinished": True})
+
+
+def save_model(folder: Path, description: dict[str, Any], **files: Mapping[str, Array]) -> None:
+    """Write each set of arrays as NAME.npz. Until all are there, the model counts as unfinished."""
+    _describe(folder, {"unfinished": True})
+    for name, arrays in files.items():
+        _save_arrays(folder / f"{name}.npz", arrays)
+    _describe(folder, description)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def save_trained(trained: Trained) -> None:
+    weights = {}
+    for number, layer in enumerate(trained.layers):
+        weights |= {f"kernel{number}": layer.kernel, f"bias{number}": layer.bias}
+    held_out = _clip_arrays(trained.held_out)
+    parts = {"layers": [layer.kind for layer in trained.layers], "card": trained.card.as_json()}
+    save_model(trained.folder, trained.description | parts, weights=weights, held_out=held_out)
+
+
+def load_trained(folder: Path | str) -> Trained:
+    """Open a model that can run onboard. Any other is refused, with the reason."""
+    folder = Path(folder)
+    file = folder / DESCRIPTION
+    if not file.is_file():
+        raise NeuromastError(f"{file}: missing, so this is no model; `neuromast train` makes one")
+    try:
+        description = json.loads(file.read_bytes())
+        _check_usable(file, description)
+        card, kinds = Card.from_json(description["card"]), description["layers"]
+        with np.load(file := folder / WEIGHTS) as stored:
+            layers = [
+                Layer(kind, stored[f"kernel{k}"], stored[f"bias{k}"])
+                for k, kind in enumerate(kinds)
+            ]
+        with np.load(file := folder / HELD_OUT) as stored:
+            edges, whole = stored["edges"], Clip(**{k: stored[k] for k in stored if k != "edges"})
+        held_out = [whole[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+        trained, file = Trained(folder, description, card, layers, held_out), folder
+        if not np.isfinite(trained.forward(np.zeros((1, card.feature_count)))).all():
+            raise ValueError
+    except NeuromastError:
+        raise
+    except _DAMAGE:
+        raise NeuromastError(f"{file}: damaged; copy the model again, or train it anew") from None
+    return trained
+
+
+def _check_usable(file: Path, description: dict[str, Any]) -> None:
+    if description["format_version"] > FORMAT_VERSION:
+        raise NeuromastError(
+            f"{file}: has format version {description['format_version']}, and this release reads "
+            f"up to {FORMAT_VERSION}; upgrade neuromast"
+        )
+    if description.get("unfinished"):
+        raise NeuromastError(f"{file}: training has not finished; run `neuromast train` again")
+    if not description["causal"]:
+        raise NeuromastError(
+            f"{file}: its preprocessing is not causal, so it cannot run on a vehicle: "
+            f"{description['looks_ahead']}; train without --recipe paper"
+        )
+
+
+class Checkpoint:
+    """The state of an unfinished training. It serves only a training with the same `key`."""
+
+    def __init__(self, folder: Path, key: str) -> None:
+        self._file, self._key = folder / CHECKPOINT, key
+
+    def save(self, arrays: Mapping[str, Array]) -> None:
+        _save_arrays(self._file, {"key": np.array(self._key), **arrays})
+
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        """Fill the arrays in place, or leave them be if there is nothing to resume."""
+        try:
+            with np.load(self._file) as stored:
+                found = (
+                    {name: stored[name] for name in arrays} if stored["key"] == self._key else {}
+                )
+        except _DAMAGE:
+            return
+        for name, value in found.items():
+            arrays[name][...] = value
+
+
+def _clip_arrays(clips: Sequence[Clip]) -> dict[str, Array]:
+    arrays = {name: a for name, a in vars(Clip.join(clips)).items() if a is not None}
+    return arrays | {"edges": np.cumsum([0, *map(len, clips)])}
+
+
+def _describe(folder: Path, description: dict[str, Any]) -> None:
+    whole = {"format": FORMAT, "format_version": FORMAT_VERSION, **description}
+    _replace(folder / DESCRIPTION, json.dumps(whole, indent=1).encode())
+
+
+def _save_arrays(file: Path, arrays: Mapping[str, Any]) -> None:
+    content = io.BytesIO()
+    np.savez(content, **arrays)
+    _replace(file, content.getvalue())
+
+
+def _replace(file: Path, content: bytes) -> None:
+    partial = file.with_name(f".{file.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(file)

@@ -1,0 +1,120 @@
+"""Set a card's preprocessing from the training data, and leave its thresholds open."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
+from neuromast.networks.card import Card
+from neuromast.networks.processing import Rezero, scaled
+from neuromast.rig import Rig
+from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.corpus import Corpus
+
+STEPS_PER_LENGTH = 75
+"""The memories are tuned for an object that takes this many fixes to cross the region."""
+MEMORY_TIMES = {"lstm": (0.67, 3), "mlp": (0.67, 2, 3, 6), "elm": (0.67, 1.5, 2.5, 4, 6)}
+SCALE_SHARE = 0.25
+FAR_SHARE = 0.25
+SURVEYED_ROWS = 100_000
+MAD_TO_RMS = 1.4826
+
+
+def pace_of(rig: Rig, clips: list[Clip]) -> float:
+    """How many times slower than `STEPS_PER_LENGTH` the objects move; at least 1."""
+    if rig.source.vibrating:
+        return 1.0
+    # Truth from a camera may change less often than the fixes come, hence the mean.
+    steps = np.concatenate([np.linalg.norm(np.diff(c.truth[:, :3], axis=0), axis=1) for c in clips])
+    length = np.ptp(rig.bounds, axis=0).max()
+    steps = steps[steps < length / 4]
+    usual = steps.mean() if steps.any() else length
+    return float(np.clip(length / STEPS_PER_LENGTH / usual, 1, 256))
+
+
+def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
+    data = Clip.join(corpus.train)
+    data = data[:: len(data) // SURVEYED_ROWS + 1]
+    data = data[data.code == 0]
+    if corpus.noise is not None:
+        data.values = data.values + np.resize(corpus.noise, data.values.shape)
+    channels = _live_channels(rig, data.values, corpus.notes)
+    values, count = data.values[:, channels].astype(float), len(channels)
+    vibrating, pace = rig.source.vibrating, pace_of(rig, corpus.train)
+    if vibrating:
+        baseline = np.zeros(count)
+        scale = np.full(count, np.median(np.sqrt(np.nanmean(values[data.labelled] ** 2, axis=1))))
+        noise = corpus.noise if corpus.noise is not None else data.noise
+        assert noise is not None
+        floor = np.sqrt(np.nanmean(noise[:, channels].astype(float) ** 2, axis=0))
+    else:
+        baseline, floor = _quiet_level(rig, channels, data, values)
+        swing = np.abs(values[data.labelled] - baseline)
+        # Spikes would inflate a plain rms.
+        swing = np.minimum(swing, np.nanquantile(swing, 0.995, axis=0))
+        scale = SCALE_SHARE * np.sqrt(np.nanmean(swing**2, axis=0)) + 1e-30
+    length = float(np.ptp(rig.bounds, axis=0).max())
+    per_sensor = np.unique([rig.channels[c].sensor for c in channels], return_counts=True)[1].max()
+    card = Card(
+        name=name,
+        vibrating=vibrating,
+        channels=channels,
+        most_missing=int(per_sensor) if name != "elm" and count >= 4 * per_sensor + 2 else 0,
+        baseline=baseline,
+        scale=scale,
+        rates=np.minimum(1, 1 / (pace * np.array(() if vibrating else MEMORY_TIMES[name]))),
+        feature_limit=6.0,
+        floor=np.maximum(floor / scale, 1e-6),
+        level_rate=1 / (32 * pace),
+        still_limit=3.0,
+        still_fixes=round(64 * pace),
+        drift_limit=1.0,
+        centre=rig.bounds.mean(axis=0),
+        half_length=length / 2,
+        sigma=length / 100,
+        sigma_gain=2.0,
+        echo_kernels=(),
+        echo_biases=(),
+        least_power=4.0 if vibrating else 0.0,
+        least_presence=0.0,
+        most_misfit=0.0,
+        lowest=rig.bounds[0] - 0.02 * length,
+        highest=rig.bounds[1] + 0.02 * length,
+        most_variance=0.0,
+        settle_fixes=1 if vibrating else round(2 * pace),
+    )
+    return card if vibrating else _spare_slow_objects(card, corpus.validation)
+
+
+def _live_channels(rig: Rig, values: Array, notes: list[str]) -> Array:
+    changing = np.fmax.reduce(values) > np.fmin.reduce(values)
+    live = rig.enabled & changing & (np.isnan(values).mean(axis=0) < 0.5)
+    if dead := [rig.channel_names[channel] for channel in np.flatnonzero(rig.enabled & ~live)]:
+        notes.append(f"Left out, as flat or mostly missing in the data: {', '.join(dead)}.")
+    if live.sum() < rig.dimensions:
+        raise NeuromastError(
+            f"{rig.origin}: only {live.sum()} channels carry a signal in the training data; check "
+            "the recordings' columns"
+        )
+    return np.flatnonzero(live)
+
+
+def _quiet_level(rig: Rig, channels: Array, data: Clip, values: Array) -> tuple[Array, Array]:
+    """Each channel's zero and its rms about it, from the rows where the source is furthest."""
+    distance = np.linalg.norm(data.truth[:, None, :3] - rig.positions[channels], axis=2)
+    distance[np.isnan(values)] = np.nan
+    far = np.where(distance >= np.nanquantile(distance, 1 - FAR_SHARE, axis=0), values, np.nan)
+    baseline = np.nanmedian(far, axis=0)
+    return baseline, MAD_TO_RMS * np.nanmedian(np.abs(far - baseline), axis=0)
+
+
+def _spare_slow_objects(card: Card, clips: list[Clip]) -> Card:
+    """Make the Rezero wait longer than any labelled object ever keeps the flow still."""
+    patient, longest = replace(card, still_fixes=2**31), 0
+    for clip in clips[:60]:
+        rezero, labelled = Rezero(patient), clip.labelled
+        for row, flow in enumerate(scaled(card, clip.values[:5000, card.channels])):
+            rezero.step(flow, restart=row == 0 or not labelled[row])
+            longest = max(longest, rezero.still)
+    return replace(card, still_fixes=max(card.still_fixes, 2 * longest))

@@ -1,0 +1,187 @@
+"""Endless training streams: clips spliced at random, with the mishaps of service mixed in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.networks import processing
+from neuromast.networks.card import Card
+from neuromast.rig import Rig
+from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.corpus import Corpus
+from neuromast_train.networks.survey import STEPS_PER_LENGTH, pace_of
+from neuromast_train.simulator.tank_water import red_noise
+
+# Shares of the clips on a tape.
+WATER, SCRAMBLED = 0.12, 0.05
+DEAD, SHIFTED, RESTARTED = 0.1, 0.2, 0.5
+# Restarts in mid-clip, as after a gap, per crossing of the region.
+GAPS = 0.06
+GAIN_JITTER = 0.015
+LONGEST_CLIP = 8
+"""In crossings. Longer recordings are drawn on in parts."""
+NOISE_ROWS = 50_000
+
+
+@dataclass
+class Batch:
+    """Time is the first axis and the lane the second."""
+
+    features: Array
+    restart: Array
+    target: Array
+    """Position in the network's units, then direction; NaN where unknown."""
+    presence: Array
+    """1 with a source, -1 with none or with nonsense, and 0 for context."""
+    missing: Array
+
+    @classmethod
+    def of(cls, card: Card, flow: Array, restart: Array, target: Array, presence: Array) -> "Batch":
+        if card.vibrating:
+            features, sign = processing.vibrating_features(card, flow)
+            target[..., -2:] *= sign[..., None]
+        else:
+            memory = np.zeros((len(card.rates), *flow.shape[1:]), np.float32)
+            features = processing.moving_features(card, flow, restart, memory)
+        return cls(features, restart, target, presence, np.isnan(flow))
+
+
+def targets_of(card: Card, data: Clip) -> Array:
+    position = (data.truth[:, : card.dimensions] - card.centre) / card.half_length
+    heading = data.truth[:, 3]
+    return np.column_stack([position, np.cos(heading), np.sin(heading)]).astype(np.float32)
+
+
+class Tape:
+    def __init__(self, rig: Rig, card: Card, corpus: Corpus) -> None:
+        self.card, self.pace = card, pace_of(rig, corpus.train)
+        data = Clip.join(corpus.train)
+        flow = processing.scaled(card, data.values[:, card.channels]).astype(np.float32)
+        usable = (data.code == 0) & (np.isnan(flow).sum(axis=1) <= card.most_missing)
+        # A row that the vehicle would skip holds the one before, and teaches nothing.
+        self._flow = flow[np.maximum.accumulate(np.where(usable, np.arange(len(flow)), 0))]
+        self._presence = (data.labelled * 1 - data.empty).astype(np.float32) * usable
+        self._target = targets_of(card, data)
+        self.labels = int((self._presence > 0).sum())
+
+        self._crossing = 1 if card.vibrating else round(STEPS_PER_LENGTH * self.pace)
+        longest = 1 if card.vibrating else LONGEST_CLIP * self._crossing
+        edges = np.cumsum([0, *map(len, corpus.train)])
+        self._starts = np.concatenate(
+            [np.arange(*edges[k : k + 2], longest) for k in range(len(edges) - 1)]
+        )
+        self._lengths = np.diff(self._starts, append=len(flow))
+        sensors = np.array([rig.channels[channel].sensor for channel in card.channels])
+        self._siblings, self._axes = sensors[:, None] == sensors, rig.axes[card.channels]
+        self._strength_span = 3.0 if rig.source.amplitude else 30.0
+        self._noise = None
+        if corpus.noise is not None:
+            self._noise = (corpus.noise[:, card.channels] / card.scale).astype(np.float32)
+        self._colours = self._noise_colours()
+
+    def _noise_colours(self) -> Array:
+        """White, quick and slow noise of rms 1, then the same felt by all: (6, rows, channels)."""
+        rng, count = np.random.default_rng(0), len(self._axes)
+        memories = np.exp(-1 / (self.pace * np.array([1e-3, 3, 25]))) * (not self.card.vibrating)
+        own = [red_noise((count, NOISE_ROWS), memory, rng) for memory in memories]
+        shared = [self._axes @ red_noise((3, NOISE_ROWS), memory, rng) for memory in memories]
+        return np.array([*own, *shared], np.float32).transpose(0, 2, 1).copy()
+
+    def made_up_water(self, lengths: Array, rng: np.random.Generator, loudest: float) -> Array:
+        """Stretches of noise, each of its own colour and level, up to `loudest` floors."""
+        clips, count = len(lengths), len(self._axes)
+        clip = np.repeat(np.arange(clips), lengths)
+        mixture = np.sqrt(rng.dirichlet([0.8, 0.5, 0.5, 0.2, 0.3, 0.3, 0.3], clips))
+        rows = (rng.integers(NOISE_ROWS, size=clips)[clip] + np.arange(len(clip))) % NOISE_ROWS
+        noise = np.einsum("nk,knc->nc", mixture[clip, :-1].astype("f4"), self._colours[:, rows])
+        noise += (mixture[:, -1:] * rng.standard_normal((clips, count)))[clip]
+        level = np.exp(rng.uniform(np.log(0.1), np.log(loudest), (clips, 1)))
+        return noise * (level * rng.lognormal(0, 0.25, (clips, count)) * self.card.floor)[clip]
+
+    def made_up_clips(self, rig: Rig, rows: int, seed: list[int]) -> list[Clip]:
+        """Empty water about as restless as the training data's, for when none was recorded."""
+        length = 1 if self.card.vibrating else 2 * self._crossing
+        flow = self.made_up_water(
+            np.full(rows // length + 1, length), np.random.default_rng(seed), 1.5
+        )
+        values = np.full((len(flow), len(rig.channels)), np.nan)
+        values[:, self.card.channels] = flow * self.card.scale + self.card.baseline
+        clip = Clip.of_nothing(values)
+        if self.card.vibrating:
+            # The front end would have measured this noise, and stated it with the amplitudes.
+            level = np.sqrt((flow**2).mean(axis=1, keepdims=True)) * self.card.scale[0]
+            clip.noise = np.broadcast_to(level, values.shape)
+            return [clip]
+        return [clip[start : start + length] for start in range(0, len(flow), length)]
+
+    def draw(self, steps: int, lanes: int, rng: np.random.Generator, mishaps: bool = True) -> Batch:
+        """`lanes` streams of `steps` fixes. Without `mishaps` there is no made-up water or nonsense."""
+        card, total = self.card, steps * lanes
+        chosen = rng.integers(len(self._starts), size=round(total / self._lengths.mean()) + 1)
+        while self._lengths[chosen].sum() < total:
+            chosen = np.r_[chosen, rng.integers(len(self._starts), size=len(chosen) // 8 + 1)]
+        lengths = self._lengths[chosen]
+        clip = np.repeat(np.arange(len(chosen)), lengths)
+        within = np.arange(len(clip)) - (lengths.cumsum() - lengths)[clip]
+        rows = self._starts[chosen][clip] + within
+        flow = self._vary(self._flow[rows], clip, within, rng)
+        presence = self._presence[rows]
+        if mishaps:
+            presence[self._spoil(flow, clip, lengths, rng)] = -1
+        if card.most_missing:
+            self._kill_channels(flow, clip, within, lengths, rng)
+        target = np.where(presence[:, None] > 0, self._target[rows], np.float32("nan"))
+        restart = (within == 0) & (rng.random(len(chosen)) < RESTARTED)[clip]
+        restart |= rng.random(len(clip)) < GAPS / self._crossing
+
+        def fold(array: Array) -> Array:
+            return array[:total].reshape(lanes, steps, *array.shape[1:]).swapaxes(0, 1).copy()
+
+        flow, restart, target, presence = map(fold, (flow, restart, target, presence))
+        restart[0] = True
+        return Batch.of(card, flow, restart, target, presence)
+
+    def _vary(self, flow: Array, clip: Array, within: Array, rng: np.random.Generator) -> Array:
+        """Other gains, offsets and noise for each clip."""
+        clips, count = clip[-1] + 1, flow.shape[1]
+        gains = 1 + GAIN_JITTER * rng.standard_normal((clips, count), np.float32)
+        if self.card.vibrating:
+            # The network is never told the strength, so a wrong one in the rig cannot bias it.
+            span = self._strength_span if self._noise is not None else 2.0
+            gains = 1 + (gains - 1) * rng.random((clips, 1), np.float32)
+            gains *= span ** rng.uniform(-1, 1, (clips, 1))
+        flow *= gains[clip]
+        if self._noise is not None:
+            starts = rng.integers(len(self._noise), size=clips)[clip]
+            signs = rng.choice(np.array([-1, 1], np.float32), (clips, 1))[clip]
+            flow += self._noise[(starts + within) % len(self._noise)] * signs
+        else:
+            flow += self.made_up_water(np.bincount(clip), rng, 1.0)
+        if not self.card.vibrating:
+            size = (rng.random((clips, 1)) < SHIFTED) * rng.uniform(0, 1.5, (clips, 1))
+            flow += (size * rng.standard_normal((clips, count)) * self.card.floor).astype("f4")[
+                clip
+            ]
+        return flow
+
+    def _spoil(self, flow: Array, clip: Array, lengths: Array, rng: np.random.Generator) -> Array:
+        """Turn some clips into empty water and some into nonsense. Returns their rows."""
+        lot = rng.random(len(lengths))
+        for water, loudest in ((lot < WATER / 2, 2.0), ((lot >= WATER / 2) & (lot < WATER), 100.0)):
+            flow[water[clip]] = self.made_up_water(lengths[water], rng, loudest)
+        scrambled = (lot > 1 - SCRAMBLED)[clip]
+        order = np.argsort(rng.random((len(lengths), flow.shape[1])), axis=1)[clip[scrambled]]
+        flow[scrambled] = np.take_along_axis(flow[scrambled], order, axis=1)
+        return (lot < WATER)[clip] | scrambled
+
+    def _kill_channels(
+        self, flow: Array, clip: Array, within: Array, lengths: Array, rng: np.random.Generator
+    ) -> None:
+        """From the start of some clips or from some way in, lose a sensor or a few channels."""
+        clips, count = len(lengths), flow.shape[1]
+        victims = rng.integers(count, size=(clips, self.card.most_missing))
+        scattered = np.eye(count, dtype=bool)[victims].any(axis=1)
+        dead = np.where(rng.random((clips, 1)) < 0.5, self._siblings[victims[:, 0]], scattered)
+        onset = np.where(rng.random(clips) < DEAD, rng.uniform(-2, 1, clips) * lengths, np.inf)
+        flow[dead[clip] & (within >= onset[clip])[:, None]] = np.nan

@@ -1,0 +1,150 @@
+"""From data to a model folder."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from neuromast.errors import NeuromastError
+from neuromast.methods.table import NETWORKS
+from neuromast.networks.card import Card
+from neuromast.recordings import Run, load_runs
+from neuromast.rig import Rig
+from neuromast_train.networks import judge, store
+from neuromast_train.networks.corpus import Corpus, recorded_corpus, simulated_corpus
+from neuromast_train.networks.elm import train_elm
+from neuromast_train.networks.rounds import planned_steps, train_in_rounds
+from neuromast_train.networks.scores import fixes_for, score
+from neuromast_train.networks.store import Checkpoint, Trained, load_trained
+from neuromast_train.networks.survey import draft_card
+from neuromast_train.networks.tape import Tape
+
+Recording = Run | str | os.PathLike[str]
+MADE_UP_WATER = 12_000
+"""Fixes of made-up empty water for setting the thresholds; a third as many are held out."""
+ELM_DATA_SHARE = 0.4
+
+
+def train_network(
+    rig: Rig,
+    name: str,
+    folder: Path | str,
+    recordings: Sequence[Recording] = (),
+    seed: int = 0,
+    *,
+    effort: float = 1.0,
+    start: Path | str | None = None,
+    progress: bool = False,
+) -> Trained:
+    """Train on the recordings, or on the simulator if there are none, and write the folder.
+
+    `effort` scales the training steps and the simulated data. `start` is a model to go on from.
+    An interrupted call resumes when it is repeated.
+    """
+    if name not in NETWORKS:
+        raise NeuromastError(f"there is no network {name!r}; choose {', '.join(NETWORKS)}")
+    if name == "lstm" and rig.source.vibrating:
+        raise NeuromastError(
+            f"{rig.origin}: the source vibrates, and lstm is for moving ones; choose mlp or elm"
+        )
+    earlier = _starting_model(Path(start), name) if start else None
+    runs = read_runs(rig, recordings)
+    if recordings:
+        corpus = recorded_corpus(rig, runs, seed)
+    else:
+        share = effort * (ELM_DATA_SHARE if name == "elm" else 1)
+        corpus = simulated_corpus(rig, seed, share, progress)
+    return train_on(rig, name, Path(folder), corpus, seed, effort, earlier, progress)
+
+
+def read_runs(rig: Rig, recordings: Sequence[Recording]) -> list[Run]:
+    runs = []
+    for recording in recordings:
+        found = [recording] if isinstance(recording, Run) else load_runs(recording, rig)
+        if all(run.truth is None for run in found):
+            where = "a run" if isinstance(recording, Run) else recording
+            raise NeuromastError(f"{where}: has no truth; add the columns source_x and source_y")
+        runs += found
+    return runs
+
+
+def train_on(
+    rig: Rig,
+    name: str,
+    folder: Path,
+    corpus: Corpus,
+    seed: int = 0,
+    effort: float = 1.0,
+    earlier: Trained | None = None,
+    progress: bool = False,
+) -> Trained:
+    card = draft_card(rig, name, corpus)
+    if earlier:
+        _check_start(earlier, card)
+    store.claim_folder(folder)
+    # The matrices are small, so more threads only slow them, and would change the rounding.
+    with threadpool_limits(1):
+        tape, validation = Tape(rig, card, corpus), judge.replay(card, corpus.validation)
+        if not (validation.presence > 0).any() or not tape.labels:
+            raise NeuromastError(
+                f"{rig.origin}: too few fixes with truth have all their channels; disable the "
+                "faulty sensors in the rig, or record more"
+            )
+        if name == "elm":
+            layers, curve = train_elm(tape, validation, seed, effort, progress)
+        else:
+            steps = max(10, round(effort * planned_steps(name, tape)))
+            start = earlier.layers if earlier else None
+            key = hashlib.sha256(f"{card.as_json()} {seed} {steps}".encode())
+            for array in (*(c.truth for c in corpus.train), *(x.kernel for x in start or ())):
+                key.update(np.ascontiguousarray(array).data)
+            checkpoint = Checkpoint(folder, key.hexdigest())
+            layers, curve = train_in_rounds(
+                tape, validation, steps, seed, checkpoint, start, progress
+            )
+
+        rows, held_out = round(MADE_UP_WATER * np.clip(effort, 0.25, 1)), corpus.held_out
+        water = tape.made_up_clips(rig, rows, [seed, 7]) if corpus.noise is None else []
+        if water:
+            held_out = held_out + tape.made_up_clips(rig, rows // 3, [seed, 8])
+        card = judge.with_echo(tape, layers, seed, effort)
+        card = judge.with_thresholds(card, layers, judge.replay(card, corpus.validation + water))
+        trained = Trained(folder, {}, card, layers, held_out)
+        fixes = fixes_for(trained.method(rig), held_out)
+    description = {
+        "name": name,
+        "causal": True,
+        "trained_on": corpus.source,
+        "seed": seed,
+        "effort": effort,
+        "held_out": score(fixes, held_out, rig.dimensions),
+        "notes": corpus.notes,
+        "curve": curve,
+        "rig": store.rig_traits(rig),
+    }
+    trained = replace(trained, description=description)
+    store.save_trained(trained)
+    return trained
+
+
+def _starting_model(folder: Path, name: str) -> Trained:
+    if name == "elm":
+        raise NeuromastError(f"{folder}: an elm is solved afresh, so it has no use for --start")
+    earlier = load_trained(folder)
+    if earlier.name != name:
+        raise NeuromastError(f"{folder}: holds an {earlier.name}; start an {name} from an {name}")
+    return earlier
+
+
+def _check_start(earlier: Trained, card: Card) -> None:
+    then = earlier.card
+    sizes = [(c.vibrating, c.feature_count, c.output_count) for c in (then, card)]
+    if sizes[0] != sizes[1] or not np.array_equal(then.channels, card.channels):
+        raise NeuromastError(
+            f"{earlier.folder}: has other live channels, dimensions or source than this training; "
+            "disable dead sensors in the rig, and train the starting model on the same rig"
+        )
