@@ -11,7 +11,7 @@ import pytest
 from neuromast import Locator
 from neuromast.link import wire
 from neuromast.link.text import encode_lines
-from neuromast.runtime.silence import Silence
+from neuromast.runtime.timing import Pace, Silence
 from runtime.harness import HERE, THERE, error_of, samples_of, wait_until
 from support import neuromast, preset_with
 
@@ -148,6 +148,13 @@ def test_silence_gives_one_time_per_interval(rig):
     assert silence.overdue(0.4) == []
     times = [time for now in np.arange(0.5, 5.55, 0.013) for time in silence.overdue(now)]
     np.testing.assert_allclose(times, 1.1 + 0.1 * np.arange(50), atol=1e-3)
+
+
+def test_the_loop_sleeps_only_in_real_time_and_never_past_a_fix(rig):
+    pace = Pace(rig)
+    naps = [pace.nap(index / 2048, 1048, index, 16) for index in range(2064, 2260, 16)]
+    assert naps[1] == 0.025 and naps[-2] <= 0
+    assert pace.nap(2257 / 2048, 4192, 2320, 16) == 0
 
 
 def test_a_sensor_in_a_boot_loop_is_reported(rig):

@@ -16,6 +16,7 @@ from neuromast.rig import Rig
 
 MAX_LINE = 2**15
 MAX_BANNERS = 64
+MANY_LINES = 32
 MISFITS_TO_REFUSE = 8
 """So many lines in a row with one wrong count of numbers are another rig, not damage."""
 _TO_SPACES = bytes.maketrans(b",;", b"  ")
@@ -49,6 +50,9 @@ class TextReceiver(Receiver):
         pieces: list[Piece | Frame] = []
         rows: list[list[float]] = []
         channels = len(self.rig.channels)
+        if len(lines) > MANY_LINES and (table := _table(lines, channels)) is not None:
+            self._usual_length, self._misfits = len(lines[-1] or lines[-2]) or 1, 0
+            return [self._take(table)]
         for line in filter(bytes.strip, lines):
             values = _numbers(line, channels)
             if values and len(values) == channels:
@@ -66,9 +70,9 @@ class TextReceiver(Receiver):
         if unplugged:
             self._rest, self.mismatch = b"", None
 
-    def _take(self, rows: list[list[float]]) -> Piece:
+    def _take(self, rows: list[list[float]] | Array) -> Piece:
         index, self._lost = 0 if self._broken else self.index + self._lost, 0
-        return self._piece(index, np.array(rows))
+        return self._piece(index, np.asarray(rows))
 
     def _skip(self, line: bytes, values: list[float] | None) -> None:
         numeric = 3 * len(line.translate(None, _NUMERIC)) < len(line)
@@ -94,6 +98,16 @@ class TextReceiver(Receiver):
         self.counters.bad_frames += 1
         self.counters.skipped_bytes += len(line)
         self._lost += max(int(numeric), round(len(line) / self._usual_length))
+
+
+def _table(lines: list[bytes], channels: int) -> Array | None:
+    """All lines at once, if all are sound."""
+    text = b"\n".join(lines).translate(_TO_SPACES)
+    try:
+        table = np.loadtxt(text.split(b"\n"), comments=None, ndmin=2) if text.strip() else None
+    except ValueError:
+        return None
+    return table if table is not None and table.shape[1] == channels else None
 
 
 def _numbers(line: bytes, channels: int) -> list[float] | None:

@@ -68,7 +68,7 @@ class Recorder(Outlet[tuple[int, Result]]):
         while (left := self._flush_due - time.monotonic()) > 0 and not self.closing.is_set():
             if self._bytes > self.batch_bytes // 4:
                 break
-            self.closing.wait(min(left, 0.02))
+            self.closing.wait(min(left, 0.1))
         self._flush_due = time.monotonic() + FLUSH_SECONDS
 
     def deliver(self, items: list[tuple[int, Result]]) -> bool:

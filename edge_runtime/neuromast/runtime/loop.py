@@ -13,13 +13,10 @@ from neuromast.outputs.outlet import Output
 from neuromast.recordings.pieces import Outage, Piece
 from neuromast.runtime.pipeline import Pipeline
 from neuromast.runtime.reply import Replier
-from neuromast.runtime.silence import Silence
+from neuromast.runtime.timing import Pace, Silence
 from neuromast.runtime.watchdog import Watchdog
 
 TICK_SECONDS = 0.05
-NAP_SECONDS = 0.004
-"""A pause after a small read, so that a sender of single samples costs few wake-ups."""
-SMALL_READ = 1024
 DRAIN_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
@@ -48,11 +45,14 @@ class Runtime:
         }
 
     def run(self, stopping: Callable[[], bool]) -> None:
-        watchdog = Watchdog()
+        watchdog, pace, receiver = Watchdog(), Pace(self.receiver.rig), self.receiver
         watchdog.notify("READY=1")
         while not stopping():
-            if 0 < self._turn(TICK_SECONDS) < SMALL_READ and not self._replier:
-                time.sleep(NAP_SECONDS)
+            # A host that waits for our answers must get them at once.
+            if (size := self._turn(TICK_SECONDS)) and not self._replier:
+                nap = pace.nap(self._last_bytes, size, receiver.index, receiver.burst)
+                if (nap := nap - (time.monotonic() - self._last_bytes)) > 0:
+                    time.sleep(nap)
             watchdog.pet(time.monotonic())
         watchdog.notify("STOPPING=1")
         deadline = time.monotonic() + DRAIN_SECONDS

@@ -1,4 +1,4 @@
-"""When no fix comes of the samples, say so once per fix interval, by the wall clock."""
+"""The wall clock's part: which fixes are overdue, and how long the loop may sleep."""
 
 import math
 
@@ -8,6 +8,36 @@ from neuromast.rig import Rig
 
 GRACE_SECONDS = 0.5
 MOST_AT_ONCE = 1000
+MAX_NAP_SECONDS = 0.025
+MAX_NAP_BYTES = 3500
+"""A terminal driver starts to hold a USB sender back at 4 kB."""
+
+
+def next_fix(rig: Rig, index: int) -> tuple[int, int]:
+    """The number of the first fix that is not complete at `index`, and the index at its end."""
+    number = rig.fix_count(index)
+    return number, int(rig.fix_spans(np.array(number))[1])
+
+
+class Pace:
+    """Waking for every frame costs more than the fixes do, so we sleep until one is nearly due."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
+        self._last_read, self._index, self._due = 0.0, 0, 0
+
+    def nap(self, now: float, size: int, index: int, burst: int) -> float:
+        """Seconds to sleep after `size` bytes brought the stream up to `index`."""
+        rate = self._rig.sample_rate
+        brought, elapsed = (index - self._index) / rate, now - self._last_read
+        if not self._index <= index < self._due:
+            self._due = next_fix(self._rig, index)[1]
+        self._last_read, self._index = now, index
+        # A sender that runs ahead of real time must not be slowed down.
+        if not 0 < brought <= 2 * elapsed + burst / rate:
+            return 0.0
+        until_due = (self._due - index - burst) / rate
+        return min(until_due, MAX_NAP_SECONDS, MAX_NAP_BYTES * brought / size)
 
 
 class Silence:
@@ -41,8 +71,8 @@ class Silence:
             self._fixed = now - patience
             return [max(0, self._index - 1) / rig.sample_rate]
         if self._next is None:
-            number = rig.fix_count(self._index)
-            wait = (rig.fix_spans(np.array([number]))[1][0] - self._index) / rig.sample_rate
+            number, end = next_fix(rig, self._index)
+            wait = (end - self._index) / rig.sample_rate
             self._next = number, self._heard + self._grace + min(wait, self._interval)
         number, due = self._next
         count = max(0, math.floor((now - due) / self._interval) + 1)
