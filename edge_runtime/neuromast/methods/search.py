@@ -12,7 +12,6 @@ import numpy as np
 
 from neuromast import limits
 from neuromast.arrays import Array
-from neuromast.errors import NeuromastError
 from neuromast.physics.dipole import DipoleField
 from neuromast.physics.linalg import solve
 from neuromast.rig import Rig
@@ -24,6 +23,7 @@ FEWEST_ROWS = 16
 BASIS_RIDGE = 1e-5
 # Closer to a sensor than this share of the sensor pitch, the grid gets no finer.
 NEAREST_SHARE = 0.4
+NEIGHBOUR_REACH = 256
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,7 @@ class SearchTable:
     @classmethod
     def load(cls, file: Path) -> "SearchTable":
         with np.load(file) as saved:
-            arrays = (saved[name] for name in ("points", "bases", "neighbours"))
-            points, bases, neighbours = arrays
+            points, bases, neighbours = (saved[name] for name in ("points", "bases", "neighbours"))
             return cls(points, bases, neighbours, int(saved["starts"]), int(saved["steps"]))
 
     def best(self, data: Array, weights: Array | None, starts: int) -> Array:
@@ -93,11 +92,20 @@ class SearchTable:
         return self._double_bases[:, None] * self._double_bases
 
 
+def most_points(rig: Rig) -> int:
+    return min(limits.MAX_TABLE_POINTS, limits.MAX_TABLE_VALUES // rig.positions.size)
+
+
 def build_table(
     rig: Rig, field: DipoleField, spacing: float, starts: int, steps: int
-) -> SearchTable:
-    """A table whose cells are at most `spacing` times their distance from the nearest sensor."""
+) -> SearchTable | None:
+    """A table whose cells are at most `spacing` times their distance from the nearest sensor.
+
+    None if that takes more than `most_points`.
+    """
     points = _grid(rig, spacing)
+    if points is None:
+        return None
     # A point on a sensor has no finite basis; nudging every point keeps clear of that.
     basis = field.basis(points.T * (1 + 1e-6) + 1e-7)
     orthonormal = np.linalg.qr(basis.transpose(2, 1, 0))[0].transpose(2, 1, 0)
@@ -110,28 +118,26 @@ def build_table(
     )
 
 
-def _grid(rig: Rig, spacing: float) -> Array:
-    """Cell centres, (points, dimensions), from halving the region until every cell is small."""
+def _grid(rig: Rig, spacing: float) -> Array | None:
+    """Cell centres, (points, dimensions), from halving the region until every cell is small.
+
+    Halves stay side by side in the order, so points that are close in it are close in space.
+    """
     sensors = np.unique(rig.positions[rig.enabled], axis=0)
     pitch = np.median(np.sort(_distances(sensors, sensors), axis=1)[:, min(1, len(sensors) - 1)])
-    most = min(limits.MAX_TABLE_POINTS, limits.MAX_TABLE_VALUES // rig.positions.size)
     centres, sizes = rig.bounds.mean(axis=0)[None], np.diff(rig.bounds, axis=0)
-    finished: list[Array] = []
-    while len(centres):
-        if len(centres) + sum(map(len, finished)) > most:
-            raise NeuromastError(
-                f"{rig.origin}: the search table would pass its limit of {most:,} points; shrink "
-                "the region, or keep it further from the sensors"
-            )
-        spatial = np.pad(centres, ((0, 0), (0, 3 - rig.dimensions)))
+    large = np.ones(1, bool)
+    while len(centres) <= most_points(rig):
+        spatial = np.pad(centres[large], ((0, 0), (0, 3 - rig.dimensions)))
         distance = np.maximum(_distances(spatial, sensors).min(axis=1), NEAREST_SHARE * pitch)
-        small = sizes.max(axis=1) <= spacing * distance
-        finished.append(centres[small])
-        centres, sizes = centres[~small], sizes[~small]
-        cut = sizes * np.eye(rig.dimensions)[sizes.argmax(axis=1)] / 2
-        centres = np.concatenate([centres - cut / 2, centres + cut / 2])
-        sizes = np.concatenate([sizes - cut] * 2)
-    return np.concatenate(finished)
+        large[large] = sizes[large].max(axis=1) > spacing * distance
+        if not large.any():
+            return centres
+        centres, sizes, large = (a.repeat(1 + large, axis=0) for a in (centres, sizes, large))
+        cut = sizes[large] * np.eye(rig.dimensions)[sizes[large].argmax(axis=1)] / 2
+        centres[large] += cut * np.resize([-0.5, 0.5], len(cut))[:, None]
+        sizes[large] -= cut
+    return None
 
 
 def _distances(a: Array, b: Array) -> Array:
@@ -139,6 +145,10 @@ def _distances(a: Array, b: Array) -> Array:
 
 
 def _nearest(points: Array, count: int) -> Array:
-    blocks = np.array_split(points, 1 + len(points) ** 2 // 2**21)
-    nearest = [np.argpartition(_distances(block, points), count - 1)[:, :count] for block in blocks]
-    return np.concatenate([block.astype(np.uint16) for block in nearest])
+    """Each point's nearest among those within NEIGHBOUR_REACH of it in the grid's order."""
+    nearest = np.empty((len(points), count), np.uint16)
+    for first in range(0, len(points), NEIGHBOUR_REACH):
+        rows, lowest = slice(first, first + NEIGHBOUR_REACH), max(0, first - NEIGHBOUR_REACH)
+        apart = _distances(points[rows], points[lowest : first + 2 * NEIGHBOUR_REACH])
+        nearest[rows] = lowest + np.argpartition(apart, count - 1)[:, :count]
+    return nearest

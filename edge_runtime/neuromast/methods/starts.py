@@ -3,16 +3,18 @@
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.methods.fit import STRENGTH_GATE, Fit, Fitter, Problem, noise_variance
+from neuromast.methods.fit import Fit, Fitter, Problem, noise_variance
 from neuromast.methods.search import SearchTable
 from neuromast.physics.linalg import dot, solve
 
 # Another position is a rival if it costs under this many variances more,
-RIVAL_COST = 9.0
+RIVAL_COST = 12.0
 # lies outside this many variances of the best one's ellipse,
 RIVAL_DISTANCE = 16.0
 # and is at least this share of the distance to the array away.
 RIVAL_SHARE = 0.03
+# A position that contradicts the stated strength pays this much, and so is no rival.
+MOST_STRENGTH_COST = 16.0
 # The model is never closer than this share of the signal's power, so no finer choice is sound.
 MODEL_ERROR = 1e-7
 
@@ -32,7 +34,7 @@ def best_fit(
     variance = np.maximum(noise_variance(problem, residual.min(axis=0)), MODEL_ERROR)
     # The residual of a fit that holds the stated strength already includes what that costs.
     unpaid = (fits.misfit + fits.strength_cost - fits.residual).reshape(starts, count)
-    cost = residual + np.fmin(np.fmax(unpaid, 0), STRENGTH_GATE * variance)
+    cost = residual + np.fmin(np.fmax(unpaid, 0), MOST_STRENGTH_COST * variance)
     best = fits.take(cost.argmin(axis=0) * count + rows)
 
     apart = fits.position.reshape(-1, starts, count) - best.position[:, None]

@@ -8,11 +8,13 @@ from neuromast.methods.base import Method
 from neuromast.methods.mle import Mle
 from neuromast.methods.qm import Qm
 from neuromast.methods.search import SearchTable
+from neuromast.methods.track import Track
 from neuromast.rig import Rig
 
 SOLVERS: dict[str, Callable[[Rig, SearchTable | None], Method]] = {
     "mle": Mle,
     "qm": lambda rig, table: Qm(rig),
+    "track": Track,
 }
 NETWORKS = ("lstm", "elm", "mlp")
 METHOD_NAMES = (*SOLVERS, *NETWORKS)

@@ -5,15 +5,16 @@ from functools import lru_cache
 import numpy as np
 
 from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
 from neuromast.methods.fit import Fitter, Problem
 from neuromast.methods.geometry import check_geometry
-from neuromast.methods.search import SearchTable, build_table
+from neuromast.methods.search import SearchTable, build_table, most_points
 from neuromast.methods.starts import best_fit
 from neuromast.physics.linalg import dot
 from neuromast.rig import Rig
 
 # Grid spacing, starts and steps. Sparse and one-axis arrays have more false minima.
-EFFORTS = ((0.5, 1, 3), (0.5, 1, 4), (0.35, 1, 5), (0.35, 4, 6), (0.25, 8, 7))
+EFFORTS = ((0.5, 1, 3), (0.5, 1, 4), (0.35, 1, 5), (0.35, 4, 6), (0.25, 8, 7), (0.25, 16, 8))
 TRIALS = 1000
 # A trial is missed if it ends further off than this share of its distance from the array.
 MISSED_SHARE = 0.003
@@ -29,16 +30,27 @@ def tuned_table(rig: Rig) -> SearchTable:
     check_geometry(rig, exact.field)
     freedom = int(rig.enabled.sum()) - 2 * rig.dimensions
     efforts = [effort for effort in EFFORTS if freedom >= AMPLE_FREEDOM or effort[1] > 1]
-    for effort in efforts[:-1]:
-        table = build_table(rig, exact.field, *effort)
+    table = None
+    for effort in efforts:
+        finer = build_table(rig, exact.field, *effort)
+        if finer is None:
+            break
+        table = finer
+        if effort is efforts[-1]:
+            break
         with np.errstate(all="ignore"):
             truth, problem = _trials(rig, fitter, table, freedom)
             fit = best_fit(fitter, table, problem, table.starts, table.steps)[0]
             error = fit.position - truth
             found = dot(error, error) * fit.closeness < MISSED_SHARE**2
         if (~found).sum() <= MOST_MISSED:
-            return table
-    return build_table(rig, exact.field, *efforts[-1])
+            break
+    if table is None:
+        raise NeuromastError(
+            f"{rig.origin}: the search table would pass its limit of {most_points(rig):,} points; "
+            "shrink the region, or keep it further from the sensors"
+        )
+    return table
 
 
 def _trials(rig: Rig, fitter: Fitter, table: SearchTable, freedom: int) -> tuple[Array, Problem]:

@@ -14,7 +14,7 @@ DETECTION = 64.0
 DETECTION_TAIL = 1e-8
 # Residual power, as a share of the signal's, that imperfect sensors may leave beyond the noise.
 # A moving source also drags a wake, which potential flow lacks.
-VIBRATING_TOLERANCE = 0.06**2
+VIBRATING_TOLERANCE = 0.045**2
 MOVING_TOLERANCE = 0.25**2
 # With no measure of the noise, a fit must be so close that chance gives it at most this often.
 CHANCE_FIT = 1e-6
@@ -88,8 +88,11 @@ class Verdict:
         fit: Fit,
         ambiguous: Array | bool = False,
         position: Array | None = None,
-    ) -> None:
-        """`position`, if given, is another method's estimate, from which `fit` started."""
+    ) -> Array:
+        """Write the fixes, and return the noise variance that their ellipses rest on, (n,).
+
+        `position`, if given, is another method's estimate, from which `fit` started.
+        """
         size, misfit = self._size, fit.misfit
         bound, plausible, tolerance, unmeasured, student = self.limits.take(
             problem.freedom.astype(np.intp), axis=1, mode="clip"
@@ -108,14 +111,16 @@ class Verdict:
                 noise = noise_variance(problem, misfit)
         covariance = fit.spread * variance
         detection: Array | float = DETECTION
+        widened = variance
         if evidence.probes is not None:
             noise, detection = self._heed_probes(evidence, problem, fit, covariance)
+            widened = covariance.trace() / fit.spread.trace()
         # A weak signal cannot expose a wrong strength, so the ellipse never relies on it.
         if fit.pull is not None:
             covariance *= PADDED_SHRINK
             covariance += fit.pull[:, None] * fit.pull
         shift = dot(fit.step, fit.step)
-        floor = np.minimum(self.swing_variance * fit.closeness, self.most_swing_variance)
+        floor = self.swing_floor(fit.closeness)
         # A step leaves an error of about its square over the distance.
         covariance += self._identity * (floor + shift * shift * fit.closeness)
         if position is None:
@@ -147,6 +152,11 @@ class Verdict:
         fixes.strength[:] = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale
         fixes.snr[:] = 10 * np.log10(snr)
         fixes.azimuth[:] = self.azimuth(evidence, np.arctan2(fit.moment[1], fit.moment[0]))
+        return widened
+
+    def swing_floor(self, closeness: Array) -> Array:
+        """The variance that the sphere's own swing adds along each axis."""
+        return np.minimum(self.swing_variance * closeness, self.most_swing_variance)
 
     def azimuth(self, evidence: Evidence, angle: Array) -> Array:
         """An angle in [−π, π], wrapped to [0, 2π), or to [0, π) where the sign is unknown."""

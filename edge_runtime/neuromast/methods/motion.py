@@ -1,0 +1,93 @@
+"""A bank of Kalman filters, from a still source to a darting one, mixed by how well each predicts.
+
+This is the interacting-multiple-model filter. The state is the position, the log of the strength,
+and the velocity. Each model's agility scales with the source's distance and the fix period, so the
+bank needs no tuning for a rig.
+"""
+
+import numpy as np
+
+from neuromast.arrays import Array
+
+# Per model and period: the velocity's random change, in distances per period,
+AGILITY = np.array([0.0, 1e-4, 1e-3, 1e-2, 6e-2])
+# its likely size when a track starts or the source sets off,
+START_SPEED = np.array([0.0, 4e-3, 2e-2, 6e-2, 0.2])
+# and the random change of the log strength.
+STRENGTH_WANDER = np.array([1e-3, 1e-3, 3e-3, 2e-2, 0.2])
+# Even a still source may creep this share of its distance per period, which bounds the memory.
+CREEP = 3e-4
+SWITCH_CHANCE = 0.002
+STILL_PRIOR = 0.8
+# A measurement this many variances from every model's prediction is another source.
+JUMP = 30.0
+
+
+class MotionFilter:
+    """Measurements are the position and the log strength. Time is counted in fix periods."""
+
+    def __init__(self, measured: Array, noise: Array, distance: float, may_rest: bool) -> None:
+        self.size = size = len(measured) - 1
+        models = len(AGILITY)
+        self._seen, self._speed = slice(size + 1), np.arange(size + 1, 2 * size + 1)
+        self._states = np.tile(np.r_[measured, np.zeros(size)], (models, 1))
+        self._covariances = np.zeros((models, 2 * size + 1, 2 * size + 1))
+        self._covariances[:, self._seen, self._seen] = noise
+        self._covariances[:, self._speed, self._speed] = (START_SPEED[:, None] * distance) ** 2
+        still = STILL_PRIOR * may_rest
+        self._chances = np.r_[still, np.full(models - 1, (1 - still) / (models - 1))]
+
+    def predict(self, periods: float, distance: float) -> None:
+        size, speed, place = self.size, self._speed, np.arange(self.size)
+        switch = min(SWITCH_CHANCE * periods, 0.1)
+        flows = self._chances * (switch + (1 - len(AGILITY) * switch) * np.eye(len(AGILITY)))
+        self._chances = flows.sum(axis=1)
+        shares = flows / self._chances[:, None]
+        states, covariances = _mix(shares, self._states, self._covariances)
+        covariances[:, speed, speed] += ((START_SPEED * distance) ** 2 * shares[:, 0])[:, None]
+        states[0, speed] = covariances[0, speed] = covariances[0, :, speed] = 0
+
+        step = self._step(periods)
+        self._states, self._covariances = states @ step.T, step @ covariances @ step.T
+        kick = (AGILITY[:, None] * distance) ** 2 * periods
+        added = self._covariances
+        added[:, place, place] += kick * periods**2 / 3 + (CREEP * distance) ** 2 * periods
+        added[:, place, speed] += kick * periods / 2
+        added[:, speed, place] += kick * periods / 2
+        added[:, speed, speed] += kick
+        added[:, size, size] += STRENGTH_WANDER**2 * periods
+
+    def update(self, measured: Array, noise: Array) -> bool:
+        """Take in a measurement. False, and no change, if no model can explain it."""
+        surprise = (measured - self._states[:, self._seen])[..., None]
+        spread = self._covariances[:, self._seen, self._seen] + noise
+        inverse = np.linalg.inv(spread)
+        costs = (surprise * (inverse @ surprise)).sum(axis=(1, 2))
+        if not costs.min() < JUMP:
+            return False
+        gain = self._covariances[:, :, self._seen] @ inverse
+        self._states += (gain @ surprise)[..., 0]
+        self._covariances -= gain @ self._covariances[:, self._seen]
+        self._covariances = (self._covariances + self._covariances.swapaxes(1, 2)) / 2
+        costs += np.linalg.slogdet(spread)[1]
+        self._chances *= np.exp((costs.min() - costs) / 2)
+        self._chances /= self._chances.sum()
+        return True
+
+    def estimate(self, ahead: float = 0.0) -> tuple[Array, Array]:
+        """Position and log strength, with their covariance, `ahead` periods from now."""
+        states, covariances = _mix(self._chances[None], self._states, self._covariances)
+        step = self._step(ahead)[self._seen]
+        return step @ states[0], step @ covariances[0] @ step.T
+
+    def _step(self, periods: float) -> Array:
+        width = 2 * self.size + 1
+        return np.eye(width) + periods * np.eye(width, k=self.size + 1)
+
+
+def _mix(shares: Array, states: Array, covariances: Array) -> tuple[Array, Array]:
+    """Mean and covariance of the mixture that each row of `shares` describes."""
+    means = shares @ states
+    apart = states - means[:, None]
+    within = (shares @ covariances.reshape(len(states), -1)).reshape(-1, *covariances.shape[1:])
+    return means, within + (apart * shares[..., None]).swapaxes(1, 2) @ apart

@@ -1,0 +1,143 @@
+"""`track`: `mle` with memory.
+
+Each window is linearised at the predicted position, which keeps a weak signal's measurements
+unbiased. A stated strength is applied to the filter's output alone, so that the evidence against a
+wrong one adds up over time.
+"""
+
+import copy
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.evidence import Evidence
+from neuromast.fixes import Fixes, Reason
+from neuromast.methods.base import Method
+from neuromast.methods.fit import STRENGTH_GATE, Fit, Fitter, Problem
+from neuromast.methods.mle import Mle
+from neuromast.methods.motion import MotionFilter
+from neuromast.methods.search import SearchTable
+from neuromast.methods.verdict import PADDED_SHRINK, PRECISION, STRENGTH_TOLERANCE
+from neuromast.physics.linalg import gram
+from neuromast.rig import Rig
+
+# Windows that `mle` cannot use alone, but that still inform a track.
+INFORMATIVE = (Reason.OK, Reason.IMPRECISE, Reason.OUTSIDE_REGION, Reason.AMBIGUOUS)
+# The track is dropped after this many periods without a measurement.
+LONGEST_COAST = 5.0
+# The prediction serves to linearise at while the error of doing so, the step's square over the
+# distance, stays under this many deviations of the measurement.
+LINEAR = 1.0
+
+
+class Track(Mle):
+    name = "track"
+
+    def __init__(self, rig: Rig, table: SearchTable | None = None) -> None:
+        super().__init__(rig, table)
+        seconds = rig.window_samples / rig.sample_rate
+        self._period = max(seconds, 1 / rig.fix_rate)
+        # Overlapping windows share their noise, so each counts for less.
+        self._overlap = self._period * rig.fix_rate
+        # A moving source is reported where it is at the interval's end, not its middle.
+        self._ahead = 0.0 if rig.source.vibrating else 0.5 - 0.5 / rig.window_samples
+        self._filter: MotionFilter | None = None
+        self._last_time = 0.0
+
+    def fresh(self) -> Method:
+        other = copy.copy(self)
+        other._filter = None
+        return other
+
+    def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
+        fitter = self.double
+        problem = fitter.pose(evidence)
+        fit, ambiguous = self.fit(fitter, evidence, problem)
+        variance = self.verdicts[fitter].fill(fixes, evidence, problem, fit, ambiguous)
+        for row in np.flatnonzero(np.isin(fixes.code, INFORMATIVE) & np.isfinite(variance)):
+            one = np.array([row])
+            try:
+                self._follow(fixes[row : row + 1], problem.take(one), fit.take(one), variance[row])
+            except np.linalg.LinAlgError:
+                self._filter = None
+
+    def _follow(self, fix: Fixes, problem: Problem, alone: Fit, variance: float) -> None:
+        """Update the track with one window, and overwrite its fix, which `mle` made `alone`."""
+        size, distance = self.rig.dimensions, float(alone.closeness[0] ** -0.5)
+        periods = (fix.time[0] - self._last_time) / self._period
+        track = self._filter if periods <= LONGEST_COAST else None
+        stated = None if problem.strength is None else np.log(problem.strength * problem.scale)[0]
+        measurement = None
+        if track is not None:
+            track.predict(periods, distance)
+            predicted = _hold_strength(*track.estimate(), stated)[0][:size, None]
+            measurement = self._measure(problem, self.double.confine(predicted), variance)
+        if measurement is None and fix.code[0] != Reason.AMBIGUOUS:
+            measurement = self._measure(problem, alone.position, variance)
+        self._filter, self._last_time = None, fix.time[0]
+        if measurement is None:
+            return
+        measured, noise = measurement
+        if track is None or not track.update(measured, noise * self._overlap):
+            if fix.code[0] != Reason.AMBIGUOUS:
+                self._filter = MotionFilter(measured, noise, distance, self.rig.source.vibrating)
+            return
+        self._filter = track
+        # What noise does not explain is a fault of the model, which no averaging removes.
+        lasting = 1.0 if problem.variance is None else 1 - problem.variance[0] / variance
+        floor = self.verdicts[self.double].swing_floor(alone.closeness)
+        bias = max(lasting, 0) * noise[:size, :size] + np.eye(size) * floor
+        self._report(fix, track, stated, bias, distance)
+
+    def _measure(
+        self, problem: Problem, position: Array, variance: float
+    ) -> tuple[Array, Array] | None:
+        """Position and log strength with their covariance, or None if `position` is too far off."""
+        size = self.rig.dimensions
+        # Against a strength of one, the fit's strength error is minus its log strength.
+        fit = self.double.descend(problem._replace(strength=1 / problem.scale), position, 1)
+        assert fit.pull is not None
+        step = (fit.step - fit.pull)[:, 0]
+        jacobian = fit.jacobian[..., 0]
+        moment = np.linalg.lstsq(jacobian[:size].T, problem.data[:, 0], rcond=None)[0]
+        wanted = np.eye(size + 1, 2 * size, size)
+        wanted[size, :size] = moment / (moment @ moment)
+        normal = gram(fit.jacobian, fit.jacobian)[..., 0]
+        noise = wanted @ np.linalg.solve(normal, wanted.T) * variance
+        floor = self.verdicts[self.double].swing_floor(fit.closeness)[0]
+        error = (step @ step) ** 2 * fit.closeness[0]
+        if not error <= LINEAR**2 * (noise[:size, :size].trace() + floor):
+            return None
+        noise += np.diag([floor] * size + [floor * fit.closeness[0]])
+        return np.r_[position[:, 0] + step, -fit.strength_error], noise
+
+    def _report(
+        self, fix: Fixes, track: MotionFilter, stated: float | None, bias: Array, distance: float
+    ) -> None:
+        size = self.rig.dimensions
+        free, spread = track.estimate(self._ahead)
+        state, contradicted = _hold_strength(free, spread, stated)
+        pull = (state - free)[:size]
+        covariance = spread[:size, :size] * (1 if stated is None else PADDED_SHRINK)
+        covariance += np.outer(pull, pull) + bias
+        position = self.double.confine(state[:size, None])[:, 0]
+        if (position != state[:size]).any():
+            fix.code[0] = Reason.OUTSIDE_REGION
+        elif contradicted:
+            fix.code[0] = Reason.STRENGTH
+        else:
+            precise = covariance.trace() < (PRECISION * distance) ** 2
+            fix.code[0] = Reason.OK if precise else Reason.IMPRECISE
+        fix.position[0, :size] = position
+        fix.covariance[0, :size, :size] = (covariance + covariance.T) / 2
+        fix.strength[0] = np.exp(state[size])
+
+
+def _hold_strength(state: Array, covariance: Array, stated: float | None) -> tuple[Array, bool]:
+    """The state given the stated log strength, and whether the data contradict that."""
+    if stated is None:
+        return state, False
+    error = stated - state[-1]
+    if error**2 > STRENGTH_GATE * covariance[-1, -1]:
+        return state, abs(error) > STRENGTH_TOLERANCE
+    return state + covariance[-1] * (error / covariance[-1, -1]), False
