@@ -8,6 +8,8 @@ from neuromast.rig import Rig
 
 # No flow comes near this. A larger value is damage, and would overflow float32.
 LARGEST_SAMPLE = 1e15
+# Noise power under this share of the signal's is rounding, and no ground to weigh channels by.
+ROUNDING = 1e-12
 # A channel is clipped if more samples than this, and than its waveform explains, share an extreme.
 CLIP_COUNT = 3
 CLIP_SHARE = 0.002

@@ -42,19 +42,26 @@ class IntervalExtractor:
         faults = health.level_faults(rig, lowest, highest)
         faults[np.broadcast_to(2 * counts < lengths, faults.shape)] = Fault.MISSING
         health.flag(faults, (lowest == 0) & (highest == 0), Fault.FLAT)
+        noise = None
         if rig.window_samples >= JUDGED_SAMPLES:
-            jumps = np.nan_to_num(np.diff(raw, prepend=0.0)) / rig.gains[:, None]
+            jumps = np.nan_to_num(np.diff(raw, prepend=0.0))
             jumps[:, edges] = 0
             roughness = each(np.add, jumps**2) / lengths
             usable = health.usable_channels(rig, faults)
             typical = health.masked_median(roughness, usable)
             health.flag(faults, (roughness == 0) & (typical > 0), Fault.FLAT)
-            signal = np.where(usable, values**2, 0).max(axis=1, keepdims=True)
+            signal = np.where(usable, (values * rig.gains) ** 2, 0).max(axis=1, keepdims=True)
             loud = roughness > np.maximum(NOISY_ROUGHNESS * typical, NOISY_SHARE * signal)
             health.flag(faults, loud & (typical > 0), Fault.NOISY)
+            if rig.sample_noise is None:
+                # A difference of two samples has twice the variance of one.
+                noise = np.sqrt(typical / 2 / (lengths - 1) + health.ROUNDING * signal) / np.abs(
+                    rig.gains
+                )
         faults *= rig.enabled
         values[~health.usable_channels(rig, faults)] = np.nan
-        return Evidence(fix_times(rig, ends), values, faults, health.channel_objection(rig, faults))
+        code = health.channel_objection(rig, faults)
+        return Evidence(fix_times(rig, ends), values, faults, code, noise)
 
 
 def amplitude_evidence(rig: Rig, amplitudes: Array) -> Evidence:

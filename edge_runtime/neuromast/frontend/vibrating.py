@@ -21,8 +21,6 @@ LOUDER_THAN_STATED = (1.2, 1.5)
 # A channel is left out at this many times the shared noise power, unless its signal is far above.
 NOISY_RATIO = 100.0
 CLEAR_SIGNAL = 1e4
-# Noise power under this share of the signal's is rounding, and no ground to weigh channels by.
-ROUNDING = 1e-12
 # The data contradict a stated frequency (in bins) or phase (in radians) beyond these, plus
 # CONTRADICTION_SIGMAS of their own uncertainty.
 FREQUENCY_TOLERANCE = 0.05
@@ -149,7 +147,7 @@ class ToneExtractor:
         expected = rig.gains**-2.0 if rig.fix_noise is None else rig.fix_noise**2
         usable = health.usable_channels(rig, faults)
         signal = np.abs(tone.amplitude) ** 2 / expected
-        own = tone.variance / expected + ROUNDING * signal.max(axis=1, keepdims=True)
+        own = tone.variance / expected + health.ROUNDING * signal.max(axis=1, keepdims=True)
         shared = health.masked_median(own, usable)
         if rig.fix_noise is not None:
             shared = _if_clear(shared, LOUDER_THAN_STATED)
