@@ -45,9 +45,16 @@ def test_stamps_rounded_to_a_millisecond_still_give_the_phase_back(where, count)
     assert len(wrong) < 50 and (abs(wrong - where) < 50).all()
 
 
-def test_two_per_cent_of_rate_show_through_rounding():
-    with pytest.raises(NeuromastError, match="sample rate of 2000 Hz"):
-        indices_of(np.round(np.arange(9000) / 2000, 3), 2048.0)
+@pytest.mark.parametrize(("true", "stated"), [(2000, 2048.0), (1600, 1000.0), (800, 1000.0)])
+def test_a_wrong_rate_shows_through_rounding(true, stated):
+    with pytest.raises(NeuromastError, match=f"sample rate of {true} Hz"):
+        indices_of(np.round(np.arange(9000) / true, 3), stated)
+
+
+def test_coarse_stamps_are_used_or_named():
+    assert indices_of(np.round(np.arange(9000) / 2500, 2), 2500.0)[-1] == 8999
+    with pytest.raises(NeuromastError, match="more digits"):
+        indices_of(np.arange(9000) // 2048 * 1.0, 2048.0)
 
 
 def test_a_clock_that_restarts_or_leaps_begins_a_run(dipole, tmp_path):

@@ -81,6 +81,7 @@ def test_text_after_a_pause_is_never_joined(rig, cable, start):
     cable.write(encode_lines(samples_of(rig, 2300, THERE)))
     wait_until(lambda: len(process.valid) == 4)
     assert process.stop()["messages"] == 1
+    assert process.says("open but silent") and not process.says("--baud")
     assert [fix["run"] for fix in process.valid] == [0, 0, 1, 1]
     assert all(error_of(fix, (HERE, THERE)[fix["run"]]) < 0.002 for fix in process.valid)
 

@@ -126,7 +126,7 @@ def test_the_view_shows_a_dead_channel(rig):
     console = Console(width=100, record=True)
     console.print(view.render())
     text = console.export_text().replace("\xa0", " ")
-    assert re.search(r"s3_x .* flat", text) and re.search(r"s3_y .*█.* ok", text)
+    assert re.search(r"s3_x .* flat", text) and re.search(r"s3_y .*■.* ok", text)
     assert "bad frames 3" in text and "latency 2.0 ms" in text and "x +0.0" in text
 
 

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
             write(result)
             score.add(result)
     print(score.summary(), file=sys.stderr)
-    if plot:
+    if plot and score.total:
         args.plot.parent.mkdir(parents=True, exist_ok=True)
         plot(locator.rig, *score.kept(), args.plot)
     return 0

@@ -13,7 +13,7 @@ from neuromast.rig import Rig
 
 
 class BinaryReceiver(Receiver):
-    hint = "bytes arrive, but no sound frame; check --baud, and whether --wire text is meant"
+    hint = "bytes arrive, but no samples; check --baud, and whether --wire text is meant"
 
     def __init__(self, rig: Rig, answering: bool = False) -> None:
         """With `answering`, a hello request restarts the stream, and requests are passed on."""

@@ -25,7 +25,8 @@ BAR_CELLS, BAR_DECADES = 10, 4
 RATE_SECONDS = 5.0
 ALWAYS_SHOWN = ("samples", "lost_samples", "bad_frames", "resets", "unplugs")
 NO_FAULTS = ("samples", "fixes", "valid_fixes", "messages")
-LINES_AROUND_CHANNELS = 11
+LINES_AROUND_CHANNELS = 8
+TABLE_WIDTH = 52
 
 
 class View:
@@ -38,7 +39,7 @@ class View:
         self._console = Console(stderr=True)
         self._recent: deque[tuple[float, Array]] = deque(maxlen=MAX_PIECES)
         self._counts: deque[tuple[float, int]] = deque(maxlen=round(RATE_SECONDS / REFRESH_SECONDS))
-        self._notes: deque[str] = deque(maxlen=3)
+        self._notes: deque[str] = deque(maxlen=2)
         self._fix: dict[str, Any] | None = None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._draw, daemon=True)
@@ -65,8 +66,8 @@ class View:
         self._thread.join(1.0)
 
     def render(self) -> RenderableType:
-        notes = [Text(note, "dim") for note in list(self._notes)]
-        return Group(self._fix_line(), *self._link_lines(), Text(), self._channels(), *notes)
+        notes = [Text(note, "dim", no_wrap=True, overflow="ellipsis") for note in list(self._notes)]
+        return Group(self._fix_line(), *self._link_lines(), *notes, Text(), self._channels())
 
     def _draw(self) -> None:
         options: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}
@@ -127,13 +128,14 @@ class View:
             health = "off" if not channel.enabled else health if levels else "no data"
             style = {"ok": "green", "off": "dim", "waiting": "dim"}.get(health, "bold red")
             share = 1 + math.log10(rms / loudest) / BAR_DECADES if 0 < rms < math.inf else 0
-            bar = "█" * max(0, round(BAR_CELLS * share))
+            bar = "■" * max(0, round(BAR_CELLS * share))
             numbers = [f"{value:.2g}" if math.isfinite(value) else "" for value in (mean, rms)]
             rows.append((Text(channel.name), *numbers, Text(bar, style), Text(health, style)))
         height = max(8, self._console.height - LINES_AROUND_CHANNELS)
         if len(rows) > height:
             # The screen may not hold them all, and the faulty ones are what is looked for.
             rows.sort(key=lambda row: row[-1].style != "bold red")
+            height = math.ceil(len(rows) / max(1, self._console.width // TABLE_WIDTH))
         tables = []
         for start in range(0, len(rows), height):
             table = Table("channel", "mean", "rms", "level", "health", box=None, pad_edge=False)

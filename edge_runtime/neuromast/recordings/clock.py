@@ -15,6 +15,8 @@ from neuromast.rig import Rig
 SPAN = 512
 """Rows on either side from which the floor is taken."""
 RATE_TOLERANCE = 0.005
+MOST_LOST = 0.1
+"""If a larger share of the rows is missing throughout, the rate is wrong instead."""
 EXACT = 0.25
 """Stamps that wander less than this many samples are taken at their word."""
 
@@ -70,12 +72,25 @@ class Clock:
         )
         if not len(steps) or not len(strides):
             return
-        low, usual, high = np.sort(steps)[[len(steps) * tenths // 10 for tenths in (1, 5, 9)]]
-        least, median = np.sort(strides)[[len(strides) // 10, len(strides) // 2]] / stride
+        low, usual, high = _deciles(steps, 1, 5, 9)
+        least, median, most = _deciles(strides / stride, 1, 5, 8)
         tolerance = RATE_TOLERANCE + min(2 * (high - low), 8.0) / stride
-        if abs(usual) > RATE_TOLERANCE and not least - tolerance <= 0 <= median + tolerance:
+        if low < -0.999 < steps.max():
+            # Stamps repeat, so they are good to one tick and no better.
+            tolerance += (1 + _deciles(steps[steps > -0.999], 5)[0]) / stride
+        just_lossy = abs(usual) <= RATE_TOLERANCE and 0 <= median < MOST_LOST
+        if median < -0.999 and stride > 1:
+            raise NeuromastError(
+                f"{self._file}: its times stand still for {stride} rows, and so give no sample "
+                "rate; save them with more digits, or remove the time column"
+            )
+        if not just_lossy and not least - tolerance <= 0 <= most + tolerance:
             rate = self._rig.sample_rate / (1 + median) if median > -1 else np.inf
             raise _contradiction(self._file, self._rig, rate)
+
+
+def _deciles(values: Array, *tenths: int) -> Array:
+    return np.sort(values)[[len(values) * tenth // 10 for tenth in tenths]]
 
 
 def carry_forward(values: Array, before: float) -> Array:

@@ -13,7 +13,7 @@ from neuromast.outputs.outlet import Output
 from neuromast.recordings.pieces import Outage, Piece
 from neuromast.runtime.pipeline import Pipeline
 from neuromast.runtime.reply import Replier
-from neuromast.runtime.timing import Pace, Silence
+from neuromast.runtime.timing import GRACE_SECONDS, Pace, Silence
 from neuromast.runtime.watchdog import Watchdog
 
 TICK_SECONDS = 0.05
@@ -117,7 +117,7 @@ class Runtime:
             return Reason.WRONG_RIG, self.receiver.mismatch
         if not self._silence.is_silent(now):
             return Reason.WARMING_UP, "the stream keeps restarting, or is slower than sample_rate"
-        if now - self._last_bytes < 1:
+        if now - self._last_bytes < GRACE_SECONDS:
             self._complain(self.receiver.hint)
             return Reason.NO_DATA, self.receiver.hint
         return Reason.NO_DATA, f"{self.port.url} is open but silent"

@@ -46,8 +46,12 @@ class Score:
         truth = np.concatenate(truths)
         return Fixes.join(fixes), truth if np.isfinite(truth).any() else None
 
+    @property
+    def total(self) -> int:
+        return self._reasons.total()
+
     def summary(self) -> str:
-        total, valid = self._reasons.total(), self._reasons[Reason.OK]
+        total, valid = self.total, self._reasons[Reason.OK]
         text = f"{total:,} fixes, {valid:,} valid ({valid / max(total, 1):.1%})"
         if len(errors := np.concatenate([np.empty(0), *self._errors])):
             text += f"; median error {np.median(errors) * 1000:.3g} mm"
