@@ -81,7 +81,7 @@ class Runner(ExitStack):
             for place, key in enumerate(waiting)
         }
         with tqdm(desc=title, total=len(tasks), initial=len(results), disable=None) as progress:
-            for future in as_completed(keys):
+            for future in as_completed(keys, loop=client.loop):
                 key = keys.pop(future)
                 try:
                     result = future.result()
