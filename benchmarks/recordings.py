@@ -37,7 +37,9 @@ def main() -> None:
     parser.add_argument("--formats", nargs="+", default=SUFFIXES)
     args = parser.parse_args()
     rig, state = load_preset("dipole"), np.array([0.05, 0.12, 0.0, 1.0])
-    second = vibrating_run(rig, state, round(rig.sample_rate), np.random.default_rng())
+    # More distinct seconds than a compressor can remember.
+    rng = np.random.default_rng()
+    loop = [vibrating_run(rig, state, round(rig.sample_rate), rng) for _ in range(16)]
     print("format   seconds   file MB    CPU s   peak MB")
     with tempfile.TemporaryDirectory() as folder:
         rig_file = Path(folder, "rig.toml")
@@ -45,7 +47,7 @@ def main() -> None:
         for seconds in args.seconds:
             for suffix in args.formats:
                 file = Path(folder, f"recording.{suffix}")
-                write_recording(file, rig, ((0, second) for _ in range(seconds)))
+                write_recording(file, rig, ((0, loop[k % len(loop)]) for k in range(seconds)))
                 cpu, peak = cost("-m", "neuromast", "locate", rig_file, file)
                 line = (
                     f"{suffix:6}{seconds:10}{file.stat().st_size / 1e6:10.1f}{cpu:9.2f}{peak:10.0f}"

@@ -36,7 +36,7 @@ class Bench:
         self._path, self._opened = folder / "port", threading.Semaphore(0)
         self._log: list[str] = []
         self._plug()
-        command = [sys.executable, "-m", "neuromast", "run", folder / "rig.toml", *options]
+        command = [sys.executable, "-m", "neuromast", "run", str(folder / "rig.toml"), *options]
         started = time.perf_counter()
         self._popen = subprocess.Popen(
             [*command, "--port", self._path], stdout=subprocess.PIPE, stderr=subprocess.PIPE

@@ -64,6 +64,7 @@ SAME = {
     "order and case": text_of([row[::-1] for row in ROWS], [n.upper() for n in HEADER[::-1]]),
     "extra columns": text_of([['"a, b"', *row, "ok"] for row in ROWS], ["note", *HEADER, "state"]),
     "trailing separator": text_of([[*row, ""] for row in ROWS]),
+    "trailing separator in the header": text_of(header=[*HEADER, ""]).rstrip(),
     "no time": text_of([row[1:] for row in ROWS], HEADER[1:]),
     "1 ms stamps": with_times("{:.3f}".format),
     "Unix time": with_times(lambda t: f"{1.8e9 + t:.3f}"),
@@ -103,7 +104,9 @@ def test_a_cut_last_line_never_gives_a_wild_value(read):
 
 
 def test_a_row_that_lost_cells_is_missing(read):
-    samples = read(text_of([*ROWS[:50], ROWS[50][:3] + ROWS[50][5:], *ROWS[51:]]))[0].samples
+    rows = [[*row, "1", "2", "3"] for row in ROWS]
+    del rows[50][3:5]
+    samples = read(text_of(rows, [*HEADER, "depth", "roll", "pitch"]))[0].samples
     assert np.isnan(samples[50]).all() and np.array_equal(samples[51:], VALUES[51:])
 
 
@@ -134,6 +137,7 @@ REFUSED = {
     "line 302: 'oops' under 's2_x'": text_of(changed(300, 3, "oops")),
     "line 302: has 18 cells": text_of(changed(300, 3, "0,5")),
     "decimals or thousands": text_of([["1,234"] * 16] * 300, HEADER[1:], "\t"),
+    "line 302: '1,234' under": text_of(changed(300, 3, '"1,234"')),
     "lost sample or none": text_of([*[["1"] * 16] * 300, [""] * 16, ["1"] * 16], HEADER[1:]),
 }
 

@@ -6,6 +6,7 @@ import re
 import select
 import shlex
 import socket
+import sys
 import threading
 import time
 
@@ -17,7 +18,7 @@ from scipy.spatial.transform import Rotation
 from neuromast import Locator
 from neuromast.cli.run import add_arguments
 from neuromast.link import wire
-from neuromast.outputs import outlet
+from neuromast.outputs import lines, outlet
 from neuromast.outputs.vehicle import VehicleFrame
 from neuromast.outputs.view import View
 from neuromast.recordings.pieces import Piece
@@ -58,6 +59,21 @@ def test_what_has_waited_too_long_is_not_delivered():
     assert (stuck.got, stuck.dropped) == ([], 1)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells how full a pipe is")
+def test_a_pipe_that_lags_is_not_filled_with_stale_fixes(monkeypatch):
+    monkeypatch.setattr(lines, "MAX_AGE_SECONDS", 0.0)
+    reading, writing = os.pipe()
+    output = lines.StandardOutput(writing)
+    output.write("a" * 10_000)
+    assert select.select([reading], [], [], 60)[0]
+    output.write("b")
+    time.sleep(0.1)
+    assert os.read(reading, 65536) == b"a" * 10_000
+    output.write("c")
+    output.close(60)
+    assert os.read(reading, 65536).endswith(b"c")
+
+
 @pytest.mark.parametrize("vanished", [False, True])
 def test_stuck_consumers_hold_up_neither_the_reading_nor_a_good_client(rig, cable, start, vanished):
     process = start("--tcp", "0", read_fixes=False)
@@ -69,12 +85,12 @@ def test_stuck_consumers_hold_up_neither_the_reading_nor_a_good_client(rig, cabl
         socket.create_connection((host, port), 60) as deaf,
         socket.create_connection((host, port), 60) as good,
     ):
-        lines, valid = good.makefile(), []
-        lines.readline()
+        stream, valid = good.makefile(), []
+        stream.readline()
         if vanished:
             deaf.close()
         reader = threading.Thread(
-            target=lambda: valid.extend(f for f in map(json.loads, lines) if f["valid"])
+            target=lambda: valid.extend(f for f in map(json.loads, stream) if f["valid"])
         )
         reader.start()
         cable.write(wire.encode_samples(rig, np.tile(samples_of(rig, 2048), (60, 1))))

@@ -5,6 +5,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import Layout
-from neuromast.recordings.formats import cells
+from neuromast.recordings.formats import cells, respelling
 from neuromast.recordings.formats.header import find_header
 from neuromast.rig import Rig
 
@@ -34,7 +35,12 @@ class TextTable:
         self._line, self._separator, names = find_header(lines[:MAX_TITLE_LINES], rig)
         self.layout = Layout(names, rig, file)
         self.body = "\n".join(lines[self._line :])
-        columns = self._columns(self.body.split("\n", NEARBY_LINES)[:NEARBY_LINES])
+        first = self.body.split("\n", NEARBY_LINES)[:NEARBY_LINES]
+        # The header may have a name, or just a separator, for cells that the rows leave off.
+        self._least = max(self.layout.places[: self.layout.channels]) + 1
+        widths = Counter(len(cells.split(line, self._separator)) for line in first)
+        self._width = max(range(len(names), self._least - 1, -1), key=widths.__getitem__)
+        columns = self._columns(first)
         proven = [cells.proven_mark(column) for column in columns]
         usual = next(filter(None, proven), "," if self._separator == ";" else ".")
         marks = [mark or usual for mark in proven]
@@ -75,31 +81,23 @@ class TextTable:
 
     def _run(self, cell: str, mark: str) -> float:
         if cells.is_word(cell):
-            return self._run_names.setdefault(cell.strip(), len(self._run_names))
+            return self._run_names.setdefault(respelling.key(cell), len(self._run_names))
         return cells.number(cell, mark)
 
     def _quickly(self, text: str, lines: list[str]) -> Array | None:
         separator, count = self._separator, len(lines)
-        if self._empty_row or not text or text.isspace():
+        if self._empty_row or len(self._marks) > 1 or not text or text.isspace():
             return None
-        if self._marks != {"."}:
-            if len(self._marks) > 1 or separator == ",":
-                return None
-            text = text.replace(".", "!").replace(",", ".")
-            lines = text.split("\n")[:-1]
-        table = self._load(text, lines)
-        if table is None and separator != " " and f"\n{separator * 2}" not in f"\n{text}":
-            filled = text.replace(separator + "\n", separator + "nan\n")
-            for _ in range(2):
-                filled = filled.replace(separator * 2, f"{separator}nan{separator}")
-            if len(filled) > len(text):
-                table = self._load(filled, filled.split("\n")[:-1])
+        plain = respelling.with_points(text, separator, commas=self._marks == {","})
+        table = self._load(plain, lines if plain is text else plain.split("\n")[:-1])
+        if table is None and (filled := respelling.with_nans(plain, separator)) != plain:
+            table = self._load(filled, filled.split("\n")[:-1])
         if table is not None:
             self._started, self._line = True, self._line + count
         return table
 
     def _load(self, text: str, lines: list[str]) -> Array | None:
-        separator, width = self._separator, len(self.layout.names)
+        separator, width = self._separator, self._width
         try:
             table = np.loadtxt(
                 lines,
@@ -116,8 +114,7 @@ class TextTable:
         # loadtxt overlooks surplus cells, which may have pushed the others out of their columns.
         if separator == " ":
             return table if len(text.split()) == len(table) * width else None
-        separators = np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(separator))
-        surplus = separators - len(table) * (width - 1)
+        surplus = respelling.count(text, separator) - len(table) * (width - 1)
         trailing = surplus == len(table) and text.count(separator + "\n") == surplus
         return table if surplus == 0 or trailing else None
 
@@ -130,7 +127,7 @@ class TextTable:
         """A line with no line end: whole as an editor saves it, or cut as a logger leaves it."""
         if not line.strip():
             return self._rows([])
-        row, width, layout = cells.split(line, self._separator), len(self.layout.names), self.layout
+        row, width, layout = cells.split(line, self._separator), self._width, self.layout
         cut = len(row) < width
         if len(row) == width and width - 1 in layout.places:
             column = layout.places.index(width - 1)
@@ -167,7 +164,7 @@ class TextTable:
                 "sample or none; add a time column, or delete the row, or fill it with nan"
             )
         self._started = True
-        if len(row) <= max(layout.places[: layout.channels]):
+        if len(row) < len(layout.names) and len(row) not in (self._least, self._width):
             # Nothing says which cells are the absent ones, so none can be trusted.
             if not self._warned:
                 log.warning("%s: too few cells, so such rows count as missing", where)

@@ -1,0 +1,43 @@
+"""Respell a whole block of a text table at once, into what `numpy.loadtxt` reads.
+
+Whatever would be doubtful is spoilt instead, so that loadtxt refuses it and it is read with care.
+"""
+
+import numpy as np
+
+SPOILT = "!"
+_RESPELT = str.maketrans(dict.fromkeys(".,;|\t ", SPOILT))
+
+
+def with_points(text: str, separator: str, commas: bool) -> str:
+    """With decimal points for decimal `commas`, and no separator left within quotes."""
+    if commas:
+        text = text.replace(".", SPOILT)
+        text = text if separator == "," else text.replace(",", ".")
+    if '"' not in text:
+        return text
+    letters = np.frombuffer(text.encode(), np.uint8).copy()
+    quoted = np.logical_xor.accumulate(letters == ord('"')) & (letters == ord(separator))
+    letters[quoted] = ord("." if commas and separator == "," else SPOILT)
+    return letters.tobytes().decode()
+
+
+def with_nans(text: str, separator: str) -> str:
+    """With nan in empty cells and for R's NA, unless a row might be blank rather than missing."""
+    if separator == " " or f"\n{separator * 2}" in f"\n{text}":
+        return text
+    text = text.replace(separator + "NA", separator + "nan")
+    text = text.replace(separator + "\n", separator + "nan\n")
+    for _ in range(2):
+        text = text.replace(separator * 2, f"{separator}nan{separator}")
+    return text
+
+
+def count(text: str, letter: str) -> int:
+    """Several times quicker than `str.count` for a frequent letter."""
+    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(letter)))
+
+
+def key(name: str) -> str:
+    """The same for a name whether or not it has been respelt."""
+    return name.strip().translate(_RESPELT).replace("nan", "NA")
