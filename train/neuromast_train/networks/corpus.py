@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 from tqdm import tqdm
@@ -107,11 +108,16 @@ def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:
         if len(clips) < LEAST_GROUPS:
             clips = _blocks(clips)
         groups = np.arange(len(clips))
-    rank = np.random.default_rng([seed, 2]).permutation(groups.max() + 1)[groups]
-    held = max(1, round(HELD_OUT_SHARE * (groups.max() + 1)))
-    part = np.minimum(rank // held, 2)
-    held_out, validation, train = ([clips[i] for i in np.flatnonzero(part == k)] for k in range(3))
+    train, validation, held_out = ([clips[k] for k in part] for part in split_groups(groups, seed))
     return Corpus(train, validation, held_out, "recordings", notes=notes)
+
+
+def split_groups(groups: Array, seed: int) -> list[Array]:
+    """Indices for training, for validation and to hold out, with each group in one of them."""
+    count = groups.max() + 1
+    rank = np.random.default_rng([seed, 2]).permutation(count)[groups]
+    part = np.minimum(rank // max(1, round(HELD_OUT_SHARE * count)), 2)
+    return [np.flatnonzero(part == k) for k in (2, 1, 0)]
 
 
 def _check_labels(rig: Rig, clips: Sequence[Clip]) -> None:
@@ -141,7 +147,7 @@ def _passes(rig: Rig, clip: Clip) -> list[Clip]:
     else:
         breaks = (np.diff(rows) > 0.5 * rig.fix_rate + 1) | (jumps > 10 * np.median(jumps))
     cuts = np.r_[0, (rows[:-1] + rows[1:] + 1)[breaks] // 2, len(clip)]
-    parts = (clip[start:end] for start, end in zip(cuts, cuts[1:], strict=False))
+    parts = (clip[start:end] for start, end in pairwise(cuts))
     return [part for part in parts if part.labelled.any()]
 
 
@@ -150,7 +156,7 @@ def _blocks(clips: Sequence[Clip]) -> list[Clip]:
     blocks = []
     for clip in clips:
         cuts = np.r_[0, np.flatnonzero(clip.labelled)[size::size], len(clip)]
-        blocks += [clip[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+        blocks += [clip[start:end] for start, end in pairwise(cuts)]
     return blocks
 
 

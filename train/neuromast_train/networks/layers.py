@@ -65,8 +65,8 @@ class FloatNetwork:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.layers = layers
         self._state: tuple[Any, Any] | None = None
-        self.peaks = dict.fromkeys([*range(len(layers)), "gates", "cell"], 0.0)
-        """The largest magnitude so far in each layer's output and inside the LSTM."""
+        self.peaks = [0.0] * len(layers)
+        """The largest magnitude so far in each layer's output or, for an LSTM, in its cells."""
 
     def fresh(self) -> "FloatNetwork":
         return FloatNetwork(self.layers)
@@ -75,12 +75,14 @@ class FloatNetwork:
         """Outputs for features (n, ..., inputs). The state is cleared where `restart` is set."""
         values = features.astype(np.float32)
         for number, layer in enumerate(self.layers):
-            recurrent = layer.kind == "lstm"
-            values = self._recur(layer, values, restart) if recurrent else dense(layer, values)
-            self._note(number, values)
+            if layer.kind == "lstm":
+                values, widest = self._recur(layer, values, restart)
+            else:
+                values = widest = dense(layer, values)
+            self.peaks[number] = max(self.peaks[number], float(np.abs(widest).max()))
         return values.astype(np.float64)
 
-    def _recur(self, layer: Layer, inputs: Array, restart: Array) -> Array:
+    def _recur(self, layer: Layer, inputs: Array, restart: Array) -> tuple[Array, Array]:
         width = inputs.shape[-1]
         gates, recurrent = inputs @ layer.kernel[:width] + layer.bias, layer.kernel[width:]
         outputs, cells = np.zeros((2, *inputs.shape[:-1], layer.units), np.float32)
@@ -89,12 +91,7 @@ class FloatNetwork:
             gates[step] += (output * keep) @ recurrent
             outputs[step], cells[step] = output, cell = lstm_cell(gates[step], cell * keep)
         self._state = output, cell
-        self._note("gates", gates)
-        self._note("cell", cells)
-        return outputs
-
-    def _note(self, key: Any, values: Array) -> None:
-        self.peaks[key] = max(self.peaks[key], float(np.abs(values).max()))
+        return outputs, cells
 
 
 def integer_kernel(kernel: Array) -> tuple[Array, Array]:

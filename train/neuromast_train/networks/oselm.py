@@ -38,7 +38,7 @@ class SequentialLeastSquares:
         self._cross += columns @ targets
 
     def solve_with(self, extra_ridge: float) -> Array:
-        """The weights that the initial batch so far would give with more ridge. Copies the matrix."""
+        """The initial batch's weights so far, with more ridge. This copies the matrix."""
         matrix = self._matrix + extra_ridge * np.eye(len(self._matrix))
         return cho_solve(cho_factor(matrix, overwrite_a=True), self._cross)
 

@@ -5,6 +5,7 @@ import json
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -132,7 +133,7 @@ def load_trained(folder: Path | str) -> Trained:
             ]
         with np.load(file := folder / HELD_OUT) as stored:
             edges, whole = stored["edges"], Clip(**{k: stored[k] for k in stored if k != "edges"})
-        held_out = [whole[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+        held_out = [whole[start:end] for start, end in pairwise(edges)]
         trained, file = Trained(folder, description, card, layers, held_out), folder
         if not np.isfinite(trained.forward(np.zeros((1, card.feature_count)))).all():
             raise ValueError

@@ -17,6 +17,7 @@ STEPS_PER_LENGTH = 75
 MEMORY_TIMES = {"lstm": (0.67, 3), "mlp": (0.67, 2, 3, 6), "elm": (0.67, 1.5, 2.5, 4, 6)}
 SCALE_SHARE = 0.25
 FAR_SHARE = 0.25
+LEAST_QUIET_ROWS = 40
 SURVEYED_ROWS = 100_000
 MAD_TO_RMS = 1.4826
 
@@ -65,7 +66,7 @@ def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
         scale=scale,
         rates=np.minimum(1, 1 / (pace * np.array(() if vibrating else MEMORY_TIMES[name]))),
         feature_limit=6.0,
-        floor=np.maximum(floor / scale, 1e-6),
+        floor=np.maximum(floor / scale, 1e-6 if vibrating else 0.02),
         level_rate=1 / (32 * pace),
         still_limit=3.0,
         still_fixes=round(64 * pace),
@@ -101,12 +102,23 @@ def _live_channels(rig: Rig, values: Array, notes: list[str]) -> Array:
 
 
 def _quiet_level(rig: Rig, channels: Array, data: Clip, values: Array) -> tuple[Array, Array]:
-    """Each channel's zero and its rms about it, from the rows where the source is furthest."""
-    distance = np.linalg.norm(data.truth[:, None, :3] - rig.positions[channels], axis=2)
-    distance[np.isnan(values)] = np.nan
-    far = np.where(distance >= np.nanquantile(distance, 1 - FAR_SHARE, axis=0), values, np.nan)
-    baseline = np.nanmedian(far, axis=0)
-    return baseline, MAD_TO_RMS * np.nanmedian(np.abs(far - baseline), axis=0)
+    """Each channel's zero and its rms about it, from the quietest kind of row that there is.
+
+    That may be a row without truth, one with the source far away, or one with it far away and
+    approaching, so that its wake has not come yet.
+    """
+    offset = rig.positions[channels] - data.truth[:, None, :3]
+    distance, heading = np.linalg.norm(offset, axis=2), data.truth[:, 3:]
+    far = distance >= np.nanquantile(distance, 1 - FAR_SHARE, axis=0)
+    ahead = offset[..., 0] * np.cos(heading) + offset[..., 1] * np.sin(heading) > 0
+    baseline, floor = np.nanmedian(values, axis=0), np.nanstd(values, axis=0)
+    for kind in (far, far & ahead, np.isnan(distance)):
+        for channel, rows in enumerate((kind & ~np.isnan(values)).T):
+            if len(quiet := values[rows, channel]) >= LEAST_QUIET_ROWS:
+                rms = MAD_TO_RMS * np.median(np.abs(quiet - np.median(quiet)))
+                if rms < floor[channel]:
+                    baseline[channel], floor[channel] = np.median(quiet), rms
+    return baseline, floor
 
 
 def _spare_slow_objects(card: Card, clips: list[Clip]) -> Card:

@@ -1,6 +1,7 @@
 """Endless training streams: clips spliced at random, with the mishaps of service mixed in."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -68,9 +69,7 @@ class Tape:
         self._crossing = 1 if card.vibrating else round(STEPS_PER_LENGTH * self.pace)
         longest = 1 if card.vibrating else LONGEST_CLIP * self._crossing
         edges = np.cumsum([0, *map(len, corpus.train)])
-        self._starts = np.concatenate(
-            [np.arange(*edges[k : k + 2], longest) for k in range(len(edges) - 1)]
-        )
+        self._starts = np.concatenate([np.arange(*span, longest) for span in pairwise(edges)])
         self._lengths = np.diff(self._starts, append=len(flow))
         sensors = np.array([rig.channels[channel].sensor for channel in card.channels])
         self._siblings, self._axes = sensors[:, None] == sensors, rig.axes[card.channels]
@@ -116,7 +115,7 @@ class Tape:
         return [clip[start : start + length] for start in range(0, len(flow), length)]
 
     def draw(self, steps: int, lanes: int, rng: np.random.Generator, mishaps: bool = True) -> Batch:
-        """`lanes` streams of `steps` fixes. Without `mishaps` there is no made-up water or nonsense."""
+        """`lanes` streams of `steps` fixes. The mishaps are made-up water and nonsense."""
         card, total = self.card, steps * lanes
         chosen = rng.integers(len(self._starts), size=round(total / self._lengths.mean()) + 1)
         while self._lengths[chosen].sum() < total:

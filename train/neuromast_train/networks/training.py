@@ -15,8 +15,11 @@ from neuromast.networks.card import Card
 from neuromast.recordings import Run, load_runs
 from neuromast.rig import Rig
 from neuromast_train.networks import judge, store
+from neuromast_train.networks.clips import Clip
 from neuromast_train.networks.corpus import Corpus, recorded_corpus, simulated_corpus
 from neuromast_train.networks.elm import train_elm
+from neuromast_train.networks.layers import FloatNetwork
+from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import planned_steps, train_in_rounds
 from neuromast_train.networks.scores import fixes_for, score
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
@@ -27,6 +30,7 @@ Recording = Run | str | os.PathLike[str]
 MADE_UP_WATER = 12_000
 """Fixes of made-up empty water for setting the thresholds; a third as many are held out."""
 ELM_DATA_SHARE = 0.4
+EXAMPLE_STATES = 60
 
 
 def train_network(
@@ -115,6 +119,8 @@ def train_on(
         card = judge.with_thresholds(card, layers, judge.replay(card, corpus.validation + water))
         trained = Trained(folder, {}, card, layers, held_out)
         fixes = fixes_for(trained.method(rig), held_out)
+        probe = FloatNetwork(layers)
+        probe.run(validation.features, validation.restart)
     description = {
         "name": name,
         "causal": True,
@@ -124,10 +130,15 @@ def train_on(
         "held_out": score(fixes, held_out, rig.dimensions),
         "notes": corpus.notes,
         "curve": curve,
+        "curve_unit": "rows" if name == "elm" else "steps",
+        "peaks": probe.peaks,
         "rig": store.rig_traits(rig),
     }
     trained = replace(trained, description=description)
     store.save_trained(trained)
+    position = np.where(fixes.valid[:, None], fixes.position, np.nan)
+    example = slice(EXAMPLE_STATES if card.vibrating else len(held_out[0]))
+    write_report(folder, rig, description, Clip.join(held_out).truth, position, example)
     return trained
 
 

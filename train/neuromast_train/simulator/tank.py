@@ -1,7 +1,7 @@
 """A sphere towed past the array, in a tank as untidy as that of Wolf 2019."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from neuromast_train.simulator.tank_scene import NOISE_SHARE, Scene, TankOptions
 from neuromast_train.simulator.tank_sensors import TankSensors
 from neuromast_train.simulator.tank_water import sphere_flow, swell, wake_flow
 
-__all__ = ["Tank", "TankOptions", "moving_runs", "moving_stream"]
+__all__ = ["Tank", "TankOptions", "moving_runs", "moving_stream", "repeated_runs"]
 
+PAPER_PATHS, PAPER_REPEATS = 256, 6
 PLAIN = TankOptions()
 SWELL_SHARE = 0.4
 """Coloured noise as a share of the white noise per sample."""
@@ -55,11 +56,9 @@ class Tank:
     def run(self, rng: np.random.Generator, path: Array | None = None) -> Run:
         """One passage, along a random path unless one is given, between two short rests."""
         passage, rest = self.passage(rng, path), round(REST * self._crossing)
-        return self.record([(rest, passage)], len(passage) + 2 * rest, rng)
-
-    def back_and_forth(self, path: Array, repeats: int, rng: np.random.Generator) -> Iterator[Run]:
-        for way in (1, -1) * repeats:
-            yield self.run(rng, path[:, ::way])
+        # A fixed wait would let a network tell the position by counting fixes.
+        start = round(rng.uniform(0.3, 2) * rest)
+        return self.record([(start, passage)], start + len(passage) + rest, rng)
 
     def stream(self, count: int, rng: np.random.Generator) -> Run:
         passages, start = [], round(REST * self._crossing)
@@ -111,3 +110,14 @@ def moving_runs(rig: Rig, count: int, seed: int, options: TankOptions = PLAIN) -
 def moving_stream(rig: Rig, seconds: float, seed: int, options: TankOptions = PLAIN) -> Run:
     """One unbroken stream, with objects that come and go and wakes that linger."""
     return Tank(rig, options).stream(round(seconds * rig.sample_rate), np.random.default_rng(seed))
+
+
+def repeated_runs(
+    rig: Rig, paths: int, seed: int, repeats: int = PAPER_REPEATS
+) -> tuple[list[Run], Array]:
+    """The paper's data set: straight paths, run back and forth. Also each run's path."""
+    tank, rng, runs = Tank(rig), np.random.default_rng(seed), []
+    for _ in range(paths):
+        path = random_path(rig, rng)
+        runs += [tank.run(rng, path[:, ::way]) for way in (1, -1) * repeats]
+    return runs, np.arange(paths).repeat(2 * repeats)
