@@ -22,7 +22,7 @@ GATE_SCALE = 2.0**-12
 HEADROOM = 2.0
 INT32_LIMIT = 2**31 - 1
 # The oldest versions that take int16, all of them known to tflite-runtime 2.14.
-VERSIONS = {"FULLY_CONNECTED": 11, "CONCATENATION": 3, "LOGISTIC": 3, "TANH": 3, "MUL": 4, "ADD": 3}
+VERSIONS = {"FULLY_CONNECTED": 7, "CONCATENATION": 3, "LOGISTIC": 3, "TANH": 3, "MUL": 4, "ADD": 3}
 
 
 class _Graph:

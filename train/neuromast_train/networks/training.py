@@ -31,6 +31,7 @@ MADE_UP_WATER = 12_000
 """Fixes of made-up empty water for setting the thresholds; a third as many are held out."""
 ELM_DATA_SHARE = 0.4
 EXAMPLE_STATES = 60
+FEWEST_STEPS = 150
 
 
 def train_network(
@@ -101,7 +102,7 @@ def train_on(
         if name == "elm":
             layers, curve = train_elm(tape, validation, seed, effort, progress)
         else:
-            steps = max(10, round(effort * planned_steps(name, tape)))
+            steps = max(FEWEST_STEPS, round(effort * planned_steps(name, tape)))
             start = earlier.layers if earlier else None
             key = hashlib.sha256(f"{card.as_json()} {seed} {steps}".encode())
             for array in (*(c.truth for c in corpus.train), *(x.kernel for x in start or ())):
