@@ -30,7 +30,7 @@ class Page:
 
     def figure(self, figure: Figure, caption: str) -> None:
         image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=110)
+        figure.savefig(image, format="png", dpi=110, bbox_inches="tight")
         self.image(image.getvalue(), caption)
 
     def image(self, png: bytes, caption: str) -> None:

@@ -1,0 +1,59 @@
+"""`neuromast coverage`: compare layouts before one is built."""
+
+import argparse
+import math
+import sys
+from pathlib import Path
+
+from neuromast import Locator, NeuromastError, load_rig
+from neuromast_train.scoring import POSITION_THRESHOLDS
+from neuromast_train.simulator.sensors import DEFAULT_NOISE
+from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.simulator.vibrating import Sphere
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("rig", metavar="RIG", type=Path, help="a rig file")
+    add("-o", "--output", type=Path, metavar="FILE", help="the map (default: RIG-coverage.png)")
+    add(
+        "--strength",
+        type=float,
+        metavar="M4/S",
+        help="the source's dipole moment, radius³ × peak speed / 2 (default: the simulator's)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from neuromast_train.coverage import coverage_figure, map_coverage
+
+    rig = load_rig(args.rig)
+    output = args.output or Path(f"{args.rig.stem}-coverage.png")
+    if output.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise NeuromastError(f"-o {output}: give a name that ends in .png, .svg or .pdf")
+    if args.strength is not None and not 0 < args.strength < math.inf:
+        raise NeuromastError(f"--strength must be above zero, not {args.strength}")
+    Locator(rig)  # The limit is local, so it would miss a mirror ambiguity that this refuses.
+    if rig.source.vibrating:
+        strength = args.strength or Sphere.of(rig).strength
+    else:
+        scene = Scene.of(rig)
+        strength = args.strength or scene.radius**3 * scene.speed / 2
+    coverage = map_coverage(rig, strength)
+
+    known = "known" if rig.source.amplitude else "estimated"
+    print(f"Cramér-Rao limit of one fix, for a source of {strength:.3g} m⁴/s, {known}")
+    if rig.sample_noise is None:
+        print(f"The rig states no noise, so {DEFAULT_NOISE:g} m/s per sample is assumed")
+    unit = "m²" if rig.dimensions == 2 else "m³"
+    for threshold in POSITION_THRESHOLDS:
+        cells = coverage.cell_area_under(threshold)
+        print(
+            f"median error under {threshold * 100:g} cm: {coverage.extent_under(threshold):#.3g} "
+            f"{unit}, {coverage.share_under(threshold):.0%} of the region"
+            + ("" if cells is None else f" ({cells:.3f} m² in whole 2 cm cells, as published)")
+        )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    coverage_figure(coverage).savefig(output, dpi=130, bbox_inches="tight")
+    print(f"wrote {output}", file=sys.stderr)
+    return 0

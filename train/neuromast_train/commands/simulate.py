@@ -1,0 +1,162 @@
+"""`neuromast simulate`: a recording with its truth, to a file or a port."""
+
+import argparse
+import math
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import serial
+from tqdm import tqdm
+
+from neuromast.arrays import Array
+from neuromast.bundle import Bundle, load_rig_or_bundle
+from neuromast.errors import NeuromastError
+from neuromast.link.text import encode_lines
+from neuromast.link.wire import encode_samples
+from neuromast.recordings import Run, write_recording
+from neuromast.rig import Rig
+from neuromast_train.simulator.tank import Tank, TankOptions
+from neuromast_train.simulator.vibrating import Sphere, random_states, vibrating_run
+
+DEFAULT_RUNS = 10
+CHUNK_VALUES = 2**19
+MOST_VALUES = 10**10
+MOST_TANK_VALUES = 10**8
+"""Per run of a moving source, which is simulated in one piece."""
+PACKET_SECONDS = 0.01
+VIBRATING_ONLY = ("position", "azimuth", "drift", "frequency")
+MOVING_ONLY = ("curved", "varying_speed", "radius", "ideal")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("rig", metavar="RIG|BUNDLE", type=Path, help="a rig file or a bundle folder")
+    add(
+        "-o", "--output", type=Path, metavar="FILE", help="a .csv, .tsv, .npz, .mat, .tdms or .mcap"
+    )
+    add("--port", metavar="URL", help="stream in real time to a device or pyserial URL instead")
+    add("--wire", choices=("binary", "text"), default="binary", help="(default: binary)")
+    add("--baud", type=int, default=2_000_000, help="(default: %(default)s)")
+    add("--seed", type=int, default=0, help="(default: 0)")
+    add("--runs", type=int, help=f"sources in turn (default: {DEFAULT_RUNS}, or 1 with --seconds)")
+    add("--seconds", type=float, help="length of a run (default: one window, or one passage)")
+    add("--empty", action="store_true", help="no source at all")
+    add = parser.add_argument_group("a vibrating source").add_argument
+    add("--position", type=float, nargs="+", metavar="M", help="x y [z] (default: random)")
+    add("--azimuth", type=float, metavar="RAD", help="direction of the vibration (default: random)")
+    add("--drift", type=float, nargs="+", metavar="M/S", help="its velocity, x y [z]")
+    add("--frequency", type=float, metavar="HZ", help="(default: the rig's, or one in its band)")
+    add = parser.add_argument_group("a moving source").add_argument
+    add("--curved", action="store_true", help="winding paths")
+    add("--varying-speed", action="store_true", help="speed up and slow down")
+    add("--radius", type=float, metavar="M", help="the sphere's radius")
+    add("--ideal", action="store_true", help="no wake, lag, coloured noise or sensor errors")
+
+
+def run(args: argparse.Namespace) -> int:
+    opened = load_rig_or_bundle(args.rig)
+    rig = opened.rig if isinstance(opened, Bundle) else opened
+    _check(rig, args)
+    if args.runs is None:
+        args.runs = 1 if args.seconds or args.position else DEFAULT_RUNS
+    chunks = _with_progress(rig, (_vibrating if rig.source.vibrating else _moving)(rig, args))
+    if args.output:
+        write_recording(args.output, rig, chunks)
+        print(f"wrote {args.output}: {args.runs} simulated run(s)", file=sys.stderr)
+    else:
+        _stream(rig, chunks, args)
+    return 0
+
+
+def _check(rig: Rig, args: argparse.Namespace) -> None:
+    if (args.output is None) == (args.port is None):
+        raise NeuromastError("give either -o FILE or --port URL")
+    for name in MOVING_ONLY if rig.source.vibrating else VIBRATING_ONLY:
+        if getattr(args, name) is not None and getattr(args, name) is not False:
+            option = name.replace("_", "-")
+            raise NeuromastError(
+                f"--{option} is not for the {rig.source.kind} source of {args.rig}"
+            )
+    for name in ("runs", "seconds", "frequency", "radius", "baud"):
+        if getattr(args, name) is not None and not 0 < getattr(args, name) < math.inf:
+            raise NeuromastError(f"--{name} must be above zero, not {getattr(args, name)}")
+    for name in ("position", "drift"):
+        vector = getattr(args, name)
+        if vector and not (len(vector) in (2, 3) and np.isfinite(vector).all()):
+            raise NeuromastError(f"--{name} takes two or three numbers: x y [z]")
+    if args.seed < 0:
+        raise NeuromastError(f"--seed must be zero or more, not {args.seed}")
+    values = max((args.seconds or 0) * rig.sample_rate, rig.window_samples) * len(rig.channels)
+    most = MOST_VALUES if rig.source.vibrating else MOST_TANK_VALUES
+    if values > most or values * (args.runs or 1) > MOST_VALUES:
+        raise NeuromastError(
+            f"the limit is {most:.0e} values a run and {MOST_VALUES:.0e} in all; "
+            "lower --seconds or --runs"
+        )
+
+
+def _vibrating(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
+    sphere = Sphere.of(rig)
+    sphere = replace(sphere, frequency=args.frequency or sphere.frequency)
+    length = round(args.seconds * rig.sample_rate) if args.seconds else rig.window_samples
+    step = CHUNK_VALUES // len(rig.channels)
+    for number in range(args.runs):
+        rng = np.random.default_rng([args.seed, number])
+        state = random_states(rig, 1, rng, margin=0.02)[0]
+        if args.position:
+            state[:3] = _padded(args.position)[:3]
+        if args.azimuth is not None:
+            state[3] = args.azimuth % (2 * np.pi)
+        for first in range(0, length, step):
+            seconds = np.arange(first, min(first + step, length))[:, None] / rig.sample_rate
+            states = None if args.empty else state + seconds * _padded(args.drift or [])
+            yield number, vibrating_run(rig, states, len(seconds), rng, sphere, first)
+
+
+def _padded(vector: list[float]) -> Array:
+    return np.array([*vector, 0, 0, 0, 0][:4], float)
+
+
+def _moving(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
+    options = TankOptions(args.curved, args.varying_speed, args.radius, args.empty, args.ideal)
+    tank = Tank(rig, options)
+    for number in range(args.runs):
+        rng = np.random.default_rng([args.seed, number])
+        if args.seconds:
+            yield number, tank.stream(round(args.seconds * rig.sample_rate), rng)
+        else:
+            yield number, tank.run(rng)
+
+
+def _with_progress(rig: Rig, chunks: Iterable[tuple[int, Run]]) -> Iterator[tuple[int, Run]]:
+    with tqdm(bar_format="simulated {n:.0f} s in {elapsed}", delay=2, mininterval=1) as bar:
+        for number, chunk in chunks:
+            yield number, chunk
+            bar.update(len(chunk.samples) / rig.sample_rate)
+
+
+def _stream(rig: Rig, chunks: Iterable[tuple[int, Run]], args: argparse.Namespace) -> None:
+    """Send at the rig's own rate. A new run looks like a reset of the sensors."""
+    packet = max(1, round(PACKET_SECONDS * rig.sample_rate))
+    try:
+        port = serial.serial_for_url(args.port, args.baud, write_timeout=10)
+    except (ValueError, OSError) as error:
+        raise NeuromastError(f"--port {args.port}: {error}; check the device or URL") from None
+    with port:
+        due, index, current = time.monotonic(), 0, 0
+        for number, chunk in chunks:
+            index, current = index * (number == current), number
+            for first in range(0, len(chunk.samples), packet):
+                samples = chunk.samples[first : first + packet]
+                due += len(samples) / rig.sample_rate
+                time.sleep(max(0.0, due - time.monotonic()))
+                if args.wire == "text":
+                    port.write(encode_lines(samples))
+                else:
+                    port.write(encode_samples(rig, samples, index, number % 2**16))
+                index += len(samples)
+        port.flush()

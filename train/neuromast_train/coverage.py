@@ -1,0 +1,86 @@
+"""The best accuracy that an array can reach, over its region."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from scipy.stats import norm, qmc
+
+from neuromast import Rig
+from neuromast.arrays import Array
+from neuromast_train.bound import position_bound
+from neuromast_train.plots.fixes import scene_figure
+from neuromast_train.scoring import CELL, POSITION_THRESHOLDS, area_under
+
+# Cells times directions times channels.
+WORK = 2e7
+CELL_RANGE = (1500, 20_000)
+DIRECTIONS = 8
+DRAWS = 64
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The Cramér-Rao limit's median error over directions of motion, on a grid over the region."""
+
+    rig: Rig
+    places: Array
+    """(points, 2): x and y."""
+    errors: Array
+    """In metres, indexed by x, y and, in 3D, z."""
+
+    def share_under(self, error: float) -> float:
+        return float((self.errors <= error).mean())
+
+    def extent_under(self, error: float) -> float:
+        """Area in m², or volume in m³."""
+        return self.share_under(error) * float(np.diff(self.rig.bounds, axis=0).prod())
+
+    def cell_area_under(self, error: float) -> float | None:
+        """The area as Bot 2021 counts it, whose edge cells overhang. None if they do not suit."""
+        sides = np.diff(self.rig.bounds, axis=0)[0]
+        if self.rig.dimensions == 3 or sides.min() < 10 * CELL or sides.max() > 70 * CELL:
+            return None
+        return area_under(self.places, self.errors.ravel(), error)
+
+
+def map_coverage(rig: Rig, strength: float) -> Coverage:
+    """For a source with this dipole moment, in m⁴/s."""
+    size, (low, high) = rig.dimensions, rig.bounds
+    cells = np.clip(WORK / DIRECTIONS / len(rig.channels), *CELL_RANGE)
+    counts = np.clip(np.rint((high - low) * (cells / (high - low).prod()) ** (1 / size)), 3, 400)
+    lines = [
+        a + (np.arange(n) + 0.5) * (b - a) / n for a, b, n in zip(low, high, counts, strict=True)
+    ]
+    azimuths = (np.arange(DIRECTIONS) + 0.5) * np.pi / DIRECTIONS
+    grid = np.meshgrid(*[*lines, np.zeros(1)][:3], azimuths, indexing="ij")
+    states = np.stack(grid, axis=-1).reshape(-1, 4)
+    bound = position_bound(rig, states, strength)
+    variances = np.abs(np.linalg.eigvalsh(np.nan_to_num(bound, nan=1e6, posinf=1e6, neginf=1e6)))
+    # Every cell shares one evenly spread set of normal draws, which keeps the map smooth.
+    draws = norm.ppf((1 + qmc.Sobol(size, seed=0).random(DRAWS)) / 2) ** 2
+    squares = (variances @ draws.T).reshape(*counts.astype(int), -1)
+    return Coverage(rig, states[::DIRECTIONS, :2], np.sqrt(np.median(squares, axis=-1)))
+
+
+def coverage_figure(coverage: Coverage) -> Figure:
+    """The map with contours at the study's thresholds. In 3D, the slice through the middle."""
+    rig, errors = coverage.rig, coverage.errors * 1e3
+    title = "Best possible median error (Cramér-Rao limit)"
+    if rig.dimensions == 3:
+        layers = errors.shape[2]
+        height = np.interp(layers // 2 + 0.5, [0, layers], rig.region[2])
+        errors, title = errors[:, :, layers // 2], f"{title} at z = {height:.3g} m"
+    figure, (axes,) = scene_figure(rig)
+    extent = (*rig.region[0], *rig.region[1])
+    scale = LogNorm(max(errors.min(), errors.max() / 1e4))
+    limits = axes.axis()
+    image = axes.imshow(errors.T, origin="lower", extent=extent, norm=scale, cmap="YlGnBu")
+    levels = [t * 1e3 for t in (0.001, *POSITION_THRESHOLDS)]
+    lines = axes.contour(errors.T, levels, origin="lower", extent=extent, colors="#d9541e")
+    axes.clabel(lines, fmt="%g mm")
+    axes.axis(limits)
+    axes.set_title(title)
+    figure.colorbar(image, label="mm")
+    return figure

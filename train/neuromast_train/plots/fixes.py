@@ -1,0 +1,91 @@
+"""The array, its region and fixes, seen from above."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import EllipseCollection, LineCollection
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from neuromast import Fixes, Rig
+from neuromast.arrays import Array
+from neuromast_train.scoring import CHI_SQUARED_95, position_error
+
+MOST_POINTS = 5000
+MOST_ELLIPSES = 300
+WIDTH = 9.0
+FIX_COLOUR, TRUTH_COLOUR = "#1668b3", "#d9541e"
+
+
+def scene_figure(rig: Rig, views: tuple[int, ...] = (1,)) -> tuple[Figure, list[Axes]]:
+    """The sensors and the region, to scale, with x against each of the axes in `views`."""
+    corners = np.concatenate([rig.bounds, rig.positions[:, : rig.dimensions]])
+    sides = np.ptp(corners, axis=0)
+    heights = [float(np.clip(0.82 * WIDTH * sides[up] / sides[0], 1.2, 7)) for up in views]
+    figure = Figure(figsize=(WIDTH, sum(heights) + 0.6 * len(views) + 0.8), layout="compressed")
+    panels = list(figure.subplots(len(views), squeeze=False, height_ratios=heights)[:, 0])
+    for axes, up in zip(panels, views, strict=True):
+        low, high = rig.bounds[:, [0, up]]
+        axes.add_patch(Rectangle(low, *(high - low), fill=False, color="0.55", linestyle="--"))
+        for chosen, marker, label in (
+            (rig.enabled, "s", "sensor"),
+            (~rig.enabled, "x", "disabled"),
+        ):
+            if chosen.any():
+                places = rig.positions[chosen][:, [0, up]].T
+                axes.plot(*places, marker, color="0.15", markersize=5, label=label, zorder=4)
+        axes.set(aspect="equal", xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
+    return figure, panels
+
+
+def plot_fixes(rig: Rig, fixes: Fixes, truth: Array | None, file: Path) -> None:
+    """Valid fixes with their 95% ellipses, and the truth, (n, 4), where there is one."""
+    views = (1, 2)[: rig.dimensions - 1]
+    figure, panels = scene_figure(rig, views)
+    shown = _thinned(np.flatnonzero(fixes.valid), MOST_POINTS)
+    for axes, up in zip(panels, views, strict=True):
+        plane = [0, up]
+        places = fixes.position[:, plane]
+        if truth is not None and np.isfinite(truth[:, 0]).any():
+            real = np.where(np.isfinite(truth[:, :1]), np.nan_to_num(truth[:, plane]), np.nan)
+            points = real[_thinned(np.arange(len(real)), MOST_POINTS)]
+            axes.plot(*points.T, "+", color=TRUTH_COLOUR, markersize=5, label="truth")
+            links = np.stack([places[shown], real[shown]], axis=1)
+            axes.add_collection(LineCollection(list(links), colors="0.6", linewidths=0.6))
+        ringed = _thinned(shown, MOST_ELLIPSES)
+        if len(ringed):
+            _draw_ellipses(axes, places[ringed], fixes.covariance[np.ix_(ringed, plane, plane)])
+        axes.plot(*places[shown].T, ".", color=FIX_COLOUR, markersize=4, label="fix, 95% ellipse")
+    panels[0].set_title(f"{fixes.method}: {fixes.valid.sum():,} of {len(fixes):,} fixes valid")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.savefig(file, dpi=130, bbox_inches="tight")
+
+
+def error_map(rig: Rig, fixes: Fixes, truth: Array) -> Figure:
+    """Each fix's error, drawn at the source's true position."""
+    figure, (axes,) = scene_figure(rig)
+    errors, valid = position_error(fixes.position, truth) * 1e3, fixes.valid
+    axes.plot(*truth[~valid, :2].T, "x", color="0.7", markersize=4, label="invalid fix")
+    if valid.any():
+        colours = np.maximum(errors[valid], 0.01)
+        points = axes.scatter(*truth[valid, :2].T, c=colours, s=16, norm=LogNorm(), zorder=3)
+        figure.colorbar(points, label="error (mm)")
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+def _draw_ellipses(axes: Axes, centres: Array, covariances: Array) -> None:
+    variances, directions = np.linalg.eigh(covariances)
+    widths, heights = 2 * np.sqrt(CHI_SQUARED_95[2] * np.abs(variances)).T
+    angles = np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0]))
+    ellipses = EllipseCollection(
+        widths, heights, angles, units="xy", offsets=centres, offset_transform=axes.transData
+    )
+    ellipses.set(facecolor=(FIX_COLOUR, 0.1), edgecolor=(FIX_COLOUR, 0.5), linewidth=0.7)
+    axes.add_collection(ellipses, autolim=False)
+
+
+def _thinned(rows: Array, most: int) -> Array:
+    return rows[:: 1 + len(rows) // most]
