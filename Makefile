@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+# The shell reads these from its environment, so any file name stays one word.
+export RIG MODELS TARGET
+
+.DEFAULT_GOAL := help
+.PHONY: help export hil test lint bench clean
+
+help:
+	@echo "make export   train, then write and verify build/dipole and build/tank"
+	@echo "              RIG=my.toml builds your own; MODELS=\"lstm elm\" or none picks its networks"
+	@echo "make hil      check those bundles against the simulator; TARGET=runtime, c or cortex-m4"
+	@echo "make test     run the tests"
+	@echo "make lint     run ruff and mypy"
+	@echo "make bench    time the solvers against the paper's recipe on SciPy"
+	@echo "make clean    remove the preset bundles and their models"
+	@echo "Each sets up .venv first, with PYTHON=$(PYTHON)."
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("Neuromast needs Python 3.11 or later; set PYTHON=" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --no-compile --editable ".[host,mavlink,dev]"
+	@touch $@
+
+export: $(READY)
+	@$(BIN)/python -m neuromast_export.make build --rig "$$RIG" --models "$$MODELS"
+
+hil: export
+ifdef RIG
+	@name=$$(basename "$$RIG"); $(BIN)/neuromast hil "build/$${name%.*}" --target "$${TARGET:-runtime}"
+else
+	$(BIN)/neuromast hil build/dipole --target "$${TARGET:-runtime}"
+	$(BIN)/neuromast hil build/tank --target "$${TARGET:-runtime}"
+endif
+
+test: $(READY)
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: $(READY)
+	$(BIN)/python benchmarks/solvers.py
+
+clean:
+	rm -rf build/dipole build/tank build/presets build/trained/dipole-* build/trained/tank-*

@@ -1,0 +1,131 @@
+"""Score a bundle's solvers, from its own files, on simulated sources that no step has seen."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from neuromast import Bundle, Fixes, Locator, Rig
+from neuromast.arrays import Array
+from neuromast.recordings import Run
+from neuromast_train.bound import bound_errors
+from neuromast_train.scoring import inside_ellipse, position_error
+from neuromast_train.simulator.sensors import simulated_noise
+from neuromast_train.simulator.tank import TankOptions, moving_runs
+from neuromast_train.simulator.vibrating import (
+    Sphere,
+    random_states,
+    vibrating_amplitudes,
+    vibrating_run,
+)
+
+SEED = 20_210_702
+MOST_SOURCES = 300
+FEWEST_SOURCES = 20
+MOST_VALUES = 2e7
+MOST_PASSAGES = 20
+MOST_FIXES = 2000
+TRACK_WINDOWS = 4
+# Where the rig states no strength, the typical source stands this far above the noise.
+ASSUMED_SNR = 100.0
+# Tolerances, checked once there are this many valid fixes: the least share of them whose 95%
+# ellipse holds the truth, and the most that `mle` may exceed the Cramér-Rao limit by.
+ENOUGH_FIXES = 20
+LEAST_COVERAGE = 0.7
+MOST_OVER_LIMIT = 2.0
+MODEL_FLOOR = 0.5e-3
+
+
+@dataclass
+class Scored:
+    """A method's fixes, their truth, and the figures for the manifest."""
+
+    fixes: Fixes
+    truth: Array
+    figures: dict[str, Any]
+
+
+def score_solver(bundle: Bundle, method: str) -> Scored:
+    """Figures on potential flow with white noise, the model that the solvers assume."""
+    rig, rng = bundle.rig, np.random.default_rng(SEED)
+    locator = Locator(bundle, method)
+    limit = None
+    if rig.source.vibrating:
+        windows = TRACK_WINDOWS if method == "track" else 1
+        values = windows * rig.window_samples * len(rig.channels)
+        count = int(np.clip(MOST_VALUES / values, FEWEST_SOURCES, MOST_SOURCES))
+        truth = random_states(rig, count, rng)
+        sphere, length = _sphere(rig, truth), windows * rig.window_samples
+        runs = (vibrating_run(rig, state, length, rng, sphere) for state in truth)
+        fixes = Fixes.join([locator.locate(run.samples)[-1] for run in runs])
+        limit = bound_errors(rig, truth, rng, sphere.strength) if method == "mle" else None
+    else:
+        fixes, truth = _follow(locator, TankOptions(ideal=True))
+    figures = _figures(rig, fixes, truth, limit)
+    if not rig.source.vibrating:
+        figures["in_tank"] = _figures(rig, *_follow(locator, TankOptions()), None)
+        del figures["in_tank"]["failures"]
+    return Scored(fixes, truth, figures)
+
+
+def _sphere(rig: Rig, states: Array) -> Sphere:
+    sphere = Sphere.of(rig)
+    if rig.source.amplitude is not None:
+        return sphere
+    clearance = np.linalg.norm(states[:, None, :3] - rig.positions, axis=2).min()
+    sphere = replace(sphere, amplitude=min(sphere.amplitude, clearance / 20))
+    noise = simulated_noise(rig) * np.abs(rig.gains) * np.sqrt(2 / rig.window_samples)
+    snr = np.linalg.norm(vibrating_amplitudes(rig, states, None, sphere) / noise, axis=1)
+    return replace(sphere, radius=sphere.radius * np.cbrt(ASSUMED_SNR / np.median(snr)))
+
+
+def _follow(locator: Locator, options: TankOptions) -> tuple[Fixes, Array]:
+    """The fixes of some passages, and the truth of those during which the sphere moves."""
+    fixes: list[Fixes] = []
+    truths: list[Array] = []
+    for number in range(MOST_PASSAGES):
+        run = moving_runs(locator.rig, 1, SEED + number, options)[0]
+        fixes.append(locator.locate(run.samples))
+        truths.append(_truth_behind(locator, run, len(fixes[-1])))
+        if sum(map(len, fixes)) > MOST_FIXES:
+            break
+    truth = np.concatenate(truths)
+    present = np.isfinite(truth[:, 0])
+    return Fixes.join(fixes)[present], truth[present]
+
+
+def _truth_behind(locator: Locator, run: Run, count: int) -> Array:
+    """`mle` describes the middle of its interval, and `track` the end."""
+    assert run.truth is not None
+    starts, ends = locator.rig.fix_spans(np.arange(count))
+    return run.truth[(starts + ends - 1) // 2 if locator.method.name == "mle" else ends - 1]
+
+
+def _figures(rig: Rig, fixes: Fixes, truth: Array, limit: Array | None) -> dict[str, Any]:
+    valid, errors = fixes.valid, position_error(fixes.position, truth)
+    finite = errors[np.isfinite(errors)]
+    held = inside_ellipse(
+        fixes.position[valid], fixes.covariance[valid], truth[valid], rig.dimensions
+    )
+    figures: dict[str, Any] = {
+        "fixes": len(fixes),
+        "valid_share": float(valid.mean()),
+        "median_error": float(np.median(finite)) if len(finite) else None,
+        "mean_error": float(finite.mean()) if len(finite) else None,
+        "coverage": float(held.mean()) if len(held) else None,
+        "failures": [],
+    }
+    if not len(finite):
+        figures["failures"].append("it gave no estimate at all")
+    if len(held) < ENOUGH_FIXES:
+        return figures
+    if held.mean() < LEAST_COVERAGE:
+        figures["failures"].append(f"its 95% ellipse held the truth in only {held.mean():.0%}")
+    if limit is not None:
+        figures["limit_median_error"] = float(np.median(limit))
+        ours, best = np.median(errors[valid]), np.median(limit[valid])
+        if ours > MOST_OVER_LIMIT * best + MODEL_FLOOR:
+            figures["failures"].append(
+                f"its median error is {ours * 1e3:.1f} mm, where {best * 1e3:.1f} mm is possible"
+            )
+    return figures
