@@ -1,1 +1,6 @@
-"""C and MicroPython sources, which export reads as data."""
+"""C kernels, a reference board and a MicroPython sensor node. Export reads them as data."""
+
+from pathlib import Path
+
+C_SOURCES = Path(__file__).with_name("c")
+NODE_SOURCES = Path(__file__).with_name("micropython")

@@ -1,0 +1,32 @@
+"""A bundle's firmware: the C library with its tables, and the MicroPython sensor node."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from neuromast import Rig
+from neuromast_export.firmware.library import write_library
+from neuromast_export.firmware.measure import measure, over_budget, read_budget
+from neuromast_export.firmware.networks import write_micro_array
+from neuromast_train.networks import load_trained
+
+
+def write_firmware(
+    rig: Rig, folder: Path, trained: Mapping[str, Path], models: Mapping[str, dict[str, Any]]
+) -> dict[str, Any]:
+    """Write c/ and micropython/ into a bundle in the making, and return figures for its manifest.
+
+    `trained` holds each network's trained-model folder, and `models` its figures from
+    `export_model`. `failures` is empty unless a golden vector is missed or a budget is passed.
+    """
+    budget = read_budget(rig)
+    library = write_library(rig, folder, {name: load_trained(p) for name, p in trained.items()})
+    for name, model in models.items():
+        write_micro_array(
+            folder / "models" / f"{name}.tflite", model, folder / "c" / "tflite_micro"
+        )
+    figures: dict[str, Any] = {"flash_bytes": 0, "ram_bytes": 0, "instructions": {}, "failures": []}
+    if library.methods:
+        figures = measure(rig, folder / "c", library.goldens)
+    figures["failures"] += over_budget(budget, figures)
+    return {"methods": library.methods, "notes": library.notes, **figures}

@@ -1,0 +1,75 @@
+"""Run the golden vectors on an emulated Cortex-M4F, and hold what they cost to the rig's budget."""
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from neuromast import Rig
+from neuromast.link import wire
+from neuromast_export.firmware.emulator import Emulator
+from neuromast_export.firmware.golden import Golden
+from neuromast_export.firmware.toolchain import build_image
+
+SOLVERS = ("nm_mle", "nm_qm", "nm_infer")
+WATCHED = ("nm_push", "nm_network_step", *SOLVERS)
+BUDGETS = ("flash_bytes", "ram_bytes", "sample_instructions", "solve_instructions")
+
+
+def read_budget(rig: Rig) -> dict[str, float]:
+    table = rig.table("budget")
+    table.allow(*BUDGETS)
+    return {key: most for key in BUDGETS if (most := table.number(key, positive=True))}
+
+
+def measure(rig: Rig, sources: Path, goldens: list[Golden]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        emulator = Emulator(build_image(sources, Path(scratch, "firmware.elf")))
+    instructions: dict[str, int] = {}
+    failures = []
+    for number, golden in enumerate(goldens):
+        # The link's first member is its state.
+        call = "nm_replay", emulator.symbols["board_link"], number
+        passed, counts = emulator.profile(WATCHED, *call)
+        for name, count in _costs(rig, golden, counts).items():
+            instructions[name] = max(count, instructions.get(name, 0))
+        if not passed:
+            failures.append(f"golden vector {number} ({golden.method}, {golden.label}) is missed")
+    return {
+        "flash_bytes": emulator.flash_bytes,
+        "ram_bytes": emulator.static_bytes + emulator.stack_bytes + _link_stack(rig),
+        "instructions": dict(sorted(instructions.items())),
+        "golden_vectors": len(goldens),
+        "failures": failures,
+    }
+
+
+def _costs(rig: Rig, golden: Golden, counts: dict[str, list[int]]) -> dict[str, int]:
+    """A sample's cost includes its share of closing the window. A solve is all that follows."""
+    solves = [count for name in SOLVERS for count in counts[name]]
+    degraded = ", degraded" * (golden.label == "a dead channel")
+    costs = {f"{golden.method} solve{degraded}": max(solves)} if solves else {}
+    if counts["nm_network_step"]:
+        costs[f"{golden.method} step"] = max(counts["nm_network_step"])
+    if golden.label == "samples" and solves:
+        last = counts["nm_push"][-min(rig.window_samples, math.floor(rig.samples_per_fix)) :]
+        costs["sample"] = math.ceil((sum(last) - solves[-1]) / len(last))
+    return costs
+
+
+def _link_stack(rig: Rig) -> int:
+    """An upper bound on what the link's functions put on the stack, above a solve."""
+    return wire.OVERHEAD + wire.FIX.size + 6 * len(rig.channels) + 256
+
+
+def over_budget(budget: dict[str, float], figures: dict[str, Any]) -> list[str]:
+    spent = {key: (key.partition("_")[0], figures[key], "bytes") for key in BUDGETS[:2]}
+    for kind in ("sample", "solve"):
+        counts = {name: n for name, n in figures["instructions"].items() if kind in name}
+        dearest = max(counts, key=counts.__getitem__, default=kind)
+        spent[f"{kind}_instructions"] = f"one {dearest}", counts.get(dearest, 0), "instructions"
+    return [
+        f"{what} takes {used:,} {unit}, and budget.{key} is {budget[key]:,.0f}"
+        for key, (what, used, unit) in spent.items()
+        if used > budget.get(key, math.inf)
+    ]

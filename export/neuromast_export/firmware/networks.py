@@ -1,0 +1,115 @@
+"""A trained network as C tables, and its TFLite file as an array for TFLite Micro."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast_export.firmware.source import BANNER, Source, braces, real
+from neuromast_train.networks import Trained
+from neuromast_train.networks.layers import Layer, integer_kernel
+
+KINDS = {"linear": "NM_LINEAR", "relu": "NM_RELU", "tanh": "NM_TANH", "lstm": "NM_GATED"}
+# The kernel takes this many outputs at once, and inputs in whole vectors of this many.
+ROWS, STRIDE = 4, 16
+CARD_ARRAYS = ("baseline", "scale", "rates", "floor", "centre", "lowest", "highest")
+
+
+def add_networks(source: Source, methods: Sequence[str], models: Mapping[str, Trained]) -> None:
+    layers = [layer for model in models.values() for layer in model.layers]
+    cards = [model.card for model in models.values()]
+    source.define(
+        True,
+        most_units=max([1] + [layer.units for layer in layers if layer.kind == "lstm"]),
+        most_memories=max(1, *(len(card.rates) for card in cards)),
+    )
+    source.define(
+        layer_rows=ROWS,
+        layer_stride=STRIDE,
+        most_width=max(_padded(max(layer.kernel.shape), STRIDE) for layer in layers),
+        most_echo_width=max(max(kernel.shape) for card in cards for kernel in card.echo_kernels),
+    )
+    source.begin("nm_tables.c")
+    pointers = [f"&nm_{name}_network" if name in models else "NULL" for name in methods]
+    source.constant(f"const nm_network *const nm_networks[{len(methods)}]", braces(pointers))
+    for name, model in models.items():
+        source.begin(f"nm_{name}_weights.c")
+        _add_network(source, name, model)
+
+
+def _add_network(source: Source, name: str, model: Trained) -> None:
+    card = model.card
+
+    def array(part: str, values: Array, dtype: str = "float32") -> str:
+        if not values.size:
+            return "NULL"
+        return source.array(f"{name}_{part}", values.ravel(), dtype, "static")
+
+    def layer_entry(number: int, layer: Layer) -> str:
+        steps, scales = integer_kernel(layer.kernel)
+        inputs, outputs = steps.shape
+        more = _padded(outputs, ROWS) - outputs
+        rows = np.pad(steps.T, ((0, more), (0, _padded(inputs, STRIDE) - inputs)))
+        most_count = min(2**15 - 2, (2**31 - 1) // (1 + np.abs(rows, dtype=int).sum(1).max()) - 1)
+        parts = (
+            array(f"weights{number}", rows, "int8"),
+            array(f"scales{number}", np.pad(scales, (0, more))),
+            array(f"biases{number}", np.pad(layer.bias, (0, more))),
+        )
+        sizes = map(str, (inputs, outputs, *rows.shape[::-1]))
+        return braces([KINDS[layer.kind], *sizes, real(most_count), *parts])
+
+    layers = [layer_entry(*numbered) for numbered in enumerate(model.layers)]
+    echo = [
+        braces([*map(str, kernel.shape), array(f"echo{k}", kernel), array(f"echo_biases{k}", bias)])
+        for k, (kernel, bias) in enumerate(zip(card.echo_kernels, card.echo_biases, strict=True))
+    ]
+    source.constant("static const nm_layer layers[]", braces(layers), declare=False)
+    source.constant("static const nm_float_layer echo[]", braces(echo), declare=False)
+    members: dict[str, Any] = {
+        "channel_count": len(card.channels),
+        "depth": len(card.rates),
+        "layer_count": len(layers),
+        "echo_count": len(echo),
+        "layers": "layers",
+        "echo": "echo",
+        "channels": array("channels", card.channels, "uint16"),
+        **{key: array(key, getattr(card, key)) for key in CARD_ARRAYS},
+        **{f.name: real(getattr(card, f.name)) for f in fields(card) if f.type is float},
+        **{f.name: getattr(card, f.name) for f in fields(card) if f.type is int},
+    }
+    entries = (f".{key} = {value}" for key, value in members.items())
+    source.constant(f"const nm_network nm_{name}_network", braces(entries))
+
+
+def _padded(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def write_micro_array(model_file: Path, figures: Mapping[str, Any], folder: Path) -> None:
+    """NAME_model.c and .h: the file's bytes, its operators and the arena that it ran in."""
+    name, content = model_file.stem, model_file.read_bytes()
+    macro, operators = f"NM_{name.upper()}", figures["operators"]
+    adds = "".join(f" \\\n    (resolver).Add{o.title().replace('_', '')}();" for o in operators)
+    arena = "/* The arena was not measured: this host has no TFLite Micro. */"
+    if figures.get("arena_bytes"):
+        arena = f"#define {macro}_ARENA_BYTES {figures['arena_bytes']}"
+    folder.mkdir(exist_ok=True)
+    (folder / f"{name}_model.h").write_text(
+        f"{BANNER}#ifndef {macro}_MODEL_H\n#define {macro}_MODEL_H\n\n"
+        f"#define {macro}_MODEL_BYTES {len(content)}\n{arena}\n"
+        f"#define {macro}_OPERATOR_COUNT {len(operators)}\n"
+        f"#define {macro}_ADD_OPERATORS(resolver) do {{{adds} \\\n}} while (0)\n\n"
+        '#ifdef __cplusplus\nextern "C"\n#else\nextern\n#endif\n'
+        f"const unsigned char nm_{name}_model[{macro}_MODEL_BYTES];\n\n#endif\n"
+    )
+    rows = (content[k : k + 24] for k in range(0, len(content), 24))
+    (folder / f"{name}_model.c").write_text(
+        f'{BANNER}#include "{name}_model.h"\n\n__attribute__((aligned(16)))\n'
+        f"const unsigned char nm_{name}_model[{macro}_MODEL_BYTES] = {{\n"
+        + "".join(",".join(map(str, row)) + ",\n" for row in rows)
+        + "};\n"
+    )

@@ -1,0 +1,167 @@
+"""The rig's sizes, geometry and thresholds, and the solvers' tables, as the kernels want them."""
+
+import math
+import re
+import zlib
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.fixes import Fault, Reason
+from neuromast.frontend import health, moving, spectrum, vibrating
+from neuromast.link import wire
+from neuromast.methods import fit, mle, qm, search, starts, verdict
+from neuromast.networks import processing
+from neuromast.physics.dipole import DipoleField
+from neuromast.recordings.pieces import longest_gap
+from neuromast.rig import Rig
+from neuromast_export.firmware.source import Source, braces, initialiser
+
+MIRRORED = (health, moving, spectrum, vibrating, fit, mle, qm, search, starts, verdict, processing)
+LANES = 4
+# Points per group of the search table: one group's sums must fit the M4's registers.
+GROUP_SUMS = 24
+HOP_PARTS = 2**24
+WAVELET_REACH, WAVELET_POINTS = 4.0, 129
+
+
+def add_thresholds(source: Source, kernels: str) -> None:
+    """Define each NM_MODULE_NAME that the kernels use as that Python module's constant."""
+    for module in MIRRORED:
+        prefix = module.__name__.rpartition(".")[2].upper()
+        for name, place in sorted(set(re.findall(rf"NM_{prefix}_(\w+?)(?:_(\d))?\b", kernels))):
+            if hasattr(module, name):
+                value = getattr(module, name)
+                key = f"{prefix}_{name}" + (f"_{place}" if place else "")
+                source.define(False, **{key: value[int(place)] if place else value})
+
+
+def add_wire(source: Source, rig: Rig) -> None:
+    channels = len(rig.channels)
+    source.define(
+        True,
+        channels=channels,
+        sample_rate=float(rig.sample_rate),
+        fingerprint=f"0x{rig.fingerprint:08x}u",
+        wire_version=wire.VERSION,
+        header_bytes=wire.HEADER.size,
+        max_payload=max(wire.USUAL_PAYLOAD, 4 * channels),
+        fix_bytes=wire.FIX.size + channels,
+        hello_bytes=wire.HELLO.size,
+        status_bytes=wire.STATUS.size,
+    )
+    for kind in (wire.Kind, Reason, Fault):
+        source.define(True, **{f"{kind.__name__}_{member.name}": member.value for member in kind})
+    source.define(sync=f"0x{int.from_bytes(wire.SYNC, 'little'):04x}u")
+    # With the start value and the final XOR undone, a byte's CRC is its entry in the table.
+    entries = [zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
+    source.array("crc_table", entries, "uint32")
+    source.strings("const char *const nm_channel_names[NM_CHANNELS]", rig.channel_names)
+
+
+def open_windows(rig: Rig) -> int:
+    """How many windows are filling at once."""
+    if not rig.source.vibrating:
+        return 1
+    return math.ceil(rig.window_samples / rig.samples_per_fix)
+
+
+def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -> None:
+    source.define(True, **{name: number for number, name in enumerate(methods)})
+    source.define(
+        True,
+        default_method=f"NM_{default.upper()}",
+        vibrating=rig.source.vibrating,
+        dimensions=rig.dimensions,
+        window_samples=rig.window_samples,
+        windows=open_windows(rig),
+    )
+    width = wire.HELLO.size - 4
+    source.array("method_names", [list(m.encode().ljust(width, b"\0")) for m in methods], "uint8")
+    hop = Fraction(rig.samples_per_fix).limit_denominator(HOP_PARTS)
+    whole, rest = divmod(2 * hop.numerator, 2 * hop.denominator)
+    stated = rig.fix_noise
+    source.define(
+        hop_whole=f"{whole}u",
+        hop_rest=f"{rest}u",
+        hop_parts=f"{2 * hop.denominator}u",
+        longest_gap=f"{longest_gap(rig)}u",
+        fewest_channels=rig.fewest_channels,
+        frequency=float(rig.source.frequency or math.nan),
+        has_phase=rig.source.phase is not None,
+        has_noise=stated is not None,
+        has_ranges=bool(np.isfinite(rig.ranges[:, rig.enabled]).any()),
+    )
+    source.array("enabled", rig.enabled, "uint8")
+    source.array("inverse_gains", 1 / rig.gains)
+    source.array("offsets", rig.offsets)
+    source.array("ranges", rig.ranges)
+    source.array("expected_variance", rig.gains**-2.0 if stated is None else stated**2)
+    source.array("limits", verdict.Verdict(fit.Fitter(rig, np.float64)).limits.T)
+
+
+def add_fit(source: Source, rig: Rig) -> None:
+    fitter = fit.Fitter(rig, np.float64)
+    judge, stated = verdict.Verdict(fitter), rig.fix_noise
+    source.define(
+        sensor_dimensions=3 if rig.positions[:, 2].any() else rig.dimensions,
+        has_strength=rig.source.strength is not None,
+        strength=float(rig.source.strength or 0),
+        fix_noise=0.0 if stated is None else float(stated[rig.enabled].min()),
+        swing_variance=float(judge.swing_variance),
+        most_swing_variance=float(judge.most_swing_variance),
+    )
+    source.array("weights", fitter.rig_weights)
+    source.array("region", np.array([fitter.low, fitter.high])[..., 0])
+    _add_array(source, rig, "channels", rig.positions, rig.axes * fitter.rig_weights[:, None])
+
+
+def _add_array(source: Source, rig: Rig, name: str, positions: Array, axes: Array) -> None:
+    """The padding sits on the last sensor, with no axis."""
+    padding = (0, 0), (0, -(-len(rig.channels) // LANES) * LANES - len(positions))
+    rows = np.pad(positions.T, padding, "edge"), np.pad(axes.T, padding)
+    source.constant(f"const nm_array nm_{name}", braces(map(initialiser, rows)))
+
+
+def add_search(source: Source, table: search.SearchTable) -> None:
+    size, channels, points = table.bases.shape
+    group = GROUP_SUMS // size // LANES * LANES
+    groups = -(-points // group)
+    bases = np.pad(table.bases, ((0, 0), (0, 0), (0, groups * group - points)))
+    bases = bases.reshape(size, channels, groups, group).transpose(2, 1, 0, 3)
+    source.begin("nm_search_table.c")
+    source.define(
+        starts=table.starts,
+        steps=table.steps,
+        search_points=points,
+        search_group=group,
+        search_groups=groups,
+        search_neighbours=table.neighbours.shape[1],
+    )
+    source.array("search_points", table.points.T)
+    source.array("search_bases", bases.reshape(groups, channels, -1))
+    source.array("search_neighbours", table.neighbours, "uint16")
+
+
+def add_qm(source: Source, rig: Rig) -> None:
+    line = qm.Line(rig)
+    steps = qm.Quadrature(line, fit.Fitter(rig, np.float64), np.float64)
+    source.begin("nm_qm_table.c")
+    source.define(qm_sensors=len(line.x))
+    source.array("qm_pairs", line.pairs, "uint16")
+    source.array("qm_turn", steps.turn)
+    for name in ("x", "frame", "origin"):
+        source.array(f"qm_{name}", getattr(line, name))
+    axes = np.pad(line.frame * [[1], [np.sqrt(0.5)]], ((0, 0), (0, 1))).repeat(len(line.x), axis=0)
+    _add_array(source, rig, "qm_line", np.tile(line.places, (2, 1)), axes)
+    source.define(True, wavelet_reach=WAVELET_REACH, wavelet_points=WAVELET_POINTS)
+    source.array("qm_wavelets", wavelets(), scope="public")
+
+
+def wavelets() -> Array:
+    """The field of a unit moment at unit distance, along the array: even, odd and navelet."""
+    rho = np.linspace(-WAVELET_REACH, WAVELET_REACH, WAVELET_POINTS)
+    basis = DipoleField(np.zeros((2, 3)), np.eye(3)[:2], 2).basis(np.array([rho, 1 + 0 * rho]))
+    return np.array([basis[0, 0], basis[1, 0], basis[1, 1]])

@@ -1,0 +1,160 @@
+/* Neuromast: position fixes from an artificial lateral line.
+ *
+ * C99 and float32, with no heap and no global state. The caller owns every struct; the fields of
+ * nm_state, nm_decoder and nm_link are private. Do not compile with -ffast-math, because NaN marks
+ * what is missing. Units are SI and radians.
+ */
+#ifndef NEUROMAST_H
+#define NEUROMAST_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* @RIG@ */
+
+typedef enum {
+    NM_OK = 0,
+    NM_READY = 1, /* a fix or a frame has been written */
+    NM_BAD_ARGUMENT = -1,
+    NM_NO_SUCH_METHOD = -2,
+    NM_SELF_TEST_FAILED = -3
+} nm_status;
+
+/* Trust the estimate only where `reason` is NM_REASON_OK. What is unknown is NaN. */
+typedef struct {
+    uint32_t index; /* of the last sample behind the fix */
+    uint8_t reason;
+    float position[3];
+    float azimuth;
+    float covariance[6]; /* xx, xy, xz, yy, yz, zz */
+    float strength, frequency, snr_db;
+    uint8_t faults[NM_CHANNELS]; /* why a channel was left out, or NM_FAULT_NONE */
+} nm_fix;
+
+extern const char *const nm_channel_names[NM_CHANNELS];
+
+/* ---- The wire protocol ---- */
+
+#define NM_FRAME_BYTES(payload) ((payload) + NM_HEADER_BYTES + 4)
+
+typedef struct {
+    uint8_t version, kind;
+    uint16_t length, channels, session;
+    uint32_t fingerprint, index;
+    const uint8_t *payload; /* good until the decoder's next call */
+} nm_frame;
+
+/* Zero it to start. */
+typedef struct {
+    uint32_t bad_frames;
+    uint16_t held, spent;
+    uint8_t bytes[NM_FRAME_BYTES(NM_MAX_PAYLOAD)];
+} nm_decoder;
+
+/* Takes bytes, advancing `*bytes` and lowering `*count`, until it has a sound frame (NM_READY) or
+ * needs more (NM_OK). Call it again after NM_READY, even if `*count` is zero. */
+nm_status nm_decode(nm_decoder *decoder, const uint8_t **bytes, size_t *count, nm_frame *frame);
+
+/* Each returns the length of the frame written to `out`, or 0 if it does not fit. */
+size_t nm_encode(uint8_t *out, size_t room, uint8_t kind, uint32_t index, uint16_t session,
+                 const void *payload, size_t length);
+size_t nm_encode_fix(uint8_t *out, size_t room, const nm_fix *fix, uint16_t session);
+
+#if NM_METHOD_COUNT
+
+/* ---- From samples to fixes ---- */
+
+#if NM_VIBRATING
+typedef struct {
+    float extreme, next; /* the furthest value, and the nearest other one */
+    uint32_t repeats;
+} nm_rail;
+
+typedef struct {
+    uint64_t start;
+    uint32_t filled;
+    float block[NM_BLOCK][NM_CHANNELS];
+    float reference[NM_CHANNELS];
+    float knots[NM_KNOTS][2][NM_CHANNELS];
+    float moments[NM_DRIFT_TERMS][NM_CHANNELS];
+    nm_rail rails[NM_CHANNELS][2];
+    uint8_t out_of_range[NM_CHANNELS];
+} nm_window;
+#else
+typedef struct {
+    uint32_t filled, counts[NM_CHANNELS];
+    float sums[NM_CHANNELS], roughness[NM_CHANNELS], last[NM_CHANNELS];
+    float lowest[NM_CHANNELS], highest[NM_CHANNELS];
+} nm_window;
+#endif
+
+#if NM_HAS_NETWORK
+typedef struct {
+    uint32_t running, streak, still;
+    float zero[NM_CHANNELS], level[NM_CHANNELS];
+    float recalled[NM_MOST_MEMORIES][NM_CHANNELS];
+    float hidden[NM_MOST_UNITS], cell[NM_MOST_UNITS];
+} nm_memory;
+#endif
+
+typedef struct {
+    uint64_t index;
+    uint32_t until_start, remainder; /* samples to the next window, and its fraction */
+    uint32_t oldest, open;
+    int method;
+    nm_window windows[NM_WINDOWS];
+#if NM_HAS_NETWORK
+    nm_memory memory;
+#endif
+} nm_state;
+
+/* Starts a stream with a method such as NM_DEFAULT_METHOD. Time is index / NM_SAMPLE_RATE. */
+nm_status nm_init(nm_state *state, int method, uint32_t first_index);
+
+/* Takes one raw sample of every channel; NaN is a missing value. NM_READY if it completes a fix. */
+nm_status nm_push(nm_state *state, const float sample[NM_CHANNELS], nm_fix *fix);
+
+/* Passes over lost samples, keeping the phase. It lowers `*count`, and stops early with NM_READY
+ * at each fix that falls due. */
+nm_status nm_skip(nm_state *state, uint32_t *count, nm_fix *fix);
+
+/* A fix from signed amplitudes that you took yourself, or from one interval's means, in the
+ * samples' unit. Returns NM_READY. A network carries its memory on from the last call. */
+nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix *fix);
+
+/* Checks every method against fixes that the host made. Call nm_init on `scratch` afterwards. */
+nm_status nm_self_test(nm_state *scratch);
+
+/* ---- A target for `neuromast hil`: frames of samples in, frames of fixes out ---- */
+
+typedef void nm_send(void *context, const uint8_t *bytes, size_t count);
+
+typedef struct {
+    nm_state state;
+    nm_decoder decoder;
+    nm_send *send;
+    void *context;
+    uint32_t taken, lost, refused;
+    uint16_t session;
+    uint8_t streaming;
+} nm_link;
+
+nm_status nm_link_init(nm_link *link, nm_send *send, void *context);
+nm_status nm_link_feed(nm_link *link, const uint8_t *bytes, size_t count);
+
+#endif
+
+#if NM_HAS_QM
+/* Bot 2021's even, odd and navelet wavelets, at even steps of rho from -NM_WAVELET_REACH to
+ * NM_WAVELET_REACH. They are for your own use: the solver has them in closed form. */
+extern const float nm_qm_wavelets[3][NM_WAVELET_POINTS];
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+#endif

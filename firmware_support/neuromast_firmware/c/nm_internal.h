@@ -1,0 +1,238 @@
+/* What the kernels share. Each mirrors the Python module that its file names. */
+#ifndef NM_INTERNAL_H
+#define NM_INTERNAL_H
+
+#include "neuromast.h"
+
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "Neuromast needs NaN: compile it without -ffast-math and -ffinite-math-only"
+#endif
+
+/* The built-ins need no C library headers, which bare metal may lack. */
+#ifdef __GNUC__
+#define nm_copy __builtin_memcpy
+#define nm_fill __builtin_memset
+#define nm_sqrt __builtin_sqrtf
+#define nm_abs __builtin_fabsf
+#define NM_NAN __builtin_nanf("")
+#define NM_INFINITY __builtin_inff()
+#define NM_INLINE static inline __attribute__((always_inline, unused))
+#define NM_UNROLL _Pragma("GCC unroll 16")
+#else
+#include <math.h>
+#include <string.h>
+#define nm_copy memcpy
+#define nm_fill memset
+#define nm_sqrt sqrtf
+#define nm_abs fabsf
+#define NM_NAN NAN
+#define NM_INFINITY INFINITY
+#define NM_INLINE static inline
+#define NM_UNROLL
+#endif
+
+#define NM_PI 3.14159265f
+#define NM_TINY 1e-37f
+#define NM_EACH(i, count) for (int i = 0; i < (count); i++)
+
+/* Channels are padded to whole vectors, which lets a compiler use them with no licence to reorder
+ * sums. The padding feels nothing. */
+#define NM_LANES 4
+#define NM_PADDED ((NM_CHANNELS + NM_LANES - 1) / NM_LANES * NM_LANES)
+#define NM_UNKNOWNS (2 * NM_DIMENSIONS)
+
+typedef float nm_row[NM_PADDED];
+
+typedef struct {
+    nm_row position[3], axis[3];
+} nm_array;
+
+enum { NM_LINEAR, NM_RELU, NM_TANH, NM_GATED };
+
+/* Weights come in a row per output. Zeros pad both sizes. Inputs within `most_count` cannot
+ * overflow a 32-bit sum. */
+typedef struct {
+    int kind, inputs, outputs, padded_inputs, padded_outputs;
+    float most_count;
+    const int8_t *weights;
+    const float *scales, *biases;
+} nm_layer;
+
+typedef struct {
+    int inputs, outputs;
+    const float *kernel, *biases;
+} nm_float_layer;
+
+/* A network and the constants around it: networks/card.py. */
+typedef struct {
+    int channel_count, most_missing, depth, layer_count, echo_count;
+    uint32_t still_fixes, settle_fixes;
+    const uint16_t *channels;
+    const float *baseline, *scale, *rates, *floor, *centre, *lowest, *highest;
+    const nm_layer *layers;
+    const nm_float_layer *echo;
+    float feature_limit, level_rate, still_limit, drift_limit, half_length, sigma, sigma_gain;
+    float least_power, least_presence, most_misfit, most_variance;
+} nm_network;
+
+typedef struct {
+    int method;
+    uint32_t samples; /* 0 for one row of bare amplitudes */
+    const float *rows, *noise;
+    uint8_t reason;
+    float position[3], tolerance, variance, log_variance_tolerance;
+} nm_golden;
+
+#include "nm_tables.h"
+
+/* Like NumPy's, these pass on a NaN in `a`. */
+NM_INLINE float nm_max(float a, float b) { return a < b ? b : a; }
+NM_INLINE float nm_min(float a, float b) { return a > b ? b : a; }
+NM_INLINE float nm_clip(float a, float low, float high) { return nm_min(nm_max(a, low), high); }
+NM_INLINE int nm_is_nan(float a) { return a != a; }
+
+NM_INLINE float nm_dot(const float *a, const float *b, int count) {
+    float sum = a[0] * b[0];
+    for (int i = 1; i < count; i++) sum += a[i] * b[i];
+    return sum;
+}
+
+NM_INLINE float nm_row_dot(const float *a, const float *b) {
+    float sums[NM_LANES];
+    NM_UNROLL NM_EACH(lane, NM_LANES) sums[lane] = a[lane] * b[lane];
+    for (int c = NM_LANES; c < NM_PADDED; c += NM_LANES) {
+        NM_UNROLL NM_EACH(lane, NM_LANES) sums[lane] += a[c + lane] * b[c + lane];
+    }
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+/* Solves a positive definite [A | B] in place, leaving the answer where B was. */
+NM_INLINE void nm_eliminate(float *system, int size, int columns, int stride) {
+    NM_UNROLL NM_EACH(pivot, size) {
+        float *row = system + pivot * stride, inverse = 1.0f / row[pivot];
+        NM_UNROLL for (int j = pivot + 1; j < columns; j++) row[j] *= inverse;
+        NM_UNROLL NM_EACH(i, size) {
+            float *other = system + i * stride;
+            if (i == pivot) continue;
+            NM_UNROLL for (int j = pivot + 1; j < columns; j++) other[j] -= other[pivot] * row[j];
+        }
+    }
+}
+
+/* nm_math.c */
+float nm_log(float x);
+float nm_exp(float x);
+float nm_atan2(float y, float x);
+void nm_turn(uint32_t phase, float *cosine, float *sine); /* a whole turn is 2^32 */
+void nm_sort(float *values, int count);
+float nm_median(float *values, int count); /* sorts them */
+float nm_azimuth(float y, float x, int is_signed);
+float nm_decibels(float ratio);
+
+#if NM_METHOD_COUNT
+
+/* Calibrated flow, NaN where unusable. The front end's faults and objection go straight to the fix. */
+typedef struct {
+    float values[NM_CHANNELS], noise[NM_CHANNELS];
+    int has_noise, is_signed;
+    const float *probes; /* probe_count rows of NM_CHANNELS */
+    int probe_count;
+    float probe_freedom;
+} nm_evidence;
+
+/* The front end: nm_tone.c, nm_spectrum.c and nm_weigh.c, or nm_interval.c. */
+void nm_open_window(nm_window *window, uint64_t start);
+void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix);
+uint8_t nm_channel_objection(const uint8_t *faults);
+NM_INLINE int nm_usable(const nm_fix *fix, int c) { return nm_enabled[c] && !fix->faults[c]; }
+
+#if NM_VIBRATING
+typedef struct {
+    float amplitude[NM_CHANNELS][2], lean[NM_CHANNELS][2], variance[NM_CHANNELS];
+} nm_tone;
+
+void nm_add_block(nm_window *window);
+void nm_measure_tone(nm_window *window, const nm_fix *fix, nm_tone *tone, nm_evidence *evidence);
+void nm_weigh(const nm_tone *tone, uint64_t start, nm_evidence *evidence, nm_fix *fix);
+#else
+void nm_add_sample(nm_window *window, const float *sample);
+#endif
+
+void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix);
+
+/* nm_fit.c */
+typedef struct {
+    nm_row data, weights;
+    float scale, variance, strength;
+    int has_variance, uneven, freedom;
+} nm_problem;
+
+typedef struct {
+    nm_row offset[NM_DIMENSIONS], inverse_square, inverse_cube, lean;
+    float closeness;
+} nm_geometry;
+
+typedef struct {
+    float position[NM_DIMENSIONS], step[NM_DIMENSIONS], pull[NM_DIMENSIONS];
+    float moment[NM_DIMENSIONS], spread[NM_DIMENSIONS][NM_DIMENSIONS];
+    float residual, misfit, strength_error, strength_cost, closeness;
+    float origin[NM_DIMENSIONS]; /* where the last step began */
+} nm_fit;
+
+void nm_basis(const nm_array *array, const float *source, const float *weights,
+              nm_geometry *geometry, nm_row *basis);
+void nm_gradient(const nm_array *array, const nm_geometry *geometry, const float *moment,
+                 nm_row *gradient);
+void nm_best_moment(nm_row *basis, const float *data, float *moment);
+void nm_pose(const nm_evidence *evidence, nm_problem *problem);
+void nm_confine(float *position);
+void nm_advance(float *position, const float *step, float closeness);
+void nm_descend(const nm_problem *problem, const float *start, int steps, nm_fit *fit);
+float nm_noise_variance(const nm_problem *problem, float misfit);
+
+/* `position`, unless null, is another method's estimate, from which `fit` started. */
+void nm_verdict(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
+                int ambiguous, const float *position, nm_fix *fix);
+void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_DIMENSIONS]);
+
+void nm_mle(const nm_evidence *evidence, nm_fix *fix);
+void nm_qm(const nm_evidence *evidence, nm_fix *fix);
+
+/* nm_self_test.c: whether one golden vector passes. */
+int nm_replay(nm_state *scratch, int number);
+
+#if NM_HAS_NETWORK
+void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *evidence,
+              nm_fix *fix);
+/* `values`, of NM_MOST_WIDTH, brings the features and takes away the outputs. */
+void nm_network_step(const nm_network *network, nm_memory *memory, float *values);
+#endif
+
+#endif
+
+/* The wire is little-endian whatever the processor is. */
+NM_INLINE uint16_t nm_get16(const uint8_t *at) { return (uint16_t)(at[0] | at[1] << 8); }
+NM_INLINE uint32_t nm_get32(const uint8_t *at) {
+    return nm_get16(at) | (uint32_t)nm_get16(at + 2) << 16;
+}
+NM_INLINE void nm_put(uint8_t *at, uint32_t value, int bytes) {
+    NM_EACH(i, bytes) at[i] = (uint8_t)(value >> 8 * i);
+}
+NM_INLINE uint32_t nm_bits(float value) {
+    uint32_t bits;
+    nm_copy(&bits, &value, sizeof bits);
+    return bits;
+}
+NM_INLINE float nm_from_bits(uint32_t bits) {
+    float value;
+    nm_copy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* Bytes per value in a frame of this kind, or 0 if it holds no samples. */
+NM_INLINE unsigned nm_sample_bytes(uint8_t kind) {
+    if (kind == NM_KIND_SAMPLES_F32) return 4;
+    return kind == NM_KIND_SAMPLES_I16 || kind == NM_KIND_SAMPLES_U16 ? 2 : 0;
+}
+
+#endif

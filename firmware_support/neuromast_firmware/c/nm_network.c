@@ -1,0 +1,151 @@
+/* Everything before and after a network: networks/processing.py and method.py. */
+#include "nm_internal.h"
+
+#define SIZE NM_DIMENSIONS
+
+/* Follow the sensors' offsets: a level that stays still for long is the new zero. */
+static void rezero(const nm_network *network, nm_memory *memory, float *flow) {
+    const int count = network->channel_count;
+    float motion = 0.0f, drift = 0.0f;
+    NM_EACH(c, count) {
+        float change = nm_is_nan(flow[c]) ? 0.0f : flow[c] - memory->level[c];
+        float weight = 1.0f / (network->floor[c] * network->floor[c] * (float)count);
+        memory->level[c] += change * (memory->running ? network->level_rate : 1.0f);
+        motion += change * change * weight;
+        drift += (memory->level[c] - memory->zero[c]) * (memory->level[c] - memory->zero[c]) * weight;
+    }
+    memory->still = memory->running && motion < network->still_limit ? memory->still + 1 : 0;
+    if (memory->still >= network->still_fixes && drift > network->drift_limit) {
+        nm_copy(memory->zero, memory->level, sizeof memory->zero);
+        memory->still = 0;
+    }
+    NM_EACH(c, count) flow[c] -= memory->zero[c];
+}
+
+/* Each of these returns how many features it wrote. */
+static int moving_features(const nm_network *network, nm_memory *memory, const float *flow,
+                           float *features) {
+    NM_EACH(c, network->channel_count) {
+        float source = nm_is_nan(flow[c]) ? 0.0f : flow[c];
+        NM_EACH(depth, network->depth) {
+            float *held = &memory->recalled[depth][c];
+            *held = source = memory->running ? *held + network->rates[depth] * (source - *held) : source;
+            features[depth * network->channel_count + c] =
+                0.5f * source / nm_sqrt(nm_sqrt(1.0f + source * source));
+        }
+    }
+    return network->depth * network->channel_count;
+}
+
+static int vibrating_features(const nm_network *network, const float *flow, float *features,
+                              float *sign) {
+    const int count = network->channel_count;
+    float largest = 0.0f, power = 0.0f;
+    NM_EACH(c, count) {
+        features[c] = nm_is_nan(flow[c]) ? 0.0f : flow[c];
+        if (nm_abs(features[c]) > nm_abs(largest)) largest = features[c];
+        power += features[c] * features[c];
+    }
+    float least = 1.0f / NM_PROCESSING_LARGEST_FLOW, rms = nm_sqrt(power / (float)count + least * least);
+    *sign = largest < 0.0f ? -1.0f : 1.0f;
+    NM_EACH(c, count) features[c] *= *sign / rms;
+    features[count] = nm_sqrt(nm_sqrt(nm_sqrt(rms)));
+    return count + 1;
+}
+
+/* How far the newest features are from those that training saw at the estimated state. */
+static float misfit(const nm_network *network, const float *outputs, const float *newest,
+                    const float *flow) {
+    float from[NM_MOST_ECHO_WIDTH], to[NM_MOST_ECHO_WIDTH], sum = 0.0f;
+    nm_copy(from, outputs, sizeof(float) * (SIZE + 2));
+    NM_EACH(number, network->echo_count) {
+        const nm_float_layer *layer = &network->echo[number];
+        NM_EACH(o, layer->outputs) to[o] = layer->biases[o];
+        NM_EACH(i, layer->inputs) {
+            float input = number ? nm_max(from[i], 0.0f) : from[i];
+            NM_EACH(o, layer->outputs) to[o] += input * layer->kernel[i * layer->outputs + o];
+        }
+        nm_copy(from, to, sizeof(float) * (size_t)layer->outputs);
+    }
+    NM_EACH(c, network->channel_count) {
+        float miss = (newest[c] - from[c]) * nm_exp(nm_min(from[network->channel_count + c], 10.0f));
+        if (!nm_is_nan(flow[c])) sum += miss * miss;
+    }
+    return sum / (float)network->channel_count;
+}
+
+/* The mean of (amplitude / its noise) squared, or infinity where the noise is unknown. */
+static float signal_power(const nm_network *network, const nm_evidence *evidence) {
+    if (!NM_VIBRATING || !(evidence->has_noise || NM_HAS_NOISE)) return NM_INFINITY;
+    float sum = 0.0f;
+    NM_EACH(k, network->channel_count) {
+        int c = network->channels[k];
+        float noise = evidence->has_noise ? evidence->noise[c] : nm_sqrt(nm_expected_variance[c]);
+        float ratio = evidence->values[c] / noise;
+        if (!nm_is_nan(ratio)) sum += ratio * ratio;
+    }
+    return sum / (float)network->channel_count;
+}
+
+/* Outputs are the position, a direction, a presence, a log deviation per axis, and the leans. */
+static void decode(const nm_network *network, const float *outputs, nm_fix *fix) {
+    float position[SIZE], root[SIZE][SIZE] = {{0.0f}}, covariance[SIZE][SIZE];
+    const float *lean = outputs + 2 * SIZE + 3;
+    NM_EACH(i, SIZE) {
+        position[i] = network->centre[i] + network->half_length * outputs[i];
+        root[i][i] = network->sigma * nm_exp(network->sigma_gain * outputs[SIZE + 3 + i]);
+        NM_EACH(j, i) root[i][j] = *lean++ * root[i][i];
+    }
+    NM_EACH(i, SIZE) NM_EACH(j, SIZE) covariance[i][j] = nm_dot(root[i], root[j], SIZE);
+    nm_set_estimate(fix, position, covariance);
+}
+
+static uint8_t objection(const nm_network *network, const nm_fix *fix, float power, float presence,
+                         float unlikeness) {
+    if (power < network->least_power || presence < network->least_presence) return NM_REASON_NO_SOURCE;
+    if (!(unlikeness <= network->most_misfit)) return NM_REASON_UNFAMILIAR;
+    NM_EACH(i, SIZE) {
+        if (fix->position[i] < network->lowest[i] || fix->position[i] > network->highest[i])
+            return NM_REASON_OUTSIDE_REGION;
+    }
+    float variance = fix->covariance[0] + fix->covariance[3] + fix->covariance[5];
+    return variance <= network->most_variance ? NM_REASON_OK : NM_REASON_IMPRECISE;
+}
+
+void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *evidence,
+              nm_fix *fix) {
+    const int count = network->channel_count;
+    float flow[NM_CHANNELS] = {0.0f}, newest[NM_CHANNELS], values[NM_MOST_WIDTH], sign = 1.0f;
+    int missing = 0;
+    NM_EACH(c, count) {
+        float value = (evidence->values[network->channels[c]] - network->baseline[c]) / network->scale[c];
+        flow[c] = nm_clip(value, -NM_PROCESSING_LARGEST_FLOW, NM_PROCESSING_LARGEST_FLOW);
+        missing += nm_is_nan(value);
+    }
+    if (!fix->reason && missing > network->most_missing) fix->reason = NM_REASON_TOO_FEW_CHANNELS;
+    if (fix->reason) {
+        memory->running = memory->streak = 0;
+        nm_fill(memory->hidden, 0, sizeof memory->hidden);
+        nm_fill(memory->cell, 0, sizeof memory->cell);
+        return;
+    }
+    if (!NM_VIBRATING) rezero(network, memory, flow);
+    int features = NM_VIBRATING ? vibrating_features(network, flow, values, &sign)
+                                : moving_features(network, memory, flow, values);
+    memory->running = 1;
+    NM_EACH(i, features) values[i] = nm_clip(values[i], -network->feature_limit, network->feature_limit);
+    NM_EACH(c, network->most_missing ? count : 0) values[features + c] = (float)nm_is_nan(flow[c]);
+    nm_copy(newest, values, sizeof(float) * (size_t)count);
+
+    nm_network_step(network, memory, values);
+    decode(network, values, fix);
+    float power = signal_power(network, evidence);
+    if (power < NM_INFINITY) fix->snr_db = nm_decibels(nm_max(power - 1.0f, 1e-3f));
+    fix->azimuth = nm_azimuth(values[SIZE + 1] * sign, values[SIZE] * sign, evidence->is_signed);
+    fix->reason = objection(network, fix, power, values[SIZE + 2], misfit(network, values, newest, flow));
+    if (fix->reason)
+        memory->streak = 0;
+    else if (memory->streak < network->settle_fixes)
+        memory->streak++;
+    if (!fix->reason && memory->streak < network->settle_fixes) fix->reason = NM_REASON_WARMING_UP;
+}
