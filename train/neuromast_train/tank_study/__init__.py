@@ -1,1 +1,40 @@
-"""Study."""
+"""The experiments of Wolf 2019, on the simulator."""
+
+from pathlib import Path
+
+from neuromast.errors import NeuromastError
+from neuromast.rig import Rig, load_preset
+from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.tank_study.plan import FULL, QUICK, plan
+from neuromast_train.tank_study.report import write_report
+from neuromast_train.tank_study.results import outcomes, write_results
+from neuromast_train.tasks import replacing, run_tasks
+
+RESULTS, REPORT, TASKS = "results.csv", "report.html", "tasks"
+LEAST_CROSSING_FIXES = 40
+
+
+def run_tank_study(
+    rig: Rig | None,
+    folder: Path,
+    quick: bool = False,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    seed: int = 0,
+) -> None:
+    """Write results.csv and report.html. An interrupted study resumes from the folder."""
+    rig = rig or load_preset("tank")
+    if Scene.of(rig).crossing * rig.fix_rate < LEAST_CROSSING_FIXES:
+        raise NeuromastError(
+            f"{rig.origin}: the study needs {LEAST_CROSSING_FIXES} fixes or more while the "
+            "sphere crosses the region; raise fix_rate, or lower simulation.speed"
+        )
+    for name in (RESULTS, REPORT):
+        if (folder / name).exists() and not (folder / TASKS).is_dir():
+            raise NeuromastError(f"{folder / name}: is not from a study; choose another folder")
+    size = QUICK if quick else FULL
+    found = outcomes(run_tasks(plan(rig, size, seed), folder / TASKS, scheduler, workers))
+    with replacing(folder / RESULTS) as draft:
+        write_results(draft, found)
+    with replacing(folder / REPORT) as draft:
+        write_report(draft, rig, size, found)

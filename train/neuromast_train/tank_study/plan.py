@@ -1,0 +1,101 @@
+"""The tank study's tasks. A key is experiment/method/setting/fold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from neuromast.rig import Rig
+from neuromast_train.networks.paper import PAPER_ELM, PAPER_LSTM, Recipe
+from neuromast_train.simulator.tank import PAPER_PATHS, PAPER_REPEATS
+from neuromast_train.tank_study import trials
+from neuromast_train.tank_study.trials import Data, Result
+
+WINDOWING: dict[str, tuple[Any, ...]] = {
+    "window": (1, 2, 4, 8, 15, 30),
+    "stride": (1, 2, 4, 8, 15, 30),
+    "downsampling": (4, 8, 16),
+    "normalisation": (1, 2, 3, 4, 5),
+    "activation": ("relu", "sigmoid", "tanh"),
+}
+SWEEPS: dict[Recipe, dict[str, tuple[Any, ...]]] = {
+    # Table 1.
+    Recipe("lstm", 50, "relu", 30, 1, 8, decay=1e-6, dropout=0.2): {
+        "nodes": (10, 20, 50, 100, 200),
+        "learning_rate": (0.1, 0.05, 1e-2, 1e-3, 1e-4),
+        "decay": (0.0, 1e-12, 1e-9, 1e-6, 1e-3),
+        "dropout": (0.0, 0.1, 0.2, 0.35, 0.5),
+        **WINDOWING,
+    },
+    # Table 2, less its 20,000 and 30,000 nodes, which would pass a worker's 4 GB. One initial batch
+    # gives the same weights as sequential updates, three times sooner.
+    Recipe("elm", 5000, "sigmoid", 30, 1, 8, batch=0): {
+        "nodes": (1000, 2000, 5000, 10_000),
+        **WINDOWING,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Size:
+    paths: int = PAPER_PATHS
+    repeats: int = PAPER_REPEATS
+    noise_repeats: int = 60
+    folds: int = trials.FOLDS
+    epochs: int = PAPER_LSTM.epochs
+    sweep_epochs: int = 20
+    lstm_sweep_stride: int = 1
+    """Every so many of table 1's options are tried."""
+    elm_share: float = 1.0
+    """Of each ELM's nodes."""
+    effort: float = 1.0
+    path_runs: int = 200
+
+
+FULL = Size()
+QUICK = Size(60, 1, 10, 1, 8, 3, 6, 0.04, 0.08, 20)
+COMPARED_NODES = 10_000
+
+
+def plan(rig: Rig, size: Size, seed: int) -> dict[str, Callable[[], Result]]:
+    def sized(recipe: Recipe, epochs: int) -> Recipe:
+        share = size.elm_share if recipe.model == "elm" else 1
+        return replace(recipe, nodes=round(recipe.nodes * share), epochs=epochs)
+
+    # Downsampling as the rig does, 16-fold in the paper's tank, gives all methods the same steps.
+    lstm = replace(sized(PAPER_LSTM, size.epochs), downsampling=rig.window_samples)
+    elm = replace(PAPER_ELM, nodes=COMPARED_NODES, downsampling=rig.window_samples)
+    main = Data(rig, seed, size.paths, size.repeats)
+    noisy = Data(rig, seed, 2, size.noise_repeats, noisy=True)
+    tasks: dict[str, Callable[[], Result]] = {}
+    for fold in range(size.folds):
+        for experiment, data in (("comparison", main), ("noise", noisy)):
+            for recipe in (lstm, sized(elm, 0)):
+                key = f"{experiment}/paper-{recipe.model}//{fold}"
+                tasks[key] = partial(trials.paper_trial, data, fold, recipe)
+            for name in ("lstm", "elm"):
+                trial = partial(trials.network_trial, data, fold, name, size.effort, lstm)
+                tasks[f"{experiment}/{name}//{fold}"] = trial
+        for name in ("mle", "track"):
+            tasks[f"comparison/{name}//{fold}"] = partial(
+                trials.solver_trial, main, fold, name, lstm
+            )
+    for name in ("lstm", "elm", "mle", "track"):
+        trial = partial(trials.paths_trial, rig, seed, name, size.effort, size.path_runs)
+        tasks[f"paths/{name}//0"] = trial
+    for default, table in SWEEPS.items():
+        stride = size.lstm_sweep_stride if default.model == "lstm" else 1
+        settings = {"default": default}
+        for parameter, options in table.items():
+            others = [option for option in options if option != getattr(default, parameter)]
+            settings |= {
+                f"{parameter}={o}": replace(default, **{parameter: o}) for o in others[::stride]
+            }
+        for setting, recipe in settings.items():
+            # The table's factors are for 16 samples a fix.
+            factor = max(1, round(recipe.downsampling * rig.window_samples / 16))
+            recipe = replace(sized(recipe, size.sweep_epochs), downsampling=factor)
+            tasks[f"sweep/paper-{default.model}/{setting}/0"] = partial(
+                trials.paper_trial, main, 0, recipe
+            )
+    return tasks

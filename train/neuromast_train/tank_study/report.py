@@ -1,0 +1,130 @@
+"""The tank study's page, with the kinds of figure of Wolf 2019."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from neuromast.rig import Rig
+from neuromast_train.networks.report import error_map, sample_path
+from neuromast_train.plots.page import Page
+from neuromast_train.tank_study.plan import COMPARED_NODES, FULL, Size
+from neuromast_train.tank_study.results import Outcome
+from neuromast_train.tank_study.trials import NOISE_LEVELS
+
+PUBLISHED = {"paper-lstm": "0.72 ± 1.04", "paper-elm": "4.27 ± 3.33"}
+PUBLISHED_NOISE = {
+    "paper-lstm": (0.55, 0.57, 0.58, 0.57, 0.61, 0.66, 0.71, 0.82, 1.10, 0.69),
+    "paper-elm": (1.75, 1.74, 1.92, 2.34, 3.00, 3.46, 3.89, 4.70, 5.64, 3.16),
+}
+"""Table 3's means in cm, and then their average."""
+DRAWN = ("paper-lstm", "paper-elm", "lstm")
+
+
+def write_report(file: Path, rig: Rig, size: Size, found: list[Outcome]) -> None:
+    def of(experiment: str) -> list[Outcome]:
+        return [outcome for outcome in found if outcome.experiment == experiment]
+
+    page = Page("The tank study")
+    page.text(
+        "The experiments of Wolf, Warmelink and van Netten 2019, on the simulator. The published "
+        "figures were measured in a real tank, so they are from different data. The paper- methods "
+        "are its recipes, which look ahead; the others are causal. Networks run in float here."
+    )
+    page.text(
+        f"{size.paths} paths, back and forth {size.repeats} times, split by path; {size.folds} of "
+        f"5 folds; {round(COMPARED_NODES * size.elm_share):,} nodes in the paper's ELM."
+        + " This is a quick run: every network is undertrained."
+        * (size != FULL)
+    )
+    _comparison(page, rig, of("comparison"))
+    page.heading("Straight and curved paths")
+    page.text(
+        "Each method as it ships, over all the time that the sphere moves. The networks were "
+        "trained in the imperfect tank, so the ideal one is foreign to them."
+    )
+    rows = (outcome.row() for outcome in sorted(of("paths"), key=lambda o: o.setting))
+    page.table(
+        ("Paths", "Method", "Valid", "Mean error of valid fixes (cm)"),
+        (
+            (r["setting"], r["method"], f"{r['valid_share']:.1%}", r["valid_mean_error_cm"])
+            for r in rows
+        ),
+    )
+    _noise(page, of("noise"))
+    for method, table in (("paper-lstm", 1), ("paper-elm", 2)):
+        page.heading(f"The sweep of table {table}: {method}")
+        caption = "Mean error with one setting changed from the table's default, on one fold."
+        page.figure(_sweep([o for o in of("sweep") if o.method == method]), caption)
+    page.write(file)
+
+
+def _spread(outcome: Outcome) -> str:
+    row = outcome.row()
+    return f"{row['mean_error_cm']} ± {row['std_error_cm']}"
+
+
+def _comparison(page: Page, rig: Rig, found: list[Outcome]) -> None:
+    page.heading("Comparison")
+    page.text("The same runs and time steps for all. Errors count invalid fixes too.")
+    page.table(
+        ("Method", "Simulated error (cm)", "Valid", "Published, measured (cm)"),
+        (
+            (o.method, _spread(o), f"{o.arrays['valid'].mean():.1%}", PUBLISHED.get(o.method, ""))
+            for o in found
+        ),
+    )
+    drawn = [outcome for outcome in found if outcome.method in DRAWN]
+    runs = drawn[0].arrays["run"]
+    first = slice(int(np.argmax(np.r_[runs, -1] != runs[0])))
+    paths = {o.method: o.arrays["position"][first] for o in drawn}
+    page.figure(sample_path(rig, drawn[0].arrays["truth"][first], paths), "One run, as figure 4.")
+    maps = {o.method: (o.arrays["truth"], o.errors / 100) for o in drawn}
+    page.figure(error_map(rig, maps), "Error over the region, as figure 5. Each has its own scale.")
+    figure = Figure((8, 3.5), layout="constrained")
+    axes = figure.subplots()
+    for outcome in drawn:
+        axes.hist(outcome.errors, 100, (0, 15), density=True, histtype="step", label=outcome.method)
+    axes.set(xlabel="error (cm)", ylabel="density (1/cm)")
+    axes.legend()
+    page.figure(figure, "The errors' distribution, as figure 6a.")
+
+
+def _noise(page: Page, found: list[Outcome]) -> None:
+    page.heading("Added noise")
+    page.text("Two paths beside the array, with empty water added at nine levels. Errors in cm.")
+    methods = list(dict.fromkeys(outcome.method for outcome in found))
+    by_method = [[o for o in found if o.method == method] for method in methods]
+    levels = zip(
+        zip(*by_method, strict=True), zip(*PUBLISHED_NOISE.values(), strict=True), strict=True
+    )
+    page.table(
+        ("Level", *methods, *(f"{name}, published" for name in PUBLISHED_NOISE)),
+        ((ours[0].setting, *map(_spread, ours), *published) for ours, published in levels),
+    )
+    figure = Figure((8, 4), layout="constrained")
+    axes = figure.subplots()
+    for method, series in zip(methods, by_method, strict=True):
+        if method in DRAWN:
+            bands = np.transpose(
+                [np.nanpercentile(o.errors, [10, 25, 50, 75, 90]) for o in series[:-1]]
+            )
+            (line,) = axes.plot(NOISE_LEVELS, bands[2], ".-", label=method)
+            for low, high in (bands[[0, 4]], bands[[1, 3]]):
+                axes.fill_between(NOISE_LEVELS, low, high, color=line.get_color(), alpha=0.12)
+    axes.set(xlabel="noise level", ylabel="error (cm)", yscale="log")
+    axes.legend()
+    page.figure(figure, "The median, and the 10, 25, 75 and 90% levels, as figure 6b.")
+
+
+def _sweep(found: list[Outcome]) -> Figure:
+    figure = Figure((8, 1 + 0.22 * len(found)), layout="constrained")
+    axes, means = figure.subplots(), [float(np.mean(outcome.errors)) for outcome in found]
+    groups = [outcome.setting.split("=")[0] for outcome in found]
+    colours = [f"C{list(dict.fromkeys(groups)).index(group)}" for group in groups]
+    axes.bar_label(
+        axes.barh([o.setting for o in found], means, color=colours), fmt="%.2f", padding=2
+    )
+    axes.axvline(means[0], color="0.4", lw=0.8)
+    axes.set(xlabel="mean error (cm)", ylim=(len(found), -1))
+    return figure
