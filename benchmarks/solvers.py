@@ -29,7 +29,9 @@ def main() -> None:
     states = random_states(rig, BATCH, rng)
     batch = vibrating_amplitudes(rig, states, rng)
     singles, baseline = batch[:SINGLES], ScipyQm(rig)
-    paths = {"SciPy QM, one window": (partial(one_by_one, baseline.solve, singles), SINGLES)}
+    paths: dict[str, tuple[Callable[[], object], int]] = {
+        "SciPy QM, one window": (partial(one_by_one, baseline.solve, singles), SINGLES)
+    }
     found = np.array([baseline.solve(row) for row in batch[:500]]) * [1, 1, 0]
     errors = {"SciPy QM": position_error(found, states[:500])}
     for method in ("mle", "qm"):

@@ -144,7 +144,7 @@ class Fixes:
 
     def records(self) -> Iterator[dict[str, Any]]:
         """One dictionary per fix, ready for JSON. An invalid fix shows no estimate."""
-        faulty = self.faults.any(axis=1).tolist()
+        faulty = np.count_nonzero(self.faults, axis=1).tolist()
         rows = zip(*(getattr(self, name).tolist() for name in _ARRAYS[:-1]), strict=True)
         for row, (time, xyz, azimuth, covariance, code, strength, hertz, snr) in enumerate(rows):
             valid = code == 0

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from field_noise import TIME, coloured, hum, turbulence, white
 from neuromast import Fixes, Locator
 from neuromast.fixes import Reason
 from neuromast.rig import parse_rig
 from neuromast_train.scoring import inside_ellipse, position_error
+from neuromast_train.simulator.disturbances import Disturbances
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.vibrating import Sphere, random_states, vibrating_flow, vibrating_run
 from support import preset_with
@@ -27,6 +27,10 @@ NEAR = np.array([0.03, 0.12, 0.0, 1.0])
 def flows(states=STATES, **changes):
     sphere = replace(Sphere.of(PRESET), **changes)
     return np.stack([vibrating_flow(PRESET, np.tile(s, (2048, 1)), sphere) for s in states])
+
+
+def white(rng, count):
+    return Disturbances(PRESET, count, rng).white()
 
 
 def locate(rig, windows, method=None):
@@ -71,7 +75,9 @@ def test_chunking_changes_nothing(rig, method, cuts):
 
 
 def test_in_white_noise_nothing_is_lost_to_a_plain_projection(scene):
-    projected = Locator(PRESET).solve(np.cos(2 * np.pi * 45 * TIME[:, 0]) @ scene / 1024)
+    projected = Locator(PRESET).solve(
+        np.cos(2 * np.pi * 45 * np.arange(2048) / 2048) @ scene / 1024
+    )
     fixes = locate(PRESET, scene)
     errors = [np.median(position_error(f.position, STATES)) for f in (fixes, projected)]
     assert errors[0] < 1.05 * errors[1]
@@ -82,15 +88,18 @@ def test_in_white_noise_nothing_is_lost_to_a_plain_projection(scene):
 @pytest.mark.parametrize(
     "disturbance",
     [
-        lambda rng: 0.4 + 0.05 * TIME + 0.02 * np.sin(2 * TIME),
-        lambda rng: hum(rng, COUNT, level=1e-2) + hum(rng, COUNT, 100.14),
-        lambda rng: hum(rng, COUNT, 59.7, spread=0),
-        lambda rng: coloured(rng, COUNT) * rng.uniform(0, 2, 16),
+        Disturbances.current,
+        lambda water: water.hum(1000) + water.hum(100, 100.14),
+        lambda water: water.hum(100, 59.7, spread=0),
+        Disturbances.coloured,
     ],
     ids=["current", "50 Hz", "60 Hz", "coloured"],
 )
 def test_disturbances_neither_take_nor_spoil_the_fix(rig, disturbance, scene, rng):
-    clean, fixes = locate(rig, scene), locate(rig, scene + disturbance(rng))
+    clean, fixes = (
+        locate(rig, scene),
+        locate(rig, scene + disturbance(Disturbances(PRESET, COUNT, rng))),
+    )
     valid = fixes.valid
     assert valid.mean() > 0.95
     assert np.abs(fixes.frequency[valid] - 45).max() < 0.1
@@ -102,18 +111,19 @@ def test_disturbances_neither_take_nor_spoil_the_fix(rig, disturbance, scene, rn
 
 
 def test_ellipses_hold_in_turbulence(scene, rng):
-    fixes = locate(PRESET, scene + turbulence(rng, COUNT, PRESET, level=2e-6))
+    fixes = locate(PRESET, scene + Disturbances(PRESET, COUNT, rng).turbulence(0.02))
     kept = fixes[fixes.valid]
-    assert len(kept) > COUNT / 2
+    assert len(kept) > 0.8 * COUNT
     assert inside_ellipse(kept.position, kept.covariance, STATES[fixes.valid]).mean() > 0.9
 
 
 @pytest.mark.parametrize("rig", [PRESET, BAND], ids=["stated", "band"])
 def test_empty_water_gives_no_fix(rig, rng):
-    noise = white(rng, 50)
-    hums = (hum(rng, 50, 50.07, level, spread=0) for level in (2e-6, 1e-3))
-    eddies = (turbulence(rng, 50, PRESET, reach) for reach in (0.05, 0.3))
-    for extra in (0, coloured(rng, 50), *hums, *eddies):
+    water = Disturbances(PRESET, 50, rng)
+    noise = water.white()
+    hums = (water.hum(level, spread=0) for level in (0.2, 100))
+    eddies = (water.turbulence(10, reach) for reach in (0.05, 0.3))
+    for extra in (0, water.coloured(), *hums, *eddies):
         assert not locate(rig, noise + extra).valid.any()
 
 

@@ -113,4 +113,4 @@ class BandExtractor(ToneExtractor):
 
 def _is_mains(hertz: Array, slack: float) -> Array:
     nearest = np.maximum(np.rint(hertz[:, None] / MAINS_HZ), 1) * MAINS_HZ
-    return (np.abs(hertz[:, None] - nearest) < MAINS_WANDER * nearest + slack).any(axis=1)
+    return (np.abs(hertz[:, None] - nearest) - MAINS_WANDER * nearest).min(axis=1) < slack

@@ -21,7 +21,8 @@ def check_geometry(rig: Rig, field: DipoleField) -> None:
             f"at least {rig.fewest_channels}; add sensors or axes"
         )
     rng = np.random.default_rng(0)
-    points = rng.uniform(*rig.bounds, (256, size))
+    low, high = rig.bounds
+    points = rng.uniform(low, high, (256, size))
     jacobian = field.jacobian(points.T, rng.standard_normal(points.T.shape)).T
     for block in (jacobian[..., :size], jacobian[..., size:]):
         block /= np.linalg.norm(block, axis=(1, 2), keepdims=True) + 1e-300
@@ -36,7 +37,6 @@ def check_geometry(rig: Rig, field: DipoleField) -> None:
     for normal in _mirrors(rig):
         height = (points - centre) @ normal
         images = points - 2 * height[:, None] * normal
-        low, high = rig.bounds
         if ((images > low) & (images < high)).all(axis=1).mean() > 0.02:
             axis = int(np.abs(normal).argmax())
             plane = f"{'xyz'[axis]} = {round(centre[axis], 4) + 0:g}"

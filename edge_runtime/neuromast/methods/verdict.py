@@ -136,7 +136,7 @@ class Verdict:
         low, high = self._fitter.low, self._fitter.high
         np.logical_and.reduce((fit.position > low) & (fit.position < high), 0, None, passed[1])
         np.less(misfit, allowed, passed[2])
-        plausible_strength = fit.strength_cost <= STRENGTH_GATE * variance
+        plausible_strength = fit.strength_cost <= STRENGTH_GATE * widened
         np.bitwise_or(
             plausible_strength, np.abs(fit.strength_error) < STRENGTH_TOLERANCE, passed[3]
         )

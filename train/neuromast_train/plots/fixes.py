@@ -46,7 +46,7 @@ def plot_fixes(rig: Rig, fixes: Fixes, truth: Array | None, file: Path) -> None:
     figure, panels = scene_figure(rig, views)
     shown = _thinned(np.flatnonzero(fixes.valid), MOST_POINTS)
     for axes, up in zip(panels, views, strict=True):
-        plane = [0, up]
+        plane = np.array([0, up])
         places = fixes.position[:, plane]
         if truth is not None and np.isfinite(truth[:, 0]).any():
             real = np.where(np.isfinite(truth[:, :1]), np.nan_to_num(truth[:, plane]), np.nan)
@@ -70,7 +70,8 @@ def error_map(rig: Rig, fixes: Fixes, truth: Array) -> Figure:
     axes.plot(*truth[~valid, :2].T, "x", color="0.7", markersize=4, label="invalid fix")
     if valid.any():
         colours = np.maximum(errors[valid], 0.01)
-        points = axes.scatter(*truth[valid, :2].T, c=colours, s=16, norm=LogNorm(), zorder=3)
+        x, y = truth[valid, :2].T
+        points = axes.scatter(x, y, c=colours, s=16, norm=LogNorm(), zorder=3)
         figure.colorbar(points, label="error (mm)")
     figure.legend(loc="outside lower center", ncols=3)
     return figure
