@@ -1,0 +1,153 @@
+"""Hold a target's fixes against the truth, and against the host's fixes for the same samples."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from neuromast import Fixes, Locator
+from neuromast.arrays import Array
+from neuromast.fixes import Reason
+from neuromast.link import wire
+from neuromast.methods.table import NETWORKS
+from neuromast_export.firmware.golden import tolerance
+from neuromast_export.hil.dialogue import Replies
+from neuromast_export.hil.scenarios import Leg, Scenario
+from neuromast_train.scoring import position_error
+
+# Rounding may tip a close case, so this share of the fixes may differ from the host's.
+MOST_DIFFERING = 0.05
+# A valid fix is wrong beyond this many of its own deviations, plus this share of the region.
+WRONG_SIGMAS, WRONG_SHARE = 4.0, 0.01
+MOST_WRONG = 0.2
+# A sweep must reach this share of the valid fixes that export measured.
+LEAST_VALID = 0.4
+
+
+@dataclass
+class Result:
+    """One scenario with one method. Arrays have a row per fix."""
+
+    method: str
+    scenario: str
+    failures: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    fixes: Fixes | None = None
+    truth: Array = field(default_factory=lambda: np.empty((0, 4)))
+    apart: Array = field(default_factory=lambda: np.empty(0))
+    """Metres from the host's fix, where both are valid."""
+    latencies: list[float] = field(default_factory=list)
+    lost_frames: int = 0
+    """Sound frames that were sent, and that the target did not take."""
+
+    @property
+    def errors(self) -> Array:
+        """Of the valid fixes that have a truth."""
+        if self.fixes is None:
+            return np.empty(0)
+        known = self.fixes.valid & np.isfinite(self.truth[:, 0])
+        return position_error(self.fixes.position, self.truth)[known]
+
+
+def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> Result:
+    result = Result(host.method.name, scenario.name)
+    result.latencies = [seconds for reply in replies for seconds in reply.latencies]
+    _check_counters(host, scenario, replies[-1].status, result)
+    parts = [_pair(host, *both, result) for both in zip(scenario.legs, replies, strict=True)]
+    theirs, ours, truths, plains = zip(*parts, strict=True)
+    result.fixes, result.truth = Fixes.join(theirs), np.concatenate(truths)
+    plain = np.concatenate(plains)
+    _check_agreement(result.fixes[plain], Fixes.join(ours)[plain], result)
+
+    fixes, fail = result.fixes, result.failures.append
+    if scenario.empty and fixes.valid.any():
+        fail(f"{fixes.valid.sum()} valid fixes in empty water")
+    if not fixes.faults[:, scenario.dead].all():
+        fail("a dead sensor's channels were not left out")
+    figures = host.bundle.manifest["methods"][result.method] if host.bundle else {}
+    # A network that learnt from recordings need not know the simulator's water.
+    if figures.get("trained_on") != "recordings":
+        _check_truth(host, result, figures.get("valid_share") or 0.0)
+    return result
+
+
+def _check_counters(host: Locator, scenario: Scenario, status: wire.Status, result: Result) -> None:
+    lost = sum(int(leg.lost(host.rig).sum()) for leg in scenario.legs)
+    taken = sum(len(leg.samples) for leg in scenario.legs) - lost
+    expected = wire.Status(taken, lost, sum(len(leg.corrupted) for leg in scenario.legs), 0)
+    result.lost_frames = max(0, -((status.taken - taken) // wire.samples_per_frame(host.rig)))
+    names = ("samples taken", "samples lost", "bad frames", "refused frames")
+    for name, counted, right in zip(names, status, expected, strict=True):
+        if counted != right:
+            result.failures.append(f"it counts {counted} {name}, where {right} is right")
+
+
+def _pair(
+    host: Locator, leg: Leg, reply: Replies, result: Result
+) -> tuple[Fixes, Fixes, Array, Array]:
+    """The target's fixes, the host's, the truth, and which of them must agree."""
+    rig, lost, theirs = host.rig, leg.lost(host.rig), reply.fixes
+    ours = host.stream(leg.first_index).push(np.where(lost[:, None], np.nan, leg.samples))
+    ends, found = (
+        np.rint(fixes.time * rig.sample_rate).astype(int) - leg.first_index
+        for fixes in (ours, theirs)
+    )
+    # Where a hop ends on half a sample, firmware may round it the other way.
+    slack = rig.samples_per_fix % 1 > 0 and rig.samples_per_fix > 3
+    padded = np.r_[found, 2**40]
+    rows = np.searchsorted(padded, ends - slack)
+    matched = np.abs(padded[rows] - ends) <= slack
+    # The runtime does not repeat an interval that it has reported as an outage.
+    if missing := (~matched & ~lost[ends]).sum():
+        result.failures.append(f"{missing} of {len(ours)} fixes never came")
+    if extra := len(theirs) - matched.sum():
+        result.failures.append(f"{extra} fixes came that were not due")
+    theirs, ours, ends = theirs[rows[matched]], ours[matched], ends[matched]
+
+    starts = np.maximum(ends - rig.window_samples + 1, 0)
+    holes = np.cumsum(lost)
+    unbridged = (holes[ends] > holes[starts] - lost[starts]) & (theirs.code == Reason.GAP)
+    truth = leg.truth[(starts + ends) // 2 if result.method == "mle" else ends]
+    jumped = np.zeros(len(ends), bool)
+    if rig.source.vibrating:
+        jumped = np.abs(leg.truth[starts] - leg.truth[ends]).sum(axis=1) > 0
+    return theirs, ours, np.where(jumped[:, None], np.nan, truth), ~(unbridged | jumped)
+
+
+def _check_agreement(theirs: Fixes, ours: Fixes, result: Result) -> None:
+    both = theirs.valid & ours.valid
+    result.apart = position_error(theirs.position, ours.position)[both]
+    other = theirs.valid != ours.valid
+    far = result.apart > tolerance(ours[both], result.method in NETWORKS)
+    if other.sum() + far.sum() <= MOST_DIFFERING * len(ours):
+        return
+    if other.any():
+        code = np.maximum(theirs.code, ours.code)[other][0]
+        who = "the host" if theirs.valid[other][0] else "the target"
+        reason = next((r.name.lower() for r in Reason if r == code), f"reason {code}")
+        result.failures.append(
+            f"{other.sum()} of {len(ours)} fixes are valid on one side only; for the first, "
+            f"{who} says {reason}"
+        )
+    if far.any():
+        result.failures.append(
+            f"{far.sum()} of {len(ours)} fixes differ from the host's, by up to "
+            f"{result.apart.max() * 1e3:.2f} mm"
+        )
+
+
+def _check_truth(host: Locator, result: Result, valid_share: float) -> None:
+    assert result.fixes is not None
+    present, errors = np.isfinite(result.truth[:, 0]), result.errors
+    covariance = result.fixes.covariance[result.fixes.valid & present]
+    floor = WRONG_SHARE * np.linalg.norm(np.diff(host.rig.bounds, axis=0))
+    wrong = ~(errors <= WRONG_SIGMAS * np.sqrt(np.trace(covariance, axis1=1, axis2=2)) + floor)
+    if wrong.sum() > MOST_WRONG * len(errors):
+        result.failures.append(
+            f"{wrong.sum()} of {len(errors)} valid fixes miss the truth, by up to "
+            f"{errors.max() * 1e3:.0f} mm"
+        )
+    least = max(1, int(LEAST_VALID * valid_share * present.sum()))
+    if result.scenario == "sweep" and len(errors) < least:
+        result.failures.append(
+            f"only {len(errors)} of {present.sum()} fixes are valid, and at least {least} should be"
+        )

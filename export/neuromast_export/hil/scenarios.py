@@ -1,0 +1,179 @@
+"""The scenarios that every target plays, made by the simulator for one rig."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.stats import qmc
+
+from neuromast import Bundle, Locator, Rig
+from neuromast.arrays import Array
+from neuromast.link import wire
+from neuromast.recordings import Run
+from neuromast_export.bundle.scores import _sphere
+from neuromast_train.simulator.tank import TankOptions, moving_runs
+from neuromast_train.simulator.vibrating import Sphere, vibrating_amplitudes, vibrating_run
+
+CANDIDATES = 64
+MARGIN = 0.03
+# The stream that a reset cuts short has run for this many fixes.
+FIXES_BEFORE_RESET = 1000
+LOST_FIXES = 3
+# Even a rig that takes many samples for a fix, or few, gets scenarios of a bearable length.
+MOST_VALUES = 2**24
+MOST_FIXES = 2000
+
+
+@dataclass
+class Leg:
+    """One session of a sensor node."""
+
+    samples: Array
+    truth: Array
+    """A row per sample; NaN where there is no source."""
+    first_index: int = 0
+    dropped: range = range(0)
+    corrupted: range = range(0)
+    """Like `dropped`, numbers of frames."""
+
+    def lost(self, rig: Rig) -> Array:
+        """Which samples never reach the target."""
+        frames = np.arange(len(self.samples)) // wire.samples_per_frame(rig)
+        return np.isin(frames, [*self.dropped, *self.corrupted])
+
+
+@dataclass
+class Scenario:
+    name: str
+    legs: list[Leg]
+    empty: bool = False
+    dead: list[int] = field(default_factory=list)
+    """Channels that every fix must leave out."""
+
+
+def make_scenarios(bundle: Bundle, network: bool, size: int, seed: int) -> list[Scenario]:
+    """`size` is the number of sources in the sweep, or of passages of a moving one."""
+    rig = bundle.rig
+    scene = (_Vibrating if rig.source.vibrating else _Moving)(bundle, network, seed)
+    working = [channel.sensor for channel in rig.channels if channel.enabled]
+    dead = [k for k, c in enumerate(rig.channels) if c.sensor == working[len(working) // 3]]
+    maimed = scene.clear()
+    maimed.samples[:, dead] = 0
+    return [
+        Scenario("sweep", scene.sweep(size)),
+        Scenario("empty water", [scene.empty()], empty=True),
+        Scenario("dead sensor", [maimed], dead=dead),
+        Scenario("damaged frames", [scene.damaged()]),
+        Scenario("reset", [scene.cut_short(), scene.clear()]),
+    ]
+
+
+def other_rig(rig: Rig) -> Rig:
+    """The rig with its first channel a centimetre aside."""
+    first, *rest = rig.channels
+    x, y, z = first.position
+    return replace(rig, channels=(replace(first, position=(x + 0.01, y, z)), *rest))
+
+
+def _leg(run: Run, first_index: int = 0) -> Leg:
+    assert run.truth is not None
+    return Leg(run.samples.astype(np.float32), run.truth, first_index)
+
+
+def _damage(leg: Leg, rig: Rig, start: int, end: int) -> Leg:
+    """Lose the whole frames between two samples: two by corruption, the others unsent."""
+    step = wire.samples_per_frame(rig)
+    frames = range(max(1, -(-start // step)), end // step)
+    return replace(leg, corrupted=frames[:2], dropped=frames[2:])
+
+
+class _Vibrating:
+    def __init__(self, bundle: Bundle, network: bool, seed: int) -> None:
+        self._rig = rig = bundle.rig
+        self._rng = np.random.default_rng(seed)
+        self._points = qmc.Halton(rig.dimensions + 1, seed=seed)
+        states = self._states(CANDIDATES)
+        # A network knows the strengths that it was trained on.
+        self._sphere = Sphere.of(rig) if network else _sphere(rig, states)
+        fixes = Locator(bundle, "mle").solve(
+            vibrating_amplitudes(rig, states, self._rng, self._sphere)
+        )
+        ranked = np.lexsort((np.trace(fixes.covariance, axis1=1, axis2=2), ~fixes.valid))
+        self._clear = states[ranked[fixes.valid.sum() // 10]]
+
+    def _states(self, count: int) -> Array:
+        rig, shares, states = self._rig, self._points.random(count), np.zeros((count, 4))
+        low, high = rig.bounds
+        states[:, : len(low)] = low + (MARGIN + (1 - 2 * MARGIN) * shares[:, :-1]) * (high - low)
+        states[:, 3] = 2 * np.pi * shares[:, -1]
+        return states
+
+    def _run(self, state: Array | None, count: int, first_index: int = 0) -> Leg:
+        run = vibrating_run(self._rig, state, count, self._rng, self._sphere, first_index)
+        return _leg(run, first_index)
+
+    def sweep(self, size: int) -> list[Leg]:
+        """One stream, in which the source jumps as soon as a whole window has seen it."""
+        rig = self._rig
+        hops = math.ceil(rig.window_samples / rig.samples_per_fix)
+        values = hops * rig.samples_per_fix * len(rig.channels)
+        size = max(1, min(size, int(MOST_VALUES / values), MOST_FIXES // hops))
+        starts, ends = rig.fix_spans(np.arange(size) * hops)
+        states = np.vstack([self._clear, self._states(size - 1)])
+        held = states.repeat(np.diff(starts, append=ends[-1]), axis=0)
+        return [self._run(held, len(held))]
+
+    def clear(self) -> Leg:
+        return self._run(self._clear, self._rig.window_samples)
+
+    def empty(self) -> Leg:
+        return self._run(None, self._rig.window_samples)
+
+    def damaged(self) -> Leg:
+        """Most of the first windows is lost. The next must still have the phase right."""
+        rig = self._rig
+        number = math.ceil(
+            max(rig.window_samples, 5 * wire.samples_per_frame(rig)) / rig.samples_per_fix
+        )
+        start, end = map(int, rig.fix_spans(np.array(number)))
+        return _damage(self._run(self._clear, end), rig, 0, start)
+
+    def cut_short(self) -> Leg:
+        start = min(int(self._rig.fix_spans(np.array(FIXES_BEFORE_RESET))[0]), 2**31)
+        return self._run(self._states(1)[0], self._rig.window_samples // 8, start)
+
+
+class _Moving:
+    """The solvers get the potential flow that they assume, and the networks the untidy tank."""
+
+    def __init__(self, bundle: Bundle, network: bool, seed: int) -> None:
+        self._rig, self._options = bundle.rig, TankOptions(ideal=not network)
+        self._rng = np.random.default_rng(seed)
+
+    def _passage(self, empty: bool = False) -> Leg:
+        options = replace(self._options, empty=empty)
+        run = moving_runs(self._rig, 1, int(self._rng.integers(2**32)), options)[0]
+        leg, rig = _leg(run), self._rig
+        most = min(MOST_VALUES // len(rig.channels), round(MOST_FIXES * rig.samples_per_fix))
+        return Leg(leg.samples[:most], leg.truth[:most])
+
+    def sweep(self, size: int) -> list[Leg]:
+        return [self._passage() for _ in range(size)]
+
+    def clear(self) -> Leg:
+        return self._passage()
+
+    def empty(self) -> Leg:
+        return self._passage(empty=True)
+
+    def damaged(self) -> Leg:
+        leg, rig = self._passage(), self._rig
+        start = len(leg.samples) // 3
+        span = max(LOST_FIXES * rig.window_samples, 4 * wire.samples_per_frame(rig))
+        return _damage(leg, rig, start, min(start + span, 2 * start))
+
+    def cut_short(self) -> Leg:
+        leg = self._passage()
+        half = slice(len(leg.samples) // 2)
+        start = min(int(self._rig.fix_spans(np.array(FIXES_BEFORE_RESET))[0]), 2**31)
+        return Leg(leg.samples[half], leg.truth[half], start)

@@ -1,0 +1,140 @@
+"""What can be at the far end of the wire. Each is reached as a stream of bytes."""
+
+import json
+import os
+import select
+import shutil
+import socket
+import subprocess
+import sys
+import tty
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from neuromast import Bundle, NeuromastError
+from neuromast.link.port import Port
+from neuromast_export.firmware.native import NativeLibrary
+from neuromast_export.firmware.toolchain import build_image
+
+QEMU = "qemu-system-arm"
+STOP_SECONDS = 10.0
+
+
+@dataclass
+class Target:
+    name: str
+    write: Callable[[bytes], object]
+    read: Callable[[float], bytes]
+    """Returns what has arrived, after waiting at most this many seconds for it."""
+    methods: Sequence[str] | None
+    """Those that it must have. None if only asking can tell."""
+    trouble: Callable[[], str | None] = lambda: None
+    """Why it will never answer, if that is known."""
+    frames_ahead: int = 1
+    slow: bool = False
+    printed: list[dict[str, Any]] | None = None
+    """The lines on its standard output, once it has stopped."""
+
+
+@contextmanager
+def runtime_target(bundle: Bundle, folder: Path) -> Iterator[Target]:
+    """The real `neuromast run`, behind a pseudo-terminal."""
+    near, far = os.openpty()
+    tty.setraw(far)
+    os.set_blocking(near, False)
+    words = ["run", str(bundle.path), "--port", os.ttyname(far), "--reply", "--no-view"]
+    lines = folder / "fixes.jsonl"
+
+    def write(data: bytes) -> None:
+        while data and select.select([], [near], [], STOP_SECONDS)[1]:
+            data = data[os.write(near, data) :]
+
+    def read(timeout: float) -> bytes:
+        return os.read(near, 2**16) if select.select([near], [], [], timeout)[0] else b""
+
+    with ExitStack() as stack:
+        for descriptor in (near, far):
+            stack.callback(os.close, descriptor)
+        command, output = [sys.executable, "-m", "neuromast", *words], lines.open("wb")
+        stack.enter_context(output)
+        trouble = stack.enter_context(_running(command, folder / "target.log", stdout=output))
+        target = Target("runtime", write, read, bundle.methods, trouble, frames_ahead=32)
+        yield target
+    target.printed = [json.loads(line) for line in lines.read_bytes().splitlines()]
+
+
+@contextmanager
+def c_target(bundle: Bundle, folder: Path) -> Iterator[Target]:
+    """The bundle's C, built for this machine."""
+    methods = _methods_in_c(bundle)
+    link = NativeLibrary(bundle.path / "c", folder).link()
+    yield Target("c", link.write, lambda timeout: link.read(), methods, lambda: link.trouble)
+
+
+@contextmanager
+def cortex_target(bundle: Bundle, folder: Path) -> Iterator[Target]:
+    """The reference board's firmware in QEMU, through its UART."""
+    methods = _methods_in_c(bundle)
+    with emulated_board(bundle.path / "c", folder) as (url, trouble), port_target(url) as target:
+        target.name, target.methods, target.trouble = "cortex-m4", methods, trouble
+        yield target
+
+
+@contextmanager
+def port_target(url: str, baud: int = 115_200) -> Iterator[Target]:
+    with closing(Port(url, baud)) as port:
+        port.open()
+        yield Target(url, port.write, port.read, None, lambda: port.problem, slow=True)
+
+
+@contextmanager
+def emulated_board(sources: Path, folder: Path) -> Iterator[tuple[str, Callable[[], str | None]]]:
+    """Boots the firmware. Gives the URL of its UART, and a way to ask whether QEMU has ended."""
+    if not shutil.which(QEMU):
+        raise NeuromastError(
+            f"--target cortex-m4 needs {QEMU}; install it, as with `apt install {QEMU}`, or use "
+            "--target c"
+        )
+    image = build_image(sources, folder / "firmware.elf")
+    # QEMU inherits a socket that listens already, so no other program can take its number.
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        uart = f"socket,id=uart,fd={server.fileno()},server=on,wait=off,nodelay=on"
+        command = [QEMU, "-M", "mps2-an386", "-display", "none", "-monitor", "none", "-nic", "none"]
+        command += ["-chardev", uart, "-serial", "chardev:uart", "-kernel", str(image)]
+        with _running(command, folder / "target.log", pass_fds=[server.fileno()]) as trouble:
+            yield f"socket://127.0.0.1:{server.getsockname()[1]}", trouble
+
+
+@contextmanager
+def _running(command: list[str], log: Path, **options: Any) -> Iterator[Callable[[], str | None]]:
+    with log.open("wb") as errors:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=errors, **options)
+
+    def trouble() -> str | None:
+        if process.poll() is None:
+            return None
+        said = log.read_text(errors="replace").strip().rpartition("\n")[2]
+        return f"it ended with status {process.returncode}: {said}"
+
+    try:
+        yield trouble
+    finally:
+        process.terminate()
+        try:
+            process.wait(STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+def _methods_in_c(bundle: Bundle) -> list[str]:
+    firmware = bundle.manifest["firmware"]
+    if not firmware["methods"]:
+        raise NeuromastError(f"{bundle.path}: {firmware['notes'][0]}. Or use --target runtime")
+    return firmware["methods"]
+
+
+TARGETS = {"runtime": runtime_target, "c": c_target, "cortex-m4": cortex_target}
