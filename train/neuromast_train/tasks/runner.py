@@ -23,7 +23,7 @@ LOOPBACK = "127.0.0.1"
 WORKER_BYTES = 4 * 10**9
 MOST_WORKERS = 256
 CONNECT_SECONDS = 15
-_LOCAL_CONFIG = {
+_LOCAL_CONFIG: dict[str, object] = {
     # One long LAPACK call keeps a worker silent. Its nanny still notices if it dies.
     "distributed.scheduler.worker-ttl": None,
     "distributed.worker.profile.enabled": False,

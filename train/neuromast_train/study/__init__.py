@@ -1,0 +1,1 @@
+"""The comparison of Bot, Wolf and van Netten 2021, on any array."""

@@ -1,0 +1,63 @@
+"""Run one analysis into a folder."""
+
+import json
+from pathlib import Path
+
+from neuromast.errors import NeuromastError
+from neuromast_train.study.conditions import study_rig
+from neuromast_train.study.jobs import run_jobs
+from neuromast_train.study.plan import Plan
+from neuromast_train.study.report import write_report
+from neuromast_train.study.results import Score, score, write_tables
+from neuromast_train.study.tuning import tuned_entries
+from neuromast_train.tasks import Runner, digest, replacing
+
+VERSION = 1
+RECORD = "comparison.json"
+OUTPUTS = ("results.csv", "times.csv", "predictions.npz", "report.html", "tasks")
+
+
+def run_study(
+    plan: Plan, folder: Path, scheduler: str | None = None, workers: int | None = None
+) -> list[Score]:
+    """Tasks that the folder already holds are not run again."""
+    with Runner(folder / "tasks", scheduler, workers) as runner:
+        _claim(folder, plan)
+        entries = tuned_entries(plan, runner) if plan.study.trials else plan.entries
+        results = run_jobs(runner, [entry.job for entry in entries], plan.study.analysis)
+    scores = score(plan, entries, results)
+    write_tables(folder, plan, scores)
+    with replacing(folder / "report.html") as draft:
+        write_report(draft, plan, scores)
+    return scores
+
+
+def _claim(folder: Path, plan: Plan) -> None:
+    """Make sure that all we will replace in the folder is an earlier output of the same study."""
+    study, file = plan.study, folder / RECORD
+    record = {
+        "analysis": study.analysis,
+        "--rig": digest(study_rig(study.rig)),
+        "--seed": study.seed,
+        "--states": digest(plan.states),
+        "--quick": study.quick,
+    }
+    if not file.exists():
+        for name in filter(lambda name: (folder / name).exists(), OUTPUTS):
+            raise NeuromastError(f"{folder / name}: is not this study's; choose another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as draft:
+            draft.write_text(json.dumps({"format_version": VERSION, **record}, indent=1) + "\n")
+        return
+    try:
+        saved = json.loads(file.read_bytes())
+        newer = saved["format_version"] > VERSION
+    except (ValueError, KeyError, TypeError):
+        raise NeuromastError(f"{file}: is not a study's record; choose another folder") from None
+    if newer:
+        raise NeuromastError(f"{file}: was written by a newer Neuromast; upgrade this one")
+    for key in filter(lambda key: saved.get(key) != record[key], record):
+        raise NeuromastError(
+            f"{folder}: holds a study with another {key}; repeat the command that made it, "
+            "or choose another folder"
+        )
