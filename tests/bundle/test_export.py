@@ -67,7 +67,7 @@ def test_a_newer_format_is_refused(bundle):
 def test_a_solver_out_of_tolerance_fails_the_export_and_leaves_the_old_bundle(bundle, monkeypatch):
     rig, before = preset_with(window=0.125), contents(bundle.parent)
     table = writer.tuned_table(rig)
-    stuck = replace(table, points=table.points * np.float32(0.9), steps=1)
+    stuck = replace(table, points=np.roll(table.points, 40, axis=1), steps=1)
     monkeypatch.setattr(writer, "tuned_table", lambda rig: stuck)
     with pytest.raises(NeuromastError, match=r"not written. Out of tolerance: mle"):
         export_bundle(rig, bundle)

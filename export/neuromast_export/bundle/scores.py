@@ -28,12 +28,14 @@ MOST_FIXES = 2000
 TRACK_WINDOWS = 4
 # Where the rig states no strength, the typical source stands this far above the noise.
 ASSUMED_SNR = 100.0
-# Tolerances, checked once there are this many valid fixes: the least share of them whose 95%
+# Tolerances, checked once there are this many fixes: the least share of valid ones whose 95%
 # ellipse holds the truth, and the most that `mle` may exceed the Cramér-Rao limit by.
 ENOUGH_FIXES = 20
 LEAST_COVERAGE = 0.7
 MOST_OVER_LIMIT = 2.0
 MODEL_FLOOR = 0.5e-3
+# The limit is compared where it is under this share of the distance to the array.
+CLEAR_SHARE = 0.05
 
 
 @dataclass
@@ -117,15 +119,16 @@ def _figures(rig: Rig, fixes: Fixes, truth: Array, limit: Array | None) -> dict[
     }
     if not len(finite):
         figures["failures"].append("it gave no estimate at all")
-    if len(held) < ENOUGH_FIXES:
-        return figures
-    if held.mean() < LEAST_COVERAGE:
+    if len(held) >= ENOUGH_FIXES and held.mean() < LEAST_COVERAGE:
         figures["failures"].append(f"its 95% ellipse held the truth in only {held.mean():.0%}")
     if limit is not None:
         figures["limit_median_error"] = float(np.median(limit))
-        ours, best = np.median(errors[valid]), np.median(limit[valid])
-        if ours > MOST_OVER_LIMIT * best + MODEL_FLOOR:
-            figures["failures"].append(
-                f"its median error is {ours * 1e3:.1f} mm, where {best * 1e3:.1f} mm is possible"
-            )
+        distance = np.linalg.norm(truth[:, None, :3] - rig.positions, axis=2).min(axis=1)
+        clear = limit < CLEAR_SHARE * distance
+        if clear.sum() >= ENOUGH_FIXES:
+            ours, best = np.median(errors[clear]), np.median(limit[clear])
+            if ours > MOST_OVER_LIMIT * best + MODEL_FLOOR:
+                figures["failures"].append(
+                    f"its median error is {ours * 1e3:.1f} mm where {best * 1e3:.1f} mm is possible"
+                )
     return figures

@@ -48,7 +48,7 @@ def _listed(folder: Path) -> set[str]:
 
 
 def _carry_over(old: Path, new: Path) -> None:
-    ours = _listed(old)
+    ours = _listed(old) | {MANIFEST}
     for file in old.rglob("*"):
         name = file.relative_to(old)
         foreign = name.as_posix() not in ours and not os.path.lexists(new / name)

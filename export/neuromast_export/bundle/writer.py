@@ -39,6 +39,8 @@ def export_bundle(
         say(f"scoring {', '.join(solvers)}")
         scored = {name: score_solver(draft, name) for name in solvers}
         methods = {name: result.figures for name, result in scored.items()}
+        if not methods["mle"]["valid_share"]:
+            notes.append("mle gave no valid fix on the simulator; see `neuromast coverage`")
         for name, source in trained.items():
             say(f"quantising and scoring {name}")
             (folder / "models").mkdir(exist_ok=True)
