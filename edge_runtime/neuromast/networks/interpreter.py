@@ -4,7 +4,7 @@ import copy
 import platform
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class LiteNetwork:
         self._state = self._zeros
 
     @classmethod
-    def open(cls, file: Path, card: Card) -> "LiteNetwork":
+    def open(cls, file: Path, card: Card) -> Self:
         lite = import_module(f"{PACKAGE}.interpreter")
         # The default delegate has nothing for int16, and would only announce itself.
         plain = lite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES

@@ -27,9 +27,8 @@ SIMULATED_SAMPLES = 3e8
 SIMULATED_STATES = 120_000
 VARIED = TankOptions(curved=True, varying_speed=True, varying_size=True)
 SCENES = (
-    *[TankOptions()] * 6,
-    TankOptions(curved=True),
-    TankOptions(curved=True, varying_speed=True),
+    *[TankOptions()] * 16,
+    *[TankOptions(curved=True)] * 2,
     TankOptions(varying_speed=True, varying_size=True),
     VARIED,
 )
@@ -59,8 +58,8 @@ def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = F
     count = max(100, round(min(SIMULATED_RUNS * share, affordable)))
 
     def clips(runs: int, noise: float) -> list[Clip]:
-        """Runs, then streams in which wakes linger, for a fifth as long again."""
-        numbers = tqdm(range(runs + runs // 20), "simulating", disable=not progress, leave=False)
+        """Runs, then streams in which wakes linger, for an eighth as long again."""
+        numbers = tqdm(range(runs + runs // 30), "simulating", disable=not progress, leave=False)
         chosen = ((number, tanks[rng.integers(len(tanks))].with_noise(noise)) for number in numbers)
         made = (t.run(rng) if n < runs else t.stream(5 * crossing, rng) for n, t in chosen)
         return [clip_of(rig, run, simulated=True) for run in made]

@@ -12,7 +12,7 @@ from neuromast_train.networks.layers import Layer, dense, lstm_cell
 
 PRESENCE_GAIN = 8.0
 """The logit per unit of the presence output, which shares one int16 scale with the position."""
-ERROR_WEIGHT = 1.0
+ERROR_WEIGHT, DIRECTION_WEIGHT, PRESENCE_WEIGHT = 0.3, 4.0, 2.0
 CELL_BOUND = 6.0
 
 Loss = Callable[..., tuple[Any, Any]]
@@ -92,7 +92,8 @@ def locating_loss(card: Card) -> Loss:
         located = surprise + tf.reduce_sum(logs, axis=-1) + ERROR_WEIGHT * distance
         turned = tf.sqrt(tf.reduce_sum(miss[..., size:] ** 2, axis=-1) + 1e-4)
         doubt = tf.nn.softplus(-presence * PRESENCE_GAIN * outputs[..., size + 2])
-        total = tf.nn.relu(presence) * (located + 2 * turned) + 4 * tf.abs(presence) * doubt
+        total = tf.nn.relu(presence) * (located + DIRECTION_WEIGHT * turned)
+        total += PRESENCE_WEIGHT * tf.abs(presence) * doubt
         # Outputs and cells that stay small keep their precision in int16, however long they run.
         total += tf.reduce_sum(tf.nn.relu(tf.abs(outputs) - 3) ** 2, axis=-1)
         swollen = tf.reduce_sum(tf.nn.relu(tf.abs(state[1]) - CELL_BOUND) ** 2, axis=-1)

@@ -9,12 +9,13 @@ from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSq
 from neuromast_train.networks.rounds import batch_error
 from neuromast_train.networks.tape import Batch, Tape
 
-NODES = 1200
-PARTS = 8
+NODES = 1600
+PARTS = 6
 PART_STEPS, PART_LANES = 256, 64
 RIDGES = 10.0 ** np.arange(-6, -1.4, 0.5)
 """Per row. More ridge gives smaller weights, which int8 holds better."""
 GAIN = 1.5
+"""Rms of a node's input."""
 
 
 def train_elm(
@@ -24,7 +25,8 @@ def train_elm(
     card, rng = tape.card, np.random.default_rng([seed, 5])
     size, nodes = card.dimensions, max(100, round(NODES * min(1.0, share) ** 0.5))
     parts = max(2, round(PARTS * share))
-    layer = RandomLayer(card.feature_count, nodes, "relu", rng, GAIN)
+    gain = GAIN / validation.features[validation.presence > 0].std()
+    layer = RandomLayer(card.feature_count, nodes, "relu", rng, gain)
     # One constant node gives the readouts their bias.
     layer.kernel[:, 0], layer.bias[0] = 0, 1
     hidden = Layer("relu", layer.kernel, layer.bias)

@@ -9,7 +9,7 @@ from neuromast.arrays import Array
 from neuromast.networks import processing
 from neuromast.networks.card import Card
 from neuromast_train.networks.clips import Clip
-from neuromast_train.networks.layers import FloatNetwork, Layer, random_layers
+from neuromast_train.networks.layers import FloatNetwork, Kind, Layer, random_layers
 from neuromast_train.networks.optimiser import Soap
 from neuromast_train.networks.tape import Batch, Tape, targets_of
 from neuromast_train.scoring import CHI_SQUARED_95
@@ -17,9 +17,11 @@ from neuromast_train.scoring import CHI_SQUARED_95
 ECHO_UNITS, ECHO_STEPS, ECHO_BATCH = 40, 2000, 256
 FALSE_ALARMS = 1e-4
 """The share of empty water's fixes that may be valid: a tenth of what is promised."""
+WAKE_ALARMS, WAKE_AGES = 3e-3, (5, 50)
+"""The same for the wake, which lasts from and to so many settling times after an object stops."""
 FAMILIAR_SHARE, MISFIT_MARGIN = 0.99, 1.4
 COVERAGE = 0.955
-USEFUL_ERROR = (0.04, 0.12)
+USEFUL_ERROR = (0.05, 0.2)
 """Shares of the region's length. The bar for the rms error is between them, near the usual one."""
 
 
@@ -49,7 +51,11 @@ def with_echo(tape: Tape, layers: Sequence[Layer], seed: int, share: float = 1.0
     # The echo is trained on standardised states, and that is then folded into its first layer.
     mean, spread = states.mean(axis=0), states.std(axis=0) + 0.02
     arrays = (states - mean) / spread, batch.features[rows][:, :count], ~batch.missing[rows]
-    shape = (("relu", ECHO_UNITS), ("relu", ECHO_UNITS), ("linear", 2 * count))
+    shape: list[tuple[Kind, int]] = [
+        ("relu", ECHO_UNITS),
+        ("relu", ECHO_UNITS),
+        ("linear", 2 * count),
+    ]
     gradients = Gradients(random_layers(width, shape, rng), echo_loss)
     steps = max(100, round(ECHO_STEPS * min(1.0, share)))
     optimiser = Soap(gradients.matrices, steps, 1e-2)
@@ -85,15 +91,18 @@ def with_thresholds(card: Card, layers: Sequence[Layer], batch: Batch) -> Card:
     bar = np.clip(2.5 * usual, *(2 * card.half_length * np.array(USEFUL_ERROR)))
     card = replace(card, sigma=card.sigma * widening**0.5, most_variance=float(bar**2))
 
-    # A fix or two may linger after an object has stopped, since the sensors lag.
-    lingering = np.convolve(presence > 0, np.ones(2 * card.settle_fixes + 1))[: len(presence)] > 0
-    water = (presence < 0) & (~lingering | card.vibrating)
     if card.vibrating:
-        # The test of signal power comes on top, and stops nearly all of this water by itself.
+        # The test of signal power comes on top, and stops nearly all empty water by itself.
         return card
-    for least in np.quantile(found.presence[seen], np.linspace(0, 0.5, 201)):
+    rows = np.arange(len(presence))
+    since = rows - np.maximum.accumulate(np.where(presence > 0, rows, -np.inf))
+    ages = [age * card.settle_fixes for age in WAKE_AGES]
+    wake = (presence < 0) & (since > ages[0]) & (since <= ages[1])
+    water = (presence < 0) & (since > ages[1])
+    for least in np.quantile(found.presence[seen], np.linspace(0, 0.7, 100) ** 2):
         card = replace(card, least_presence=float(least))
-        code = processing.settle(card, processing.objections(card, found), 0)[0]
-        if (code[water] == 0).sum() <= FALSE_ALARMS * water.sum():
+        valid = processing.settle(card, processing.objections(card, found), 0)[0] == 0
+        limits = ((water, FALSE_ALARMS), (wake, WAKE_ALARMS))
+        if all(valid[kind].sum() <= share * kind.sum() for kind, share in limits):
             break
     return card

@@ -108,7 +108,7 @@ def save_model(folder: Path, description: dict[str, Any], **files: Mapping[str, 
 
 
 def save_trained(trained: Trained) -> None:
-    weights = {}
+    weights: dict[str, Array] = {}
     for number, layer in enumerate(trained.layers):
         weights |= {f"kernel{number}": layer.kernel, f"bias{number}": layer.bias}
     held_out = _clip_arrays(trained.held_out)

@@ -14,8 +14,9 @@ from neuromast_train.networks.corpus import Corpus
 
 STEPS_PER_LENGTH = 75
 """The memories are tuned for an object that takes this many fixes to cross the region."""
-MEMORY_TIMES = {"lstm": (0.67, 3), "mlp": (0.67, 2, 3, 6), "elm": (0.67, 1.5, 2.5, 4, 6)}
-SCALE_SHARE = 0.25
+MEMORY_TIMES = {"lstm": (0.67, 3), "mlp": (1, 2, 4, 7), "elm": (1.5, 3, 7)}
+LINEAR_FLOORS, SCALE_SHARES = 3.0, (0.15, 1.5)
+"""Features are linear up to a few times the noise, within these shares of the signal's rms."""
 FAR_SHARE = 0.25
 LEAST_QUIET_ROWS = 40
 SURVEYED_ROWS = 100_000
@@ -54,7 +55,8 @@ def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
         swing = np.abs(values[data.labelled] - baseline)
         # Spikes would inflate a plain rms.
         swing = np.minimum(swing, np.nanquantile(swing, 0.995, axis=0))
-        scale = SCALE_SHARE * np.sqrt(np.nanmean(swing**2, axis=0)) + 1e-30
+        rms = np.sqrt(np.nanmean(swing**2, axis=0)) + 1e-30
+        scale = rms * np.clip(LINEAR_FLOORS * np.median(floor / rms), *SCALE_SHARES)
     length = float(np.ptp(rig.bounds, axis=0).max())
     per_sensor = np.unique([rig.channels[c].sensor for c in channels], return_counts=True)[1].max()
     card = Card(

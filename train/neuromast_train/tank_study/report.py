@@ -84,7 +84,9 @@ def _comparison(page: Page, rig: Rig, found: list[Outcome]) -> None:
     figure = Figure((8, 3.5), layout="constrained")
     axes = figure.subplots()
     for outcome in drawn:
-        axes.hist(outcome.errors, 100, (0, 15), density=True, histtype="step", label=outcome.method)
+        axes.hist(
+            outcome.errors, 100, range=(0, 15), density=True, histtype="step", label=outcome.method
+        )
     axes.set(xlabel="error (cm)", ylabel="density (1/cm)")
     axes.legend()
     page.figure(figure, "The errors' distribution, as figure 6a.")
