@@ -8,6 +8,7 @@ from neuromast import Rig
 from neuromast_export.firmware.library import write_library
 from neuromast_export.firmware.measure import measure, over_budget, read_budget
 from neuromast_export.firmware.networks import write_micro_array
+from neuromast_export.firmware.node import write_node
 from neuromast_train.networks import load_trained
 
 
@@ -20,6 +21,7 @@ def write_firmware(
     `export_model`. `failures` is empty unless a golden vector is missed or a budget is passed.
     """
     budget = read_budget(rig)
+    notes = write_node(rig, folder / "micropython")
     library = write_library(rig, folder, {name: load_trained(p) for name, p in trained.items()})
     for name, model in models.items():
         write_micro_array(
@@ -29,4 +31,4 @@ def write_firmware(
     if library.methods:
         figures = measure(rig, folder / "c", library.goldens)
     figures["failures"] += over_budget(budget, figures)
-    return {"methods": library.methods, "notes": library.notes, **figures}
+    return {"methods": library.methods, "notes": library.notes + notes, **figures}

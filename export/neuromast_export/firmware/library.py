@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -102,10 +103,9 @@ def _locators(
             f"mle is left out of c/: its search table takes {table.bases.nbytes:,} bytes, and the "
             f"limit is {4 * MOST_TABLE_VALUES:,}; shrink the region"
         )
-    try:
+    # Where qm cannot serve a rig, the bundle's own notes say why.
+    with suppress(NeuromastError):
         locators["qm"] = Locator(rig, Qm(rig))
-    except NeuromastError:
-        pass  # The bundle's own notes say why qm cannot serve this rig.
     for name in models:
         locators[name] = Locator(rig, load_network(name, rig, bundle / "models"))
     return locators

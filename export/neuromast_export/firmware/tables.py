@@ -38,6 +38,11 @@ def add_thresholds(source: Source, kernels: str) -> None:
                 source.define(False, **{key: value[int(place)] if place else value})
 
 
+def crc_table() -> list[int]:
+    """With the start value and the final XOR undone, a byte's CRC is its entry in the table."""
+    return [zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
+
+
 def add_wire(source: Source, rig: Rig) -> None:
     channels = len(rig.channels)
     source.define(
@@ -55,9 +60,7 @@ def add_wire(source: Source, rig: Rig) -> None:
     for kind in (wire.Kind, Reason, Fault):
         source.define(True, **{f"{kind.__name__}_{member.name}": member.value for member in kind})
     source.define(sync=f"0x{int.from_bytes(wire.SYNC, 'little'):04x}u")
-    # With the start value and the final XOR undone, a byte's CRC is its entry in the table.
-    entries = [zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
-    source.array("crc_table", entries, "uint32")
+    source.array("crc_table", crc_table(), "uint32")
     source.strings("const char *const nm_channel_names[NM_CHANNELS]", rig.channel_names)
 
 

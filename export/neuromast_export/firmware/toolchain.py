@@ -12,9 +12,16 @@ from pathlib import Path
 from neuromast import NeuromastError
 
 FLAGS = ("-std=c99", "-O2", "-g0", "-fno-math-errno", "-ffp-contract=fast", "-fno-stack-protector")
+# Like arm-none-eabi-gcc at -O2, it fuses products with sums and unrolls only where it is asked to.
 CORTEX_M4 = (
-    *("-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m4+vfp4d16sp", "-ffreestanding"),
-    *("-ffunction-sections", "-fdata-sections", "-fomit-frame-pointer"),
+    *("-target", "thumb-freestanding-eabihf", "-mcpu=cortex_m4+vfp4d16sp-slowfpvfmx"),
+    *(
+        "-ffunction-sections",
+        "-fdata-sections",
+        "-fomit-frame-pointer",
+        "-fno-unroll-loops",
+        "-ffreestanding",
+    ),
 )
 BOARD = Path("boards", "mps2-an386")
 
@@ -30,7 +37,8 @@ def build_shared(sources: Path, library: Path, extra: Sequence[Path] = ()) -> Pa
     """The library for this machine, to be loaded with ctypes."""
     # The few functions that it needs are in the process already. Zig would build its own first.
     link = ["cc", "-shared", *["-nostdlib"] * (sys.platform == "linux")]
-    return _build([*sources.glob("*.c"), *extra], ("-fPIC", f"-I{sources}"), link, library)
+    flags = "-fPIC", "-fno-semantic-interposition", f"-I{sources}"
+    return _build([*sources.glob("*.c"), *extra], flags, link, library)
 
 
 def _build(files: list[Path], flags: Sequence[str], link: list[str], output: Path) -> Path:

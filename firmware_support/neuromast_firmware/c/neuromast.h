@@ -70,18 +70,17 @@ size_t nm_encode_fix(uint8_t *out, size_t room, const nm_fix *fix, uint16_t sess
 
 #if NM_VIBRATING
 typedef struct {
-    float extreme, next; /* the furthest value, and the nearest other one */
+    float extreme, next; /* the lowest or highest value, and the nearest other one */
     uint32_t repeats;
 } nm_rail;
 
 typedef struct {
-    uint64_t start;
-    uint32_t filled;
-    float block[NM_BLOCK][NM_CHANNELS];
-    float reference[NM_CHANNELS];
-    float knots[NM_KNOTS][2][NM_CHANNELS];
-    float moments[NM_DRIFT_TERMS][NM_CHANNELS];
+    uint32_t start, phase;
     nm_rail rails[NM_CHANNELS][2];
+    float moments[NM_DRIFT_TERMS][NM_CHANNELS];
+    float first_twice[NM_CHANNELS];
+    float block[NM_BLOCK][NM_CHANNELS];
+    float knots[NM_KNOTS][2][NM_CHANNELS];
     uint8_t out_of_range[NM_CHANNELS];
 } nm_window;
 #else
@@ -102,8 +101,9 @@ typedef struct {
 #endif
 
 typedef struct {
-    uint64_t index;
-    uint32_t until_start, remainder; /* samples to the next window, and its fraction */
+    uint32_t index, next_event;
+    uint32_t next_start, remainder; /* where the next window begins, and the fraction of a sample */
+    uint64_t next_phase;
     uint32_t oldest, open;
     int method;
     nm_window windows[NM_WINDOWS];

@@ -7,6 +7,7 @@
 
 void nm_basis(const nm_array *restrict array, const float *restrict source,
               const float *restrict weights, nm_geometry *restrict geometry, nm_row *restrict basis) {
+    int32_t closest = 0; /* positive floats order as their bits do */
     NM_EACH(c, NM_PADDED) {
         float offset[3], square = -0.0f, lean = -0.0f;
         NM_UNROLL NM_EACH(i, NM_SENSOR_DIMENSIONS) {
@@ -17,6 +18,7 @@ void nm_basis(const nm_array *restrict array, const float *restrict source,
         float inverse_square = 1.0f / square;
         float inverse_cube = nm_sqrt(inverse_square) * inverse_square * weights[c];
         lean *= 3.0f * inverse_square;
+        closest = (int32_t)nm_bits(inverse_square) > closest ? (int32_t)nm_bits(inverse_square) : closest;
         geometry->inverse_square[c] = inverse_square;
         geometry->inverse_cube[c] = inverse_cube;
         geometry->lean[c] = lean;
@@ -25,14 +27,12 @@ void nm_basis(const nm_array *restrict array, const float *restrict source,
             basis[i][c] = (offset[i] * lean - array->axis[i][c]) * inverse_cube;
         }
     }
-    float closeness = geometry->inverse_square[0];
-    NM_EACH(c, NM_PADDED) closeness = nm_max(closeness, geometry->inverse_square[c]);
-    geometry->closeness = closeness;
+    geometry->closeness = nm_from_bits((uint32_t)closest);
 }
 
 void nm_gradient(const nm_array *restrict array, const nm_geometry *restrict geometry,
                  const float *restrict moment, nm_row *restrict gradient) {
-    NM_EACH(c, NM_PADDED) {
+    NM_UNROLL_4 NM_EACH(c, NM_PADDED) {
         float reach = -0.0f, along = -0.0f, lean = geometry->lean[c];
         NM_UNROLL NM_EACH(i, SIZE) {
             reach += geometry->offset[i][c] * moment[i];
@@ -47,22 +47,11 @@ void nm_gradient(const nm_array *restrict array, const nm_geometry *restrict geo
     }
 }
 
-NM_INLINE void best_moment(nm_row *basis, const float *data, float *moment, float gram[][SIZE]) {
-    float system[SIZE * (SIZE + 1)];
-    NM_UNROLL NM_EACH(i, SIZE) {
-        NM_UNROLL NM_EACH(j, SIZE) {
-            gram[i][j] = j < i ? gram[j][i] : nm_row_dot(basis[i], basis[j]);
-            system[i * (SIZE + 1) + j] = gram[i][j];
-        }
-        system[i * (SIZE + 1) + SIZE] = nm_row_dot(basis[i], data);
-    }
+void nm_best_moment(nm_row *rows, float *moment) {
+    float system[(SIZE + 1) * (SIZE + 1)];
+    nm_gram(rows, SIZE + 1, system, SIZE + 1);
     nm_eliminate(system, SIZE, SIZE + 1, SIZE + 1);
     NM_UNROLL NM_EACH(i, SIZE) moment[i] = system[i * (SIZE + 1) + SIZE];
-}
-
-void nm_best_moment(nm_row *basis, const float *data, float *moment) {
-    float gram[SIZE][SIZE];
-    best_moment(basis, data, moment, gram);
 }
 
 void nm_pose(const nm_evidence *evidence, nm_problem *problem) {
@@ -82,7 +71,7 @@ void nm_pose(const nm_evidence *evidence, nm_problem *problem) {
         }
         problem->uneven |= nm_enabled[c] && !(weight > 1.0f - 1e-6f);
     }
-    problem->scale = nm_sqrt(nm_row_dot(problem->data, problem->data));
+    problem->scale = nm_sqrt(nm_dot(problem->data, problem->data, NM_CHANNELS));
     float inverse = 1.0f / problem->scale;
     NM_EACH(c, NM_PADDED) problem->data[c] *= inverse;
     problem->has_variance = evidence->has_noise || NM_HAS_NOISE;
@@ -109,7 +98,9 @@ float nm_noise_variance(const nm_problem *problem, float misfit) {
 /* How far to follow the stated strength: not at all if the data speak against it. */
 static float hold_strength(const nm_problem *problem, const float *solved, nm_fit *fit) {
     float power = nm_dot(fit->moment, fit->moment, SIZE), along[2] = {0.0f, 0.0f};
-    NM_EACH(i, SIZE) NM_EACH(j, 2) along[j] += solved[i * COLUMNS + j] * fit->moment[i] / power;
+    NM_UNROLL NM_EACH(i, SIZE) {
+        NM_UNROLL NM_EACH(j, 2) along[j] += solved[i * COLUMNS + j] * (fit->moment[i] / power);
+    }
     fit->strength_error = nm_log(problem->strength / nm_sqrt(power)) - along[0];
     float pull = fit->strength_error / along[1];
     fit->strength_cost = pull * fit->strength_error * power;
@@ -120,22 +111,22 @@ static float hold_strength(const nm_problem *problem, const float *solved, nm_fi
 /* The first step starts too far off for the linear model to judge a stated strength. */
 static void take_step(const nm_problem *problem, int judged, nm_fit *fit) {
     nm_geometry geometry;
-    nm_row rows[NM_UNKNOWNS], residual;
-    float gram[SIZE][SIZE], system[NM_UNKNOWNS * COLUMNS], slope[NM_UNKNOWNS], explained = 0.0f;
+    nm_row rows[NM_UNKNOWNS + 1]; /* the Jacobian, by moment and by position, and the residual */
+    float system[(NM_UNKNOWNS + 1) * COLUMNS], slope[NM_UNKNOWNS], explained = 0.0f;
     nm_basis(&nm_channels, fit->position, problem->weights, &geometry, rows);
-    best_moment(rows, problem->data, fit->moment, gram);
-    NM_EACH(c, NM_PADDED) {
-        float rest = problem->data[c];
+    nm_copy(rows[SIZE], problem->data, sizeof(nm_row));
+    nm_best_moment(rows, fit->moment);
+    NM_UNROLL_4 NM_EACH(c, NM_PADDED) {
+        float rest = rows[SIZE][c];
         NM_UNROLL NM_EACH(i, SIZE) rest -= rows[i][c] * fit->moment[i];
-        residual[c] = rest;
+        rows[NM_UNKNOWNS][c] = rest;
     }
     nm_gradient(&nm_channels, &geometry, fit->moment, rows + SIZE);
+    nm_gram(rows, NM_UNKNOWNS + 1, system, COLUMNS);
     NM_UNROLL NM_EACH(i, NM_UNKNOWNS) {
         float *row = system + i * COLUMNS;
-        NM_UNROLL for (int j = i; j < NM_UNKNOWNS; j++)
-            row[j] = system[j * COLUMNS + i] = j < SIZE ? gram[i][j] : nm_row_dot(rows[i], rows[j]);
         row[i] *= 1.0f + NM_FIT_DAMPING;
-        row[NM_UNKNOWNS] = slope[i] = nm_row_dot(rows[i], residual);
+        slope[i] = row[NM_UNKNOWNS];
         row[NM_UNKNOWNS + 1] = i < SIZE ? fit->moment[i] : 0.0f;
         NM_UNROLL NM_EACH(j, SIZE) row[NM_UNKNOWNS + 2 + j] = i == SIZE + j ? 1.0f : 0.0f;
     }
@@ -143,7 +134,7 @@ static void take_step(const nm_problem *problem, int judged, nm_fit *fit) {
 
     const float *solved = system + NM_UNKNOWNS;
     NM_UNROLL NM_EACH(i, NM_UNKNOWNS) explained += solved[i * COLUMNS] * slope[i];
-    fit->residual = nm_row_dot(residual, residual);
+    fit->residual = solved[NM_UNKNOWNS * COLUMNS];
     fit->misfit = nm_abs(fit->residual - explained);
     float pull = NM_HAS_STRENGTH && judged ? hold_strength(problem, solved, fit) : 0.0f;
     NM_UNROLL NM_EACH(i, SIZE) {

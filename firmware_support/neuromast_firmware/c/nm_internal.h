@@ -17,7 +17,8 @@
 #define NM_NAN __builtin_nanf("")
 #define NM_INFINITY __builtin_inff()
 #define NM_INLINE static inline __attribute__((always_inline, unused))
-#define NM_UNROLL _Pragma("GCC unroll 16")
+#define NM_RARE static __attribute__((noinline))
+#define NM_UNROLL _Pragma("GCC unroll 32")
 #else
 #include <math.h>
 #include <string.h>
@@ -28,6 +29,7 @@
 #define NM_NAN NAN
 #define NM_INFINITY INFINITY
 #define NM_INLINE static inline
+#define NM_RARE static
 #define NM_UNROLL
 #endif
 
@@ -37,9 +39,20 @@
 
 /* Channels are padded to whole vectors, which lets a compiler use them with no licence to reorder
  * sums. The padding feels nothing. */
+#if defined(__SSE2__) || defined(__ARM_NEON)
 #define NM_LANES 4
-#define NM_PADDED ((NM_CHANNELS + NM_LANES - 1) / NM_LANES * NM_LANES)
+#else
+#define NM_LANES 1
+#endif
+/* Partial unrolling helps a scalar core, and would stand in a vectoriser's way. */
+#if defined(__GNUC__) && NM_LANES == 1
+#define NM_UNROLL_4 _Pragma("GCC unroll 4")
+#else
+#define NM_UNROLL_4
+#endif
+#define NM_PADDED ((NM_CHANNELS + 3) / 4 * 4)
 #define NM_UNKNOWNS (2 * NM_DIMENSIONS)
+#define NM_MOST_ROWS 7 /* a Jacobian in 3D, and the residual */
 
 typedef float nm_row[NM_PADDED];
 
@@ -93,17 +106,34 @@ NM_INLINE int nm_is_nan(float a) { return a != a; }
 
 NM_INLINE float nm_dot(const float *a, const float *b, int count) {
     float sum = a[0] * b[0];
-    for (int i = 1; i < count; i++) sum += a[i] * b[i];
+    NM_UNROLL for (int i = 1; i < count; i++) sum += a[i] * b[i];
     return sum;
 }
 
-NM_INLINE float nm_row_dot(const float *a, const float *b) {
-    float sums[NM_LANES];
-    NM_UNROLL NM_EACH(lane, NM_LANES) sums[lane] = a[lane] * b[lane];
-    for (int c = NM_LANES; c < NM_PADDED; c += NM_LANES) {
-        NM_UNROLL NM_EACH(lane, NM_LANES) sums[lane] += a[c + lane] * b[c + lane];
+/* The products of every pair of `count` rows, in one pass over the channels. */
+NM_INLINE void nm_gram(nm_row *rows, int count, float *products, int stride) {
+    float sums[NM_MOST_ROWS][NM_MOST_ROWS][NM_LANES];
+    NM_UNROLL NM_EACH(i, count) {
+        NM_UNROLL NM_EACH(j, count) {
+            NM_UNROLL NM_EACH(lane, NM_LANES) sums[i][j][lane] = 0.0f;
+        }
     }
-    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    NM_UNROLL_4 for (int c = 0; c < NM_PADDED; c += NM_LANES) {
+        NM_UNROLL NM_EACH(i, count) {
+            NM_UNROLL NM_EACH(j, count) {
+                if (j > i) continue;
+                NM_UNROLL NM_EACH(lane, NM_LANES) sums[i][j][lane] += rows[i][c + lane] * rows[j][c + lane];
+            }
+        }
+    }
+    NM_UNROLL NM_EACH(i, count) {
+        NM_UNROLL NM_EACH(j, count) {
+            const float *lanes = j > i ? sums[j][i] : sums[i][j];
+            float sum = lanes[0];
+            NM_UNROLL for (int lane = 1; lane < NM_LANES; lane++) sum += lanes[lane];
+            products[i * stride + j] = sum;
+        }
+    }
 }
 
 /* Solves a positive definite [A | B] in place, leaving the answer where B was. */
@@ -141,7 +171,7 @@ typedef struct {
 } nm_evidence;
 
 /* The front end: nm_tone.c, nm_spectrum.c and nm_weigh.c, or nm_interval.c. */
-void nm_open_window(nm_window *window, uint64_t start);
+void nm_open_window(nm_window *window);
 void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix);
 uint8_t nm_channel_objection(const uint8_t *faults);
 NM_INLINE int nm_usable(const nm_fix *fix, int c) { return nm_enabled[c] && !fix->faults[c]; }
@@ -151,9 +181,9 @@ typedef struct {
     float amplitude[NM_CHANNELS][2], lean[NM_CHANNELS][2], variance[NM_CHANNELS];
 } nm_tone;
 
-void nm_add_block(nm_window *window);
+void nm_add_block(nm_window *window, uint32_t filled);
 void nm_measure_tone(nm_window *window, const nm_fix *fix, nm_tone *tone, nm_evidence *evidence);
-void nm_weigh(const nm_tone *tone, uint64_t start, nm_evidence *evidence, nm_fix *fix);
+void nm_weigh(const nm_tone *tone, uint32_t stated, nm_evidence *evidence, nm_fix *fix);
 #else
 void nm_add_sample(nm_window *window, const float *sample);
 #endif
@@ -183,7 +213,7 @@ void nm_basis(const nm_array *array, const float *source, const float *weights,
               nm_geometry *geometry, nm_row *basis);
 void nm_gradient(const nm_array *array, const nm_geometry *geometry, const float *moment,
                  nm_row *gradient);
-void nm_best_moment(nm_row *basis, const float *data, float *moment);
+void nm_best_moment(nm_row *rows, float *moment); /* from the basis, and the data after it */
 void nm_pose(const nm_evidence *evidence, nm_problem *problem);
 void nm_confine(float *position);
 void nm_advance(float *position, const float *step, float closeness);

@@ -1,8 +1,7 @@
 /* Evidence of a moving source, each channel's mean over one fix interval: frontend/moving.py. */
 #include "nm_internal.h"
 
-void nm_open_window(nm_window *window, uint64_t start) {
-    (void)start;
+void nm_open_window(nm_window *window) {
     nm_fill(window, 0, sizeof *window);
     NM_EACH(c, NM_CHANNELS) {
         window->last[c] = NM_NAN;

@@ -4,6 +4,9 @@
  */
 #include "nm_internal.h"
 
+/* A scalar core wants its loop unrolled, and a vectoriser wants it plain. */
+#define CHUNK (NM_LANES == 1 ? 4 : 1)
+
 /* Lambert's continued fraction, within 1e-4. */
 NM_INLINE float squash(float x) {
     x = nm_clip(x, -4.97f, 4.97f);
@@ -42,8 +45,11 @@ static void multiply(const nm_layer *layer, float *values) {
     for (int first = 0; first < layer->padded_outputs; first += NM_LAYER_ROWS) {
         const int8_t *weights = layer->weights + first * width;
         int32_t sums[NM_LAYER_ROWS] = {0};
-        NM_EACH(i, width) {
-            NM_UNROLL NM_EACH(row, NM_LAYER_ROWS) sums[row] += weights[row * width + i] * counts[i];
+        for (int at = 0; at < width; at += CHUNK) {
+            NM_UNROLL NM_EACH(row, NM_LAYER_ROWS) {
+                const int8_t *chunk = weights + row * width + at;
+                NM_UNROLL NM_EACH(i, CHUNK) sums[row] += chunk[i] * counts[at + i];
+            }
         }
         NM_UNROLL NM_EACH(row, NM_LAYER_ROWS) values[first + row] = (float)sums[row];
     }

@@ -15,7 +15,7 @@ static void send_status(nm_link *link) {
     const uint32_t counts[4] = {link->taken, link->lost, link->decoder.bad_frames, link->refused};
     uint8_t payload[NM_STATUS_BYTES], out[NM_FRAME_BYTES(NM_STATUS_BYTES)];
     NM_EACH(i, 4) nm_put(payload + 4 * i, counts[i], 4);
-    size_t length = nm_encode(out, sizeof out, NM_KIND_STATUS, (uint32_t)link->state.index,
+    size_t length = nm_encode(out, sizeof out, NM_KIND_STATUS, link->state.index,
                               link->session, payload, sizeof payload);
     link->send(link->context, out, length);
 }
@@ -44,7 +44,7 @@ static void greet(nm_link *link, const nm_frame *frame) {
 
 /* Follow the sample index through losses and resets. */
 static void catch_up(nm_link *link, const nm_frame *frame, nm_fix *fix) {
-    uint32_t gap = frame->index - (uint32_t)link->state.index;
+    uint32_t gap = frame->index - link->state.index;
     int unbroken = link->streaming && frame->session == link->session && gap < 0x80000000u;
     link->streaming = 1;
     link->session = frame->session;

@@ -53,7 +53,11 @@ void nm_turn(uint32_t phase, float *cosine, float *sine) {
 void nm_sort(float *values, int count) {
     for (int i = 1; i < count; i++) {
         float value = values[i], *at = values + i;
-        for (; at > values && at[-1] > value; at--) *at = at[-1];
+        /* A new least value goes straight to the front, so the search needs no test for the end. */
+        if (value >= values[0])
+            for (; at[-1] > value; at--) *at = at[-1];
+        else
+            for (; at > values; at--) *at = at[-1];
         *at = value;
     }
 }

@@ -56,11 +56,13 @@ static void score_weighted(const nm_problem *problem, float *restrict scores) {
 
 /* The best point, which is then struck off with its neighbours. */
 static int take_best(float *scores) {
+    /* Positive floats order as their bits do, and integers compare faster. */
+    int32_t highest = 0;
     int best = 0;
-    float highest = -NM_INFINITY;
-    NM_EACH(point, NM_SEARCH_POINTS) {
-        if (scores[point] > highest) {
-            highest = scores[point];
+    NM_UNROLL_4 NM_EACH(point, NM_SEARCH_POINTS) {
+        int32_t bits = (int32_t)nm_bits(scores[point]);
+        if (bits > highest) {
+            highest = bits;
             best = point;
         }
     }

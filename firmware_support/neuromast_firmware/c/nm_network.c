@@ -63,7 +63,7 @@ static float misfit(const nm_network *network, const float *outputs, const float
         NM_EACH(o, layer->outputs) to[o] = layer->biases[o];
         NM_EACH(i, layer->inputs) {
             float input = number ? nm_max(from[i], 0.0f) : from[i];
-            NM_EACH(o, layer->outputs) to[o] += input * layer->kernel[i * layer->outputs + o];
+            NM_UNROLL_4 NM_EACH(o, layer->outputs) to[o] += input * layer->kernel[i * layer->outputs + o];
         }
         nm_copy(from, to, sizeof(float) * (size_t)layer->outputs);
     }

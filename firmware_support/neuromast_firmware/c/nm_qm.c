@@ -61,13 +61,14 @@ static void anchor(const profile *seen, float *position) {
 /* The circular median of two candidates per channel, as a unit vector. */
 static void find_direction(const profile *seen, const float *position, float *direction) {
     nm_geometry geometry;
-    nm_row basis[2];
+    nm_row basis[3];
     float candidates[2][4 * SENSORS], strength = seen->strength;
     int count = 0;
     nm_basis(&nm_qm_line, position, seen->working, &geometry, basis);
     if (!NM_HAS_STRENGTH) {
         float moment[2];
-        nm_best_moment(basis, seen->flow, moment);
+        nm_copy(basis[2], seen->flow, sizeof(nm_row));
+        nm_best_moment(basis, moment);
         strength = nm_sqrt(nm_dot(moment, moment, 2));
     }
     NM_EACH(c, 2 * SENSORS) {

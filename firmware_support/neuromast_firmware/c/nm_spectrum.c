@@ -14,7 +14,11 @@ typedef struct {
     int count;
 } view;
 
-NM_INLINE float power(bin one, int c) { return one[0][c] * one[0][c] + one[1][c] * one[1][c]; }
+NM_INLINE float plus_power(float sum, bin one, int c) {
+    return sum + one[0][c] * one[0][c] + one[1][c] * one[1][c];
+}
+
+NM_INLINE float power(bin one, int c) { return plus_power(-0.0f, one, c); }
 
 NM_INLINE void butterfly(float *restrict a, float *restrict b, float cosine, float sine, int turns) {
     NM_UNROLL NM_EACH(c, NM_CHANNELS) {
@@ -31,83 +35,101 @@ NM_INLINE void butterfly(float *restrict a, float *restrict b, float cosine, flo
 static void transform(bin *knots) {
     for (int half = 1; half < NM_KNOTS; half *= 2) {
         for (int at = 0; at < NM_KNOTS; at += 2 * half) {
-            butterfly(knots[at][0], knots[at + half][0], 1.0f, 0.0f, 0);
+            butterfly((float *)knots[at], (float *)knots[at + half], 1.0f, 0.0f, 0);
             for (int k = 1; k < half; k++) {
                 const float *turn = nm_twiddles[k * (NM_KNOTS / 2 / half)];
-                butterfly(knots[at + k][0], knots[at + k + half][0], turn[0], turn[1], 1);
+                butterfly((float *)knots[at + k], (float *)knots[at + k + half], turn[0], turn[1], 1);
             }
         }
     }
 }
 
-static void remove_drift(nm_window *window) {
-    NM_EACH(k, NM_KNOTS) NM_EACH(part, 2) {
-        float shares[NM_DRIFT_TERMS];
-        nm_copy(shares, nm_drift[k][part], sizeof shares);
+NM_RARE void remove_drift(bin *restrict knots, const float *restrict moments) {
+    NM_EACH(k, NM_KNOTS) {
+        float shares[2][NM_DRIFT_TERMS];
+        nm_copy(shares, nm_drift[k], sizeof shares);
         NM_UNROLL NM_EACH(c, NM_CHANNELS) {
-            float value = window->knots[k][part][c];
-            NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS) value -= shares[term] * window->moments[term][c];
-            window->knots[k][part][c] = value;
+            NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS) {
+                float moment = moments[term * NM_CHANNELS + c];
+                NM_UNROLL NM_EACH(part, 2) knots[k][part][c] -= shares[part][term] * moment;
+            }
         }
     }
 }
 
-/* One taper's bins, less the tone: its amplitude is solved from the middle bin first. */
-static void apply_taper(bin *raw, int taper, bin *restrict bins, float amplitude[2][NM_CHANNELS]) {
+NM_INLINE float tapered(const float *at, const float *weights, int reach) {
+    float sum = weights[0] * at[0];
+    NM_UNROLL for (int far = 1; far <= reach; far++)
+        sum += weights[far] * (at[-far * 2 * NM_CHANNELS] + at[far * 2 * NM_CHANNELS]);
+    return sum;
+}
+
+NM_INLINE void taper_bins(const float *raw, int taper, int reach, bin *restrict bins, bin tone) {
+    NM_EACH(k, BINS) {
+        const float *from = raw + (NM_KNOTS / 2 - SIDE + k) * 2 * NM_CHANNELS;
+        float weights[REACH + 1], unit[2][2];
+        nm_copy(unit, nm_response[taper][k], sizeof unit);
+        NM_UNROLL NM_EACH(far, reach + 1) weights[far] = nm_bin_gains[taper][k] * nm_tapers[taper][far];
+        NM_UNROLL_4 NM_EACH(c, NM_CHANNELS) {
+            float real = tone[0][c], imaginary = tone[1][c];
+            NM_UNROLL NM_EACH(part, 2) {
+                float value = tapered(from + part * NM_CHANNELS + c, weights, reach);
+                bins[k][part][c] = value - unit[part][0] * real - unit[part][1] * imaginary;
+            }
+        }
+    }
+}
+
+/* One taper's bins, less the tone, whose amplitude is solved from the middle bin. */
+NM_RARE void apply_taper(const float *raw, int taper, bin *restrict bins, bin amplitude) {
     const float *terms = nm_tapers[taper];
-    NM_EACH(k, BINS) NM_EACH(part, 2) {
-        const float *from = raw[NM_KNOTS / 2 - SIDE + k][part];
-        float *restrict to = bins[k][part], gain = nm_bin_gains[taper][k];
-        NM_UNROLL NM_EACH(c, NM_CHANNELS) to[c] = gain * from[c];
-        for (int far = 1; far <= REACH && terms[far] != 0.0f; far++) {
-            const float *below = from - far * 2 * NM_CHANNELS, *above = from + far * 2 * NM_CHANNELS;
-            float weight = gain * terms[far];
-            NM_UNROLL NM_EACH(c, NM_CHANNELS) to[c] += weight * (below[c] + above[c]);
-        }
-    }
     NM_EACH(c, NM_CHANNELS) {
-        float middle[2] = {bins[SIDE][0][c], bins[SIDE][1][c]};
-        float real = nm_dot(nm_unmixing[taper][0], middle, 2);
-        float imaginary = nm_dot(nm_unmixing[taper][1], middle, 2);
-        amplitude[0][c] = real;
-        amplitude[1][c] = imaginary;
+        float middle[2];
+        NM_EACH(part, 2) middle[part] = tapered(raw + (NM_KNOTS + part) * NM_CHANNELS + c, terms, REACH);
+        NM_EACH(part, 2) amplitude[part][c] = nm_dot(nm_unmixing[taper][part], middle, 2);
     }
-    NM_EACH(k, BINS) NM_EACH(part, 2) {
-        float one = nm_response[taper][k][part][0], other = nm_response[taper][k][part][1];
-        NM_UNROLL NM_EACH(c, NM_CHANNELS)
-            bins[k][part][c] = bins[k][part][c] - one * amplitude[0][c] - other * amplitude[1][c];
-    }
+    /* Each length of taper gets a loop of its own. */
+    if (terms[1] == 0.0f)
+        taper_bins(raw, taper, 0, bins, amplitude);
+    else if (terms[2] == 0.0f)
+        taper_bins(raw, taper, 1, bins, amplitude);
+    else
+        taper_bins(raw, taper, REACH, bins, amplitude);
 }
 
-static int sum_power(bin *bins, const uint8_t *kept, float *restrict sums) {
+NM_RARE int sum_power(bin *bins, const uint8_t *kept, float *restrict sums) {
     int count = 0;
-    NM_EACH(c, NM_CHANNELS) sums[c] = 0.0f;
+    NM_UNROLL NM_EACH(c, NM_CHANNELS) sums[c] = 0.0f;
     NM_EACH(k, BINS) {
         if (!kept[k]) continue;
         count++;
-        NM_UNROLL NM_EACH(c, NM_CHANNELS) sums[c] += power(bins[k], c);
+        NM_UNROLL NM_EACH(c, NM_CHANNELS) sums[c] = plus_power(sums[c], bins[k], c);
     }
     return count;
 }
 
 /* Each channel's noise, from the bins that hold no other tone. */
-static void measure_noise(bin *bins, int taper, const nm_fix *fix, view *seen) {
+NM_RARE void measure_noise(bin *bins, int taper, const float *usable, view *restrict seen) {
     const uint8_t *allowed = nm_noise_bins[taper];
     float say[NM_CHANNELS], pooled[BINS], ordered[BINS];
     int count = 0, changed = 0;
     seen->count = sum_power(bins, allowed, seen->variance);
-    NM_EACH(c, NM_CHANNELS) say[c] = nm_usable(fix, c) ? 1.0f / (seen->variance[c] + NM_TINY) : 0.0f;
+    NM_UNROLL NM_EACH(c, NM_CHANNELS) say[c] = usable[c] / (seen->variance[c] + NM_TINY);
     NM_EACH(k, BINS) {
-        float sum = 0.0f;
+        float sum = -0.0f;
         NM_UNROLL NM_EACH(c, NM_CHANNELS) sum += power(bins[k], c) * say[c];
         pooled[k] = sum;
         if (allowed[k]) ordered[count++] = sum;
     }
     float loud = NM_SPECTRUM_OTHER_TONE * nm_median(ordered, count);
+    nm_copy(seen->quiet, allowed, BINS);
     NM_EACH(k, BINS) {
-        int skirt = (k > 0 && pooled[k - 1] > loud) || (k < BINS - 1 && pooled[k + 1] > loud);
-        seen->quiet[k] = allowed[k] && !(pooled[k] > loud) && !(taper && skirt);
-        changed |= seen->quiet[k] != allowed[k];
+        if (!(pooled[k] > loud)) continue;
+        /* A taper spreads another tone, whose skirts are no noise either. */
+        for (int near = k - (taper && k > 0); near <= k + (taper > 0) && near < BINS; near++) {
+            changed |= seen->quiet[near];
+            seen->quiet[near] = 0;
+        }
     }
     if (changed) seen->count = sum_power(bins, seen->quiet, seen->variance);
     NM_EACH(c, NM_CHANNELS) {
@@ -117,13 +139,13 @@ static void measure_noise(bin *bins, int taper, const nm_fix *fix, view *seen) {
     }
 }
 
-static int quietest_taper(const view *views, const nm_fix *fix) {
+static int quietest_taper(const view *views, const float *usable) {
     float say[NM_CHANNELS], least = NM_INFINITY;
     int best = 0;
     NM_EACH(c, NM_CHANNELS) {
         float sum = NM_TINY;
-        NM_EACH(taper, NM_TAPERS) sum += views[taper].variance[c];
-        say[c] = nm_usable(fix, c) ? 1.0f / sum : 0.0f;
+        NM_UNROLL NM_EACH(taper, NM_TAPERS) sum += views[taper].variance[c];
+        say[c] = usable[c] / sum;
     }
     NM_EACH(taper, NM_TAPERS) {
         const view *seen = &views[taper];
@@ -142,16 +164,18 @@ static int quietest_taper(const view *views, const nm_fix *fix) {
 void nm_measure_tone(nm_window *window, const nm_fix *fix, nm_tone *tone, nm_evidence *evidence) {
     bin bins[BINS];
     view views[NM_TAPERS];
+    float usable[NM_CHANNELS];
+    NM_EACH(c, NM_CHANNELS) usable[c] = (float)nm_usable(fix, c);
     transform(window->knots);
-    remove_drift(window);
+    remove_drift(window->knots, (const float *)window->moments);
     /* The usual winner goes last, so that its bins are still there. */
     for (int taper = NM_TAPERS - 1; taper >= 0; taper--) {
-        apply_taper(window->knots, taper, bins, views[taper].amplitude);
-        measure_noise(bins, taper, fix, &views[taper]);
+        apply_taper((float *)window->knots, taper, bins, views[taper].amplitude);
+        measure_noise(bins, taper, usable, &views[taper]);
     }
-    int taper = quietest_taper(views, fix);
+    int taper = quietest_taper(views, usable);
     view *seen = &views[taper];
-    if (taper) apply_taper(window->knots, taper, bins, seen->amplitude);
+    if (taper) apply_taper((float *)window->knots, taper, bins, seen->amplitude);
 
     NM_EACH(c, NM_CHANNELS) {
         float scale = nm_inverse_gains[c];

@@ -16,6 +16,33 @@ static uint64_t divide(uint64_t value, uint64_t divisor, uint64_t *remainder) {
     return value;
 }
 
+static void open_window(nm_state *state) {
+    nm_window *window = &state->windows[(state->oldest + state->open++) % NM_WINDOWS];
+    uint32_t hop = NM_HOP_WHOLE + (state->remainder + NM_HOP_REST) / NM_HOP_PARTS;
+    nm_open_window(window);
+#if NM_VIBRATING
+    window->start = state->index;
+    window->phase = (uint32_t)(state->next_phase >> 32);
+    state->next_phase += hop * NM_PHASE_STEP;
+#endif
+    state->remainder = (state->remainder + NM_HOP_REST) % NM_HOP_PARTS;
+    state->next_start += hop;
+}
+
+/* Open a window if one is due, and find the next sample at which a block or a window ends. */
+static void look_ahead(nm_state *state) {
+    if (state->index == state->next_start) open_window(state);
+    uint32_t wait = state->next_start - state->index;
+#if NM_VIBRATING
+    for (uint32_t k = 0; k < NM_WINDOWS && k < state->open; k++) {
+        uint32_t filled = state->index - state->windows[(state->oldest + k) % NM_WINDOWS].start;
+        if (wait > NM_BLOCK - filled % NM_BLOCK) wait = NM_BLOCK - filled % NM_BLOCK;
+        if (wait > NM_WINDOW_SAMPLES - filled) wait = NM_WINDOW_SAMPLES - filled;
+    }
+#endif
+    state->next_event = state->index + wait;
+}
+
 nm_status nm_init(nm_state *state, int method, uint32_t first_index) {
     if (!state) return NM_BAD_ARGUMENT;
     if (method < 0 || method >= NM_METHOD_COUNT) return NM_NO_SUCH_METHOD;
@@ -26,16 +53,14 @@ nm_status nm_init(nm_state *state, int method, uint32_t first_index) {
     const uint64_t hop = (uint64_t)NM_HOP_WHOLE * NM_HOP_PARTS + NM_HOP_REST;
     uint64_t behind, remainder;
     divide((uint64_t)first_index * NM_HOP_PARTS + hop - NM_HOP_PARTS / 2, hop, &behind);
-    state->until_start = (uint32_t)divide(behind ? hop - behind : 0, NM_HOP_PARTS, &remainder);
+    uint64_t start = first_index + divide(behind ? hop - behind : 0, NM_HOP_PARTS, &remainder);
+    state->next_start = (uint32_t)start;
     state->remainder = (uint32_t)remainder;
+#if NM_VIBRATING
+    state->next_phase = start * NM_PHASE_STEP + NM_CENTRE_PHASE;
+#endif
+    look_ahead(state);
     return NM_OK;
-}
-
-static void open_window(nm_state *state) {
-    nm_open_window(&state->windows[(state->oldest + state->open++) % NM_WINDOWS], state->index);
-    state->remainder += NM_HOP_REST;
-    state->until_start = NM_HOP_WHOLE + state->remainder / NM_HOP_PARTS;
-    state->remainder %= NM_HOP_PARTS;
 }
 
 static void start_fix(nm_evidence *evidence, nm_fix *fix, uint32_t index) {
@@ -50,34 +75,43 @@ static void start_fix(nm_evidence *evidence, nm_fix *fix, uint32_t index) {
     nm_fill(fix->faults, 0, sizeof fix->faults);
 }
 
-static nm_status finish_window(nm_state *state, nm_fix *fix) {
+NM_RARE void finish_window(nm_state *state, nm_fix *fix) {
     nm_evidence evidence;
-    start_fix(&evidence, fix, (uint32_t)state->index - 1);
+    start_fix(&evidence, fix, state->index - 1);
     nm_close_window(&state->windows[state->oldest], &evidence, fix);
     state->oldest = (state->oldest + 1) % NM_WINDOWS;
     state->open--;
     nm_estimate(state, &evidence, fix);
-    return NM_READY;
+}
+
+NM_RARE nm_status on_event(nm_state *state, nm_fix *fix) {
+    int full = !NM_VIBRATING && state->open;
+#if NM_VIBRATING
+    for (uint32_t k = 0; k < NM_WINDOWS && k < state->open; k++) {
+        nm_window *window = &state->windows[(state->oldest + k) % NM_WINDOWS];
+        uint32_t filled = state->index - window->start;
+        if (filled % NM_BLOCK == 0 || filled == NM_WINDOW_SAMPLES) nm_add_block(window, filled);
+        full |= filled == NM_WINDOW_SAMPLES;
+    }
+#endif
+    if (full) finish_window(state, fix);
+    look_ahead(state);
+    return full ? NM_READY : NM_OK;
 }
 
 nm_status nm_push(nm_state *state, const float sample[NM_CHANNELS], nm_fix *fix) {
     if (!state || !sample || !fix) return NM_BAD_ARGUMENT;
-    if (!state->until_start) open_window(state);
-    state->until_start--;
-    state->index++;
+    const uint32_t index = state->index++;
+    /* A window that is not open takes the sample too, which does no harm and needs no test. */
+    NM_EACH(k, NM_WINDOWS) {
+        nm_window *window = &state->windows[k];
 #if NM_VIBRATING
-    int full = 0;
-    for (uint32_t k = 0; k < NM_WINDOWS && k < state->open; k++) {
-        nm_window *window = &state->windows[(state->oldest + k) % NM_WINDOWS];
-        nm_copy(window->block[window->filled++ % NM_BLOCK], sample, sizeof window->block[0]);
-        full |= window->filled == NM_WINDOW_SAMPLES;
-        if (window->filled % NM_BLOCK == 0) nm_add_block(window);
-    }
+        nm_copy(window->block[(index - window->start) % NM_BLOCK], sample, sizeof window->block[0]);
 #else
-    if (state->open) nm_add_sample(state->windows, sample);
-    int full = state->open && !state->until_start;
+        nm_add_sample(window, sample);
 #endif
-    return full ? finish_window(state, fix) : NM_OK;
+    }
+    return index + 1 == state->next_event ? on_event(state, fix) : NM_OK;
 }
 
 nm_status nm_skip(nm_state *state, uint32_t *count, nm_fix *fix) {

@@ -9,26 +9,25 @@
 #define PAIRS ((NM_BLOCK + 1) / 2)
 #define BLOCKS ((NM_WINDOW_SAMPLES + NM_BLOCK - 1) / NM_BLOCK)
 
-void nm_open_window(nm_window *window, uint64_t start) {
-    window->start = start;
-    window->filled = 0;
+void nm_open_window(nm_window *window) {
     nm_fill(window->knots, 0, sizeof window->knots);
     nm_fill(window->moments, 0, sizeof window->moments);
     nm_fill(window->out_of_range, 0, sizeof window->out_of_range);
     NM_EACH(c, NM_CHANNELS) NM_EACH(side, 2) {
-        nm_rail empty = {-NM_INFINITY, -NM_INFINITY, 0};
-        window->rails[c][side] = empty;
+        nm_rail *rail = &window->rails[c][side];
+        rail->extreme = rail->next = side ? -NM_INFINITY : NM_INFINITY;
+        rail->repeats = 0;
     }
 }
 
-NM_INLINE void watch_rail(nm_rail *rail, float value) {
-    if (!(value > rail->next)) return;
-    if (value > rail->extreme) {
+/* For a value beyond the rail's `next`. `outward` is -1 at the low rail, and 1 at the high one. */
+NM_RARE void touch_rail(nm_rail *rail, float value, float outward) {
+    if (value == rail->extreme) {
+        rail->repeats++;
+    } else if (outward * value > outward * rail->extreme) {
         rail->next = rail->extreme;
         rail->extreme = value;
         rail->repeats = 1;
-    } else if (value == rail->extreme) {
-        rail->repeats++;
     } else {
         rail->next = value;
     }
@@ -38,9 +37,11 @@ NM_INLINE void watch_rail(nm_rail *rail, float value) {
  * block, picked by the golden ratio so that no tone keeps step with it. */
 static void watch_levels(nm_window *window, uint32_t number, uint32_t rows) {
     const float *picked = window->block[(number * 40503u & 0xffffu) * rows >> 16];
-    NM_EACH(c, NM_CHANNELS) {
-        watch_rail(&window->rails[c][0], -picked[c]);
-        watch_rail(&window->rails[c][1], picked[c]);
+    NM_UNROLL NM_EACH(c, NM_CHANNELS) {
+        nm_rail *rails = window->rails[c];
+        float value = picked[c];
+        if (value < rails[0].next) touch_rail(rails, value, -1.0f);
+        if (value > rails[1].next) touch_rail(rails + 1, value, 1.0f);
     }
 #if NM_HAS_RANGES
     NM_EACH(c, NM_CHANNELS) {
@@ -53,65 +54,72 @@ static void watch_levels(nm_window *window, uint32_t number, uint32_t rows) {
 #endif
 }
 
-void nm_add_block(nm_window *window) {
-    uint32_t number = (window->filled - 1) / NM_BLOCK, first = number * NM_BLOCK;
-    uint32_t rows = window->filled - first;
-    /* Taking off the first sample keeps a large offset from costing precision. */
-    if (!number) nm_copy(window->reference, window->block[0], sizeof window->reference);
-    for (uint32_t row = rows; row < NM_BLOCK; row++)
-        nm_copy(window->block[row], window->reference, sizeof window->reference);
-    watch_levels(window, number, rows);
-
-    float cosine, sine, along = ((float)first + 0.5f * (float)rows) / NM_WINDOW_SAMPLES;
-    nm_turn((uint32_t)((first * NM_PHASE_STEP + NM_FIRST_BLOCK_PHASE) >> 32), &cosine, &sine);
-    int knot = (int)(along * NM_KNOTS);
-    /* Alternate signs put the tone's bin in the middle of the transform. */
-    float scale = (knot & 1 ? -2.0f : 2.0f) / NM_WINDOW_SAMPLES, time = along - 0.5f;
-    float late = ((float)knot - along * NM_KNOTS) * scale, early = scale + late;
-    float *restrict before = window->knots[nm_knot_slots[knot]][0];
-    float *restrict after = window->knots[nm_knot_slots[knot + 1]][0];
+/* `turn` takes the block to the window's phase, `shares` onto its two knots, and `powers` onto the
+ * drift's moments. */
+NM_RARE void demodulate(const float *restrict block, const float *restrict first_twice,
+                        float *restrict before, float *restrict after, float *restrict moments,
+                        const float *restrict turn, const float *restrict shares,
+                        const float *restrict powers) {
     NM_EACH(c, NM_CHANNELS) {
-        float twice = 2.0f * window->reference[c], real = -0.0f, imaginary = -0.0f, sum = -0.0f;
+        float twice = first_twice[c], real = -0.0f, imaginary = -0.0f, sum = -0.0f;
         NM_UNROLL NM_EACH(pair, PAIRS) {
-            float a = window->block[pair][c], b = window->block[NM_BLOCK - 1 - pair][c];
+            float a = block[pair * NM_CHANNELS + c], b = block[(NM_BLOCK - 1 - pair) * NM_CHANNELS + c];
             float even = a + b - twice;
             sum += even;
             real += even * nm_demodulation[pair][0];
             imaginary += (a - b) * nm_demodulation[pair][1];
         }
-        float x = real * cosine + imaginary * sine, y = imaginary * cosine - real * sine;
-        before[c] += early * x;
-        before[NM_CHANNELS + c] += early * y;
-        after[c] += late * x;
-        after[NM_CHANNELS + c] += late * y;
-        NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS) {
-            window->moments[term][c] += sum;
-            sum *= time;
-        }
+        float x = real * turn[0] + imaginary * turn[1], y = imaginary * turn[0] - real * turn[1];
+        before[c] += shares[0] * x;
+        before[NM_CHANNELS + c] += shares[0] * y;
+        after[c] += shares[1] * x;
+        after[NM_CHANNELS + c] += shares[1] * y;
+        NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS)
+            moments[term * NM_CHANNELS + c] += term ? sum * powers[term] : sum;
     }
+}
+
+void nm_add_block(nm_window *window, uint32_t filled) {
+    uint32_t number = (filled - 1) / NM_BLOCK, first = number * NM_BLOCK, rows = filled - first;
+    /* Taking off the first sample keeps a large offset from costing precision. */
+    if (!number) NM_EACH(c, NM_CHANNELS) window->first_twice[c] = 2.0f * window->block[0][c];
+    for (uint32_t row = rows; row < NM_BLOCK; row++)
+        NM_EACH(c, NM_CHANNELS) window->block[row][c] = 0.5f * window->first_twice[c];
+    watch_levels(window, number, rows);
+
+    float along = ((float)first + 0.5f * (float)rows) / NM_WINDOW_SAMPLES;
+    int knot = (int)(along * NM_KNOTS);
+    /* Alternate signs put the tone's bin in the middle of the transform. */
+    float scale = (knot & 1 ? -2.0f : 2.0f) / NM_WINDOW_SAMPLES;
+    float late = ((float)knot - along * NM_KNOTS) * scale, shares[2] = {scale + late, late};
+    float turn[2], powers[NM_DRIFT_TERMS];
+    nm_turn((uint32_t)((first * NM_PHASE_STEP + NM_FIRST_BLOCK_PHASE) >> 32), turn, turn + 1);
+    NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS) powers[term] = term ? powers[term - 1] * (along - 0.5f) : 1.0f;
+    demodulate((float *)window->block, window->first_twice, (float *)window->knots[nm_knot_slots[knot]],
+               (float *)window->knots[nm_knot_slots[knot + 1]], (float *)window->moments, turn, shares,
+               powers);
 }
 
 /* A coarsely quantised sine also repeats its peak: frontend/health.py. */
 static int sits_on_rail(const nm_rail *rail, float span) {
-    float natural = nm_sqrt((rail->extreme - rail->next) / span) + NM_HEALTH_CLIP_SHARE;
+    float natural = nm_sqrt(nm_abs(rail->extreme - rail->next) / span) + NM_HEALTH_CLIP_SHARE;
     return span > 0.0f && (float)rail->repeats > NM_HEALTH_CLIP_COUNT + natural * (int)BLOCKS;
 }
 
 static uint8_t fault_of(const nm_window *window, int c) {
     const nm_rail *rails = window->rails[c];
-    float size = nm_abs(window->moments[0][c]);
-    NM_UNROLL NM_EACH(knot, NM_KNOTS)
-        size += nm_abs(window->knots[knot][0][c]) + nm_abs(window->knots[knot][1][c]);
-    if (!(size + nm_abs(window->reference[c]) < NM_HEALTH_LARGEST_SAMPLE)) return NM_FAULT_MISSING;
+    /* A missing sample shows in every sum, and a flat channel leaves each one zero. */
+    float size = nm_abs(window->knots[0][0][c]) + nm_abs(window->knots[0][1][c]);
+    NM_EACH(term, NM_DRIFT_TERMS) size += nm_abs(window->moments[term][c]);
+    if (!(size + nm_abs(0.5f * window->first_twice[c]) < NM_HEALTH_LARGEST_SAMPLE)) return NM_FAULT_MISSING;
     if (window->out_of_range[c]) return NM_FAULT_CLIPPED;
-    if (size == 0.0f) return NM_FAULT_FLAT;
-    float span = rails[0].extreme + rails[1].extreme;
+    float span = rails[1].extreme - rails[0].extreme;
+    if (size == 0.0f && span == 0.0f) return NM_FAULT_FLAT;
     int clipped = sits_on_rail(rails, span) || sits_on_rail(rails + 1, span);
     return clipped ? NM_FAULT_CLIPPED : NM_FAULT_NONE;
 }
 
 void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
-    if (window->filled % NM_BLOCK) nm_add_block(window);
     NM_EACH(c, NM_CHANNELS) {
         if (nm_enabled[c]) fix->faults[c] = fault_of(window, c);
         if (nm_usable(fix, c)) continue;
@@ -120,5 +128,5 @@ void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
     }
     nm_tone tone;
     nm_measure_tone(window, fix, &tone, evidence);
-    nm_weigh(&tone, window->start, evidence, fix);
+    nm_weigh(&tone, window->phase, evidence, fix);
 }

@@ -15,6 +15,12 @@ static float excess_weight(const nm_problem *problem) {
 }
 
 #if NM_VIBRATING
+static float trace(const float *matrix) {
+    float sum = 0.0f;
+    NM_EACH(i, SIZE) sum += matrix[i * (SIZE + 1)];
+    return sum;
+}
+
 /* Widens the covariance by what the probes do to the position. Returns the noise along the fitted
  * pattern. */
 static float heed_probes(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
@@ -25,10 +31,8 @@ static float heed_probes(const nm_evidence *evidence, const nm_problem *problem,
     float system[NM_UNKNOWNS * WIDE], effects[SIZE + 1][NM_CHANNELS];
     nm_basis(&nm_channels, fit->origin, problem->weights, &geometry, rows);
     nm_gradient(&nm_channels, &geometry, fit->moment, rows + SIZE);
-    NM_EACH(i, NM_UNKNOWNS) {
-        NM_EACH(j, i + 1) system[i * WIDE + j] = system[j * WIDE + i] = nm_row_dot(rows[i], rows[j]);
-        NM_EACH(j, SIZE) system[i * WIDE + NM_UNKNOWNS + j] = i == SIZE + j ? 1.0f : 0.0f;
-    }
+    nm_gram(rows, NM_UNKNOWNS, system, WIDE);
+    NM_EACH(i, NM_UNKNOWNS) NM_EACH(j, SIZE) system[i * WIDE + NM_UNKNOWNS + j] = (float)(i == SIZE + j);
     nm_eliminate(system, NM_UNKNOWNS, WIDE, WIDE);
     /* What a unit of noise in each channel does to the position, and then to the pattern. */
     NM_EACH(c, NM_CHANNELS) {
@@ -46,10 +50,12 @@ static float heed_probes(const nm_evidence *evidence, const nm_problem *problem,
     NM_EACH(k, evidence->probe_count) {
         const float *probe = evidence->probes + k * NM_CHANNELS;
         float pulls[SIZE + 1] = {0.0f};
-        NM_EACH(c, NM_CHANNELS) {
+        NM_UNROLL NM_EACH(c, NM_CHANNELS) {
             NM_UNROLL NM_EACH(i, SIZE + 1) pulls[i] += probe[c] * effects[i][c];
         }
-        NM_EACH(i, SIZE) NM_EACH(j, SIZE) measured[i][j] += pulls[i] * pulls[j] * share;
+        NM_UNROLL NM_EACH(i, SIZE) {
+            NM_UNROLL NM_EACH(j, SIZE) measured[i][j] += pulls[i] * pulls[j] * share;
+        }
         along += pulls[SIZE] * pulls[SIZE] * share;
     }
     NM_EACH(i, SIZE) NM_EACH(j, SIZE) {
@@ -81,6 +87,7 @@ void nm_verdict(const nm_evidence *evidence, const nm_problem *problem, const nm
     if (evidence->probe_count) {
         float draws = evidence->probe_freedom;
         noise = heed_probes(evidence, problem, fit, covariance);
+        variance = trace((const float *)covariance) / trace((const float *)fit->spread);
         float student = nm_exp(nm_log(NM_VERDICT_DETECTION_TAIL) * -2.0f / draws) - 1.0f;
         detection = nm_max(draws * student, detection);
     }

@@ -47,10 +47,10 @@ static uint32_t as_phase(float angle) {
     return nm_abs(angle) < 2.0f ? (uint32_t)(int32_t)(angle * (2147483648.0f / NM_PI)) : 0;
 }
 
-void nm_weigh(const nm_tone *tone, uint64_t start, nm_evidence *evidence, nm_fix *fix) {
+/* `stated` is the phase that the rig gives the source at the window's centre. */
+void nm_weigh(const nm_tone *tone, uint32_t stated, nm_evidence *evidence, nm_fix *fix) {
     float variance[NM_CHANNELS], weights[NM_CHANNELS], pattern[NM_CHANNELS], across[NM_CHANNELS];
     float *along = evidence->values, doubled[2] = {0.0f, 0.0f};
-    uint32_t stated = (uint32_t)((start * NM_PHASE_STEP + NM_CENTRE_PHASE) >> 32);
     int channels = 0;
     settle_noise(tone, variance, fix);
     turn_back(tone, stated, along, across);

@@ -40,6 +40,7 @@ int main(void) {
     __asm__ volatile("cpsid i");
     UART->divider = 16;
     UART->control = TX_ENABLE | RX_ENABLE | RX_INTERRUPT_ENABLE;
+    (void)UART->data; /* drops a byte from before the boot */
     NVIC_ENABLE = RX_IRQ;
     nm_link_init(&board_link, send, NULL);
     for (;;) {

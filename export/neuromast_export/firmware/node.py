@@ -1,0 +1,171 @@
+"""Write a bundle's micropython/ folder: the sensor node, set up for one rig."""
+
+import math
+import pprint
+import shutil
+import subprocess
+import sys
+import tempfile
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from neuromast import NeuromastError, Rig
+from neuromast.link import wire
+from neuromast.rig.table import Table
+from neuromast_export.firmware.tables import crc_table
+from neuromast_firmware import NODE_SOURCES
+
+KEYS = ("adc", "link", "baud", "spi_hz", "cs_pins", "adc_pins", "select_pins")
+# GPIO numbers on a Pico: those on its header, and those with a fixed job here.
+HEADER_PINS = (*range(23), 26, 27, 28)
+ANALOGUE_PINS = (26, 27, 28)
+SPI_PINS = (18, 19, 16)
+UART_TX_PIN = 0
+SPARE_PINS = (17, 20, 21, 22, *range(2, 16))
+
+USUAL_BAUD = 115_200
+# Well under the 1.2 MB/s that full-speed USB can carry in theory.
+USB_BYTES_PER_SECOND = 500_000
+# A UART sends ten bits a byte, and needs some slack to catch up after a pause.
+UART_BYTES_PER_BAUD = 0.09
+# The MCP3208's fastest clock at 2.7 V and at 5 V, and the clocks of one conversion.
+USUAL_SPI_HZ, MOST_SPI_HZ, SPI_CLOCKS = 1_000_000, 2_000_000, 24
+BUILT_IN_SECONDS = 2e-6
+FRAME_SECONDS = 0.02
+RING_SECONDS, RING_FRAMES = 0.25, (4, 24)
+LONGEST_PERIOD = 60.0
+# Sums of two such fractions of a microsecond stay within MicroPython's small integers.
+PERIOD_PARTS = 2**28
+
+
+class Unfit(Exception):
+    """A Pico cannot serve this rig."""
+
+
+def write_node(rig: Rig, folder: Path) -> list[str]:
+    """Returns notes. A rig with a [node] table is refused if the node cannot serve it."""
+    table = rig.table("node")
+    table.allow(*KEYS)
+    try:
+        settings = _timing(rig)
+        settings |= _link(rig, table, settings["FRAME_SAMPLES"])
+        settings |= _wiring(rig, table, settings["LINK"])
+        notes = _check_conversion(rig, settings)
+    except Unfit as problem:
+        if "node" in rig.host_tables:
+            raise NeuromastError(f"{rig.origin}: node: {problem}") from None
+        return [f"micropython/ is left out: {problem}"]
+    folder.mkdir()
+    for file in NODE_SOURCES.glob("*.py"):
+        shutil.copyfile(file, folder / file.name)
+    lines = [
+        '"""Written by `neuromast export`, from the rig and its [node] table.\n\n'
+        "The node sends ADC counts. The rig's gain and offset must turn them into flow.\n"
+        '"""\n'
+    ]
+    for name, value in (settings | _protocol(rig)).items():
+        kind = "tuple[int, ...]" if isinstance(value, tuple) else type(value).__name__
+        lines.append(f"{name}: {kind} = {pprint.pformat(value, compact=True)}")
+    (folder / "config.py").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    _compile(folder)
+    return notes
+
+
+def _protocol(rig: Rig) -> dict[str, Any]:
+    return {
+        "CHANNELS": len(rig.channels),
+        "ENABLED": tuple(map(int, rig.enabled)),
+        "FINGERPRINT": rig.fingerprint,
+        "VERSION": wire.VERSION,
+        "SYNC": wire.SYNC,
+        "KIND_SAMPLES": int(wire.Kind.SAMPLES_U16),
+        "KIND_STATUS": int(wire.Kind.STATUS),
+        "CRC_HALVES": tuple(half for entry in crc_table() for half in divmod(entry, 2**16)[::-1]),
+    }
+
+
+def _timing(rig: Rig) -> dict[str, Any]:
+    if 1 / rig.sample_rate > LONGEST_PERIOD:
+        raise Unfit(f"its timer waits at most {LONGEST_PERIOD:g} s; raise sample_rate")
+    period = (10**6 / Fraction(rig.sample_rate)).limit_denominator(PERIOD_PARTS)
+    most = wire.samples_per_frame(rig, wire.Kind.SAMPLES_U16)
+    samples = min(most, math.ceil(FRAME_SECONDS * rig.sample_rate))
+    frames = math.ceil(RING_SECONDS * rig.sample_rate / samples)
+    return {
+        "PERIOD_US": period.numerator // period.denominator,
+        "PERIOD_REST": period.numerator % period.denominator,
+        "PERIOD_PARTS": period.denominator,
+        "FRAME_SAMPLES": samples,
+        "RING_FRAMES": min(max(frames, RING_FRAMES[0]), RING_FRAMES[1]),
+        "STATUS_TICKS": math.ceil(rig.sample_rate),
+    }
+
+
+def _link(rig: Rig, table: Table, frame_samples: int) -> dict[str, Any]:
+    link = table.choice("link", ("usb", "uart")) or ("uart" if "baud" in table else "usb")
+    baud = round(table.number("baud", positive=True, most=7_800_000) or USUAL_BAUD)
+    needed = rig.sample_rate * (2 * len(rig.channels) + wire.OVERHEAD / frame_samples)
+    needed += wire.OVERHEAD + wire.STATUS.size
+    carried, name, mend = float(USB_BYTES_PER_SECOND), "USB", ""
+    if link == "uart":
+        carried, name = baud * UART_BYTES_PER_BAUD, f"a UART at {baud:,} baud"
+        mend = f"raise node.baud to at least {math.ceil(needed / UART_BYTES_PER_BAUD)}, or "
+    if needed > carried:
+        raise Unfit(
+            f"the data rate is {needed:,.0f} bytes a second, and {name} carries {carried:,.0f}; "
+            f"{mend}lower sample_rate"
+        )
+    return {"LINK": link, "BAUD": baud, "UART_TX_PIN": UART_TX_PIN}
+
+
+def _wiring(rig: Rig, table: Table, link: str) -> dict[str, Any]:
+    adc, channels = table.choice("adc", ("mcp3208", "builtin")) or "mcp3208", len(rig.channels)
+    for key in ("adc_pins", "select_pins") if adc == "mcp3208" else ("spi_hz", "cs_pins"):
+        if key in table:
+            table.fail(key, f"has no use with adc = {adc!r}; remove it, or change node.adc")
+    taken = [UART_TX_PIN] * (link == "uart") + list(SPI_PINS) * (adc == "mcp3208")
+
+    def pins(key: str, counts: range, usual: tuple[int, ...], allowed: tuple[int, ...]) -> Any:
+        chosen = table.numbers(key, counts) if key in table else usual[: counts[-1]]
+        if chosen is None or len(chosen) not in counts:
+            raise Unfit(f"a Pico has too few pins for {channels} channels; use fewer")
+        for pin in chosen:
+            if pin not in allowed or pin in taken:
+                free = ", ".join(str(number) for number in allowed if number not in taken)
+                table.fail(key, f"holds {pin:g}, which is taken or unfit; choose from {free}")
+            taken.append(int(pin))
+        return tuple(map(int, chosen))
+
+    wiring = {"ADC": adc, "SPI_PINS": SPI_PINS, "CS_PINS": (), "ADC_PINS": (), "SELECT_PINS": ()}
+    if adc == "mcp3208":
+        chips = math.ceil(channels / 8)
+        wiring["CS_PINS"] = pins("cs_pins", range(chips, chips + 1), SPARE_PINS, HEADER_PINS)
+    else:
+        inputs = wiring["ADC_PINS"] = pins("adc_pins", range(1, 4), ANALOGUE_PINS, ANALOGUE_PINS)
+        bits = (math.ceil(channels / len(inputs)) - 1).bit_length()
+        usual = tuple(sorted(SPARE_PINS))
+        wiring["SELECT_PINS"] = pins("select_pins", range(bits, bits + 1), usual, HEADER_PINS)
+    hertz = table.number("spi_hz", positive=True, most=MOST_SPI_HZ) or USUAL_SPI_HZ
+    return wiring | {"SPI_HZ": math.ceil(hertz)}
+
+
+def _check_conversion(rig: Rig, settings: dict[str, Any]) -> list[str]:
+    each = SPI_CLOCKS / settings["SPI_HZ"] if settings["ADC"] == "mcp3208" else BUILT_IN_SECONDS
+    busy, period = each * rig.enabled.sum() * 1e6, 1e6 / rig.sample_rate
+    fact = f"converting one sample takes the ADC {busy:.0f} µs of the {period:.0f} between samples"
+    if busy >= period:
+        raise Unfit(f"{fact}; lower sample_rate")
+    if busy > period / 4:
+        return [f"on a Pico the sensor node is likely to overrun: {fact}, before any Python runs"]
+    return []
+
+
+def _compile(folder: Path) -> None:
+    """Prove that MicroPython takes the files. They ship as source, which suits any release."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for file in folder.glob("*.py"):
+            words = ["-march=armv6m", "-o", f"{scratch}/out.mpy", str(file)]
+            done = subprocess.run([sys.executable, "-m", "mpy_cross", *words], capture_output=True)
+            if done.returncode:
+                raise NeuromastError(f"{file}: mpy-cross refuses it: {done.stderr.decode()}")
