@@ -44,6 +44,7 @@ def main() -> None:
     parser.add_argument("--hours", type=float, default=0.5)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=time.time_ns() % 10**6)
+    parser.add_argument("--record", action="store_true", help="also log, to /dev/null")
     args = parser.parse_args()
     rng, seconds = np.random.default_rng(args.seed), round(args.hours * 3600)
     states = rng.uniform([-0.2, 0.06, 0, 0], [0.2, 0.2, 0, 2 * np.pi], (STATES, 4))
@@ -52,7 +53,8 @@ def main() -> None:
     faults = {int(moment): FAULTS[k % len(FAULTS)] for k, moment in enumerate(moments)}
     judge, memory, run, index = Judge(states.tolist()), [], 0, 0
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), "--record", "/dev/null", take=judge.take)
+        options = ["--record", "/dev/null"] if args.record else []
+        bench = Bench(Path(folder), *options, take=judge.take)
         started = time.perf_counter()
         for second in range(seconds):
             rows = np.arange(index, index + RATE) % (LOOP_SECONDS * RATE)

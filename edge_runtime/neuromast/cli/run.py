@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--port", required=True, metavar="URL", help="a device, or a URL such as socket://HOST:PORT"
     )
     add("--wire", type=str.lower, choices=("binary", "text"), default="binary")
-    add("--baud", type=_positive, default=115_200, help="of a UART; USB ignores it (%(default)s)")
+    add("--baud", type=_positive, help="of a UART (default: the rig's node.baud, or 115200)")
     add("--method", help="mle, qm, track, or a network in the bundle (default: the bundle's best)")
     add("--tcp", metavar="[HOST:]PORT", help="also serve the fixes; on loopback, without HOST")
     add("--mavlink", metavar="ADDRESS", help="send fixes to udpout:HOST:PORT, tcp:... or a device")

@@ -24,7 +24,7 @@ from neuromast.rig import Rig
 
 FLUSH_SECONDS = 0.4
 SYNC_SECONDS = 5.0
-FILE_SECONDS = 4 * 3600
+FILE_SECONDS = 2 * 3600
 """A file's index stays in memory until it is closed, so a long mission gets several files."""
 RESERVE_BYTES = 100 * 2**20
 """Left free for the system, or a fiftieth of a smaller disk."""
