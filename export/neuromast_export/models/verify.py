@@ -1,6 +1,5 @@
 """Score the exported files themselves, on the paths that training never saw."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,11 @@ from neuromast.rig import Rig
 from neuromast_export.models.micro import MicroNetwork
 from neuromast_export.models.onnx_model import OnnxNetwork
 from neuromast_train.networks import Trained
-from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.clips import Clip, at_most
 from neuromast_train.networks.scores import fixes_for, score
 from neuromast_train.scoring import position_error
 
 QUANTISATION_LOSS = {"lstm": 0.05, "elm": 0.10, "mlp": 0.10}
-MOST_LSTM_BYTES = 64_000
 LEAST_VALID_SHARE = 0.25
 LEAST_COVERAGE = 0.75
 """Well below 95%, since a few held-out runs measure the coverage only roughly."""
@@ -37,7 +35,7 @@ def verify(rig: Rig, trained: Trained, models_folder: Path) -> dict[str, Any]:
     float_errors = position_error(float_fixes.position[good], data.truth[good])
 
     def difference(network: Network, reference: Fixes) -> float:
-        other = fixes_for(NetworkMethod(rig, trained.card, network), _first(clips, COMPARED_FIXES))
+        other = fixes_for(NetworkMethod(rig, trained.card, network), at_most(clips, COMPARED_FIXES))
         apart = np.linalg.norm(other.position - reference.position[: len(other)], axis=1)
         return float(apart[reference.valid[: len(other)]].max(initial=0))
 
@@ -50,11 +48,6 @@ def verify(rig: Rig, trained: Trained, models_folder: Path) -> dict[str, Any]:
         "micro_difference": difference(micro, fixes) if micro else None,
     }
     return figures | {"failures": failures(name, figures, 2 * trained.card.half_length)}
-
-
-def _first(clips: Sequence[Clip], rows: int) -> list[Clip]:
-    starts = np.cumsum([0, *map(len, clips)])
-    return [clip[: rows - at] for clip, at in zip(clips, starts, strict=False) if at < rows]
 
 
 def failures(name: str, figures: dict[str, Any], length: float) -> list[str]:
@@ -87,10 +80,6 @@ def failures(name: str, figures: dict[str, Any], length: float) -> list[str]:
             # False alarms come in bursts, and one burst in a short sample proves little.
             not water or alarms <= MOST_FALSE_ALARMS + 3 / water,
             f"gives valid fixes for {alarms or 0:.2%} of empty water; train it longer",
-        ),
-        (
-            name != "lstm" or figures["bytes"] <= MOST_LSTM_BYTES,
-            f"takes {figures['bytes']:,} bytes, and the limit is {MOST_LSTM_BYTES:,}",
         ),
         (
             figures["onnx_difference"] <= ONNX_TOLERANCE * length,

@@ -53,6 +53,12 @@ class Clip:
         return Evidence(time, self.values.astype(float), faults, self.code, self.noise)
 
 
+def at_most(clips: Sequence[Clip], rows: int) -> list[Clip]:
+    """The first clips, cut off after this many rows in all."""
+    starts = np.cumsum([0, *map(len, clips)])
+    return [clip[: rows - at] for clip, at in zip(clips, starts, strict=False) if at < rows]
+
+
 def clip_of(rig: Rig, run: Run, simulated: bool = False) -> Clip:
     """Only in a simulated run does a row without truth mean that the water is empty."""
     assert run.truth is not None

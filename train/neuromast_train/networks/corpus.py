@@ -12,13 +12,14 @@ from neuromast.errors import NeuromastError
 from neuromast.frontend import amplitude_evidence
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
-from neuromast_train.networks.clips import Clip, clip_of
+from neuromast_train.networks.clips import Clip, at_most, clip_of
 from neuromast_train.simulator.tank import Tank, TankOptions
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
 
 HELD_OUT_SHARE = 0.1
 LEAST_GROUPS = 10
 LEAST_LABELS = 100
+MOST_HELD_ROWS = 150_000
 SAME_PATH = 0.005
 """Runs whose ends and middles agree to this share of the region's length follow one path."""
 SIMULATED_RUNS = 4000
@@ -93,6 +94,7 @@ def _vibrating_corpus(rig: Rig, rng: np.random.Generator, count: int) -> Corpus:
 
 def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:
     """A tenth of the paths for validation and a tenth held out. No path is in two parts."""
+    runs = [run for run in runs if len(run.samples) >= rig.window_samples]
     clips = [clip_of(rig, run) for run in runs if run.truth is not None]
     _check_labels(rig, clips)
     clips = [clip for clip in clips if clip.labelled.any()]
@@ -107,7 +109,11 @@ def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:
         if len(clips) < LEAST_GROUPS:
             clips = _blocks(clips)
         groups = np.arange(len(clips))
-    train, validation, held_out = ([clips[k] for k in part] for part in split_groups(groups, seed))
+    train, validation, held_out = (
+        [clips[k] for k in np.random.default_rng(seed).permutation(part)]
+        for part in split_groups(groups, seed)
+    )
+    validation, held_out = (at_most(part, MOST_HELD_ROWS) for part in (validation, held_out))
     return Corpus(train, validation, held_out, "recordings", notes=notes)
 
 

@@ -14,12 +14,16 @@ from neuromast_train.networks.corpus import Corpus
 
 STEPS_PER_LENGTH = 75
 """The memories are tuned for an object that takes this many fixes to cross the region."""
+SLOWEST_PACE = 256
 MEMORY_TIMES = {"lstm": (0.67, 3), "mlp": (1, 2, 4, 7), "elm": (1.5, 3, 7)}
 LINEAR_FLOORS, SCALE_SHARES = 3.0, (0.15, 1.5)
 """Features are linear up to a few times the noise, within these shares of the signal's rms."""
 FAR_SHARE = 0.25
 LEAST_QUIET_ROWS = 40
 SURVEYED_ROWS = 100_000
+LEAST_POWER = 12.0
+"""Of a tone over the noise. Turbulence that all sensors share often reaches a third of this."""
+BEARABLE_DRIFT = 3.0
 MAD_TO_RMS = 1.4826
 
 
@@ -27,12 +31,15 @@ def pace_of(rig: Rig, clips: list[Clip]) -> float:
     """How many times slower than `STEPS_PER_LENGTH` the objects move; at least 1."""
     if rig.source.vibrating:
         return 1.0
-    # Truth from a camera may change less often than the fixes come, hence the mean.
-    steps = np.concatenate([np.linalg.norm(np.diff(c.truth[:, :3], axis=0), axis=1) for c in clips])
-    length = np.ptp(rig.bounds, axis=0).max()
-    steps = steps[steps < length / 4]
-    usual = steps.mean() if steps.any() else length
-    return float(np.clip(length / STEPS_PER_LENGTH / usual, 1, 256))
+    # Truth from a camera jitters and repeats, so the speed is taken over a good stretch.
+    places = np.concatenate([clip.truth[:SURVEYED_ROWS, :3] for clip in clips[:200]])
+    step = np.ptp(rig.bounds, axis=0).max() / STEPS_PER_LENGTH
+    for lag in 2 ** np.arange(11):
+        moves = np.linalg.norm(places[lag:] - places[:-lag], axis=1)
+        moves = moves[~np.isnan(moves)]
+        if len(moves) and (move := np.quantile(moves, 0.6)) > 2 * step:
+            return float(np.clip(lag * step / move, 1, SLOWEST_PACE))
+    return 1.0
 
 
 def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
@@ -69,17 +76,17 @@ def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
         rates=np.minimum(1, 1 / (pace * np.array(() if vibrating else MEMORY_TIMES[name]))),
         feature_limit=6.0,
         floor=np.maximum(floor / scale, 1e-6 if vibrating else 0.02),
-        level_rate=1 / (32 * pace),
+        level_rate=1 / (16 * pace),
         still_limit=3.0,
-        still_fixes=round(64 * pace),
-        drift_limit=1.0,
+        still_fixes=round(40 * pace),
+        drift_limit=1.5,
         centre=rig.bounds.mean(axis=0),
         half_length=length / 2,
         sigma=length / 100,
         sigma_gain=2.0,
         echo_kernels=(),
         echo_biases=(),
-        least_power=4.0 if vibrating else 0.0,
+        least_power=LEAST_POWER if vibrating else 0.0,
         least_presence=0.0,
         most_misfit=0.0,
         lowest=rig.bounds[0] - 0.02 * length,
@@ -124,11 +131,12 @@ def _quiet_level(rig: Rig, channels: Array, data: Clip, values: Array) -> tuple[
 
 
 def _spare_slow_objects(card: Card, clips: list[Clip]) -> Card:
-    """Make the Rezero wait longer than any labelled object ever keeps the flow still."""
+    """Make the Rezero wait longer than any labelled object ever keeps a clear flow still."""
     patient, longest = replace(card, still_fixes=2**31), 0
     for clip in clips[:60]:
         rezero, labelled = Rezero(patient), clip.labelled
         for row, flow in enumerate(scaled(card, clip.values[:5000, card.channels])):
             rezero.step(flow, restart=row == 0 or not labelled[row])
-            longest = max(longest, rezero.still)
-    return replace(card, still_fixes=max(card.still_fixes, 2 * longest))
+            if np.mean((rezero.level / card.floor) ** 2) > BEARABLE_DRIFT * card.drift_limit:
+                longest = max(longest, rezero.still)
+    return replace(card, still_fixes=max(card.still_fixes, 3 * longest // 2))

@@ -15,10 +15,14 @@ from neuromast_train.networks.survey import STEPS_PER_LENGTH, pace_of
 from neuromast_train.simulator.tank_water import red_noise
 
 # Shares of the clips on a tape.
-WATER, SCRAMBLED = 0.12, 0.05
-DEAD, SHIFTED, RESTARTED = 0.1, 0.2, 0.5
+WATER, SCRAMBLED, ADRIFT = 0.1, 0.03, 0.06
+DEAD, SHIFTED, RESTARTED = 0.14, 0.2, 0.5
+UNNOTICED = 0.3
+"""Of the dead."""
 # Restarts in mid-clip, as after a gap, per crossing of the region.
 GAPS = 0.06
+BEARABLE_OFFSET, WILD_OFFSET = 2.0, (3.0, 40.0)
+"""Rms over the channels, in floors. The network works through the one, and refuses the other."""
 GAIN_JITTER = 0.015
 LONGEST_CLIP = 8
 """In crossings. Longer recordings are drawn on in parts."""
@@ -158,11 +162,16 @@ class Tape:
         else:
             flow += self.made_up_water(np.bincount(clip), rng, 1.0)
         if not self.card.vibrating:
-            size = (rng.random((clips, 1)) < SHIFTED) * rng.uniform(0, 1.5, (clips, 1))
-            flow += (size * rng.standard_normal((clips, count)) * self.card.floor).astype("f4")[
-                clip
-            ]
+            sizes = (rng.random(clips) < SHIFTED) * rng.uniform(0, BEARABLE_OFFSET, clips)
+            flow += self._offsets(sizes, rng)[clip]
         return flow
+
+    def _offsets(self, sizes: Array, rng: np.random.Generator) -> Array:
+        """Offsets of these rms sizes in floors, some spread over all channels and some on a few."""
+        draws = rng.standard_normal((len(sizes), len(self._axes)))
+        draws *= np.abs(draws) ** rng.choice([0, 6], (len(sizes), 1))
+        draws *= sizes[:, None] / np.sqrt((draws**2).mean(axis=1, keepdims=True))
+        return (draws * self.card.floor).astype(np.float32)
 
     def _spoil(self, flow: Array, clip: Array, lengths: Array, rng: np.random.Generator) -> Array:
         """Turn some clips into empty water and some into nonsense. Returns their rows."""
@@ -172,7 +181,10 @@ class Tape:
         scrambled = (lot > 1 - SCRAMBLED)[clip]
         order = np.argsort(rng.random((len(lengths), flow.shape[1])), axis=1)[clip[scrambled]]
         flow[scrambled] = np.take_along_axis(flow[scrambled], order, axis=1)
-        return (lot < WATER)[clip] | scrambled
+        adrift = (lot >= WATER) & (lot < WATER + ADRIFT) & (not self.card.vibrating)
+        sizes = np.exp(rng.uniform(*np.log(WILD_OFFSET), len(lengths)))
+        flow += self._offsets(adrift * sizes, rng)[clip]
+        return ((lot < WATER) | adrift)[clip] | scrambled
 
     def _kill_channels(
         self, flow: Array, clip: Array, within: Array, lengths: Array, rng: np.random.Generator
@@ -183,4 +195,6 @@ class Tape:
         scattered = np.eye(count, dtype=bool)[victims].any(axis=1)
         dead = np.where(rng.random((clips, 1)) < 0.5, self._siblings[victims[:, 0]], scattered)
         onset = np.where(rng.random(clips) < DEAD, rng.uniform(-2, 1, clips) * lengths, np.inf)
-        flow[dead[clip] & (within >= onset[clip])[:, None]] = np.nan
+        # The front end cannot tell a channel that has only gone deaf.
+        reading = np.where(rng.random((clips, 1)) < UNNOTICED, 0, np.nan)[clip]
+        np.copyto(flow, reading, where=dead[clip] & (within >= onset[clip])[:, None])

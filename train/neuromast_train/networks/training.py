@@ -15,7 +15,7 @@ from neuromast.networks.card import Card
 from neuromast.recordings import Run, load_runs
 from neuromast.rig import Rig
 from neuromast_train.networks import judge, store
-from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.clips import Clip, at_most
 from neuromast_train.networks.corpus import Corpus, recorded_corpus, simulated_corpus
 from neuromast_train.networks.elm import train_elm
 from neuromast_train.networks.layers import FloatNetwork
@@ -23,7 +23,7 @@ from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import planned_steps, train_in_rounds
 from neuromast_train.networks.scores import fixes_for, score
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
-from neuromast_train.networks.survey import draft_card
+from neuromast_train.networks.survey import draft_card, pace_of
 from neuromast_train.networks.tape import Tape
 
 Recording = Run | str | os.PathLike[str]
@@ -31,6 +31,9 @@ MADE_UP_WATER = 12_000
 """Fixes of made-up empty water for setting the thresholds; a third as many are held out."""
 ELM_DATA_SHARE = 0.4
 EXAMPLE_STATES = 60
+MOST_CHANNELS = 192
+WATCHED_ROWS = 8000
+"""Of the validation data, for the learning curve. Slow objects get more."""
 FEWEST_STEPS = 150
 
 
@@ -56,11 +59,17 @@ def train_network(
         raise NeuromastError(
             f"{rig.origin}: the source vibrates, and lstm is for moving ones; choose mlp or elm"
         )
+    if rig.enabled.sum() > MOST_CHANNELS:
+        raise NeuromastError(
+            f"{rig.origin}: has {rig.enabled.sum()} channels, and a network takes {MOST_CHANNELS} "
+            "at most; disable some sensors, or use mle"
+        )
     earlier = _starting_model(Path(start), name) if start else None
     runs = read_runs(rig, recordings)
     if recordings:
         corpus = recorded_corpus(rig, runs, seed)
     else:
+        store.claim_folder(Path(folder))
         share = effort * (ELM_DATA_SHARE if name == "elm" else 1)
         corpus = simulated_corpus(rig, seed, share, progress)
     return train_on(rig, name, Path(folder), corpus, seed, effort, earlier, progress)
@@ -91,9 +100,10 @@ def train_on(
     if earlier:
         _check_start(earlier, card)
     store.claim_folder(folder)
+    watched = at_most(corpus.validation, round(WATCHED_ROWS * min(4, pace_of(rig, corpus.train))))
     # The matrices are small, so more threads only slow them, and would change the rounding.
     with threadpool_limits(1):
-        tape, validation = Tape(rig, card, corpus), judge.replay(card, corpus.validation)
+        tape, validation = Tape(rig, card, corpus), judge.replay(card, watched)
         if not (validation.presence > 0).any() or not tape.labels:
             raise NeuromastError(
                 f"{rig.origin}: too few fixes with truth have all their channels; disable the "

@@ -1,0 +1,88 @@
+"""Our networks against the recipes of Wolf 2019, and what a simulator-trained start gains.
+
+    python benchmarks/networks_training.py recipes build/tank/models
+    python benchmarks/networks_training.py start TRAINED_LSTM_FOLDER
+
+All data are simulated. `recipes` trains the paper's networks to convergence, which takes a while.
+"""
+
+import argparse
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from neuromast import Locator
+from neuromast.networks import load_network
+from neuromast.rig import load_preset, parse_rig
+from neuromast_train.networks import paper, train_network
+from neuromast_train.simulator.tank import PAPER_PATHS, moving_runs, repeated_runs
+from neuromast_train.tank_study.trials import Result, at_paper_steps
+
+TEST_RUNS, TEST_SEED = 300, 777
+RECORDED_RUNS = 50
+
+
+def show(name: str, found: Result) -> None:
+    errors = 100 * np.linalg.norm(found["position"] - found["truth"], axis=1)
+    print(
+        f"{name:24}{errors.mean():.2f} ± {errors.std():.2f} cm, {found['valid'].mean():.1%} valid",
+        flush=True,
+    )
+
+
+def recipes(models: Path, names: list[str]) -> None:
+    """Every method on the same unseen paths and time steps. Invalid fixes count too."""
+    rig = load_preset("tank")
+    runs, paths = repeated_runs(rig, PAPER_PATHS, seed=5)
+    parts = [
+        [runs[k] for k in np.flatnonzero((paths >= low) & (paths < high))]
+        for low, high in ((0, 204), (204, 230))
+    ]
+    test = moving_runs(rig, TEST_RUNS, TEST_SEED)
+    # One initial batch gives the ELM the same weights as sequential updates, three times sooner.
+    for recipe in (paper.PAPER_LSTM, replace(paper.PAPER_ELM, nodes=10_000, batch=0)):
+        if recipe.model not in names:
+            continue
+        ours = Locator(rig, load_network(recipe.model, rig, models))
+        show(f"{recipe.model}, quantised", at_paper_steps(ours, test, recipe))
+        train, validation = (paper.cut_windows(rig, part, recipe, recipe.stride) for part in parts)
+        fitted, windows = (
+            paper.fit_recipe(rig, recipe, train, validation, 0),
+            paper.cut_windows(rig, test, recipe),
+        )
+        found = {
+            "position": fitted.predict(windows.inputs),
+            "truth": windows.truth,
+            "valid": np.ones(1),
+        }
+        show(f"paper's {recipe.model}", found)
+
+
+def start(model: Path) -> None:
+    """The runs come from a tank whose sensors have other gains, rotations, lags and offsets."""
+    rig = load_preset("tank")
+    other = parse_rig(f"{rig.text}\n[simulation]\nseed = 11\n", "another tank")
+    runs, test = moving_runs(other, RECORDED_RUNS, 1), moving_runs(other, 100, TEST_SEED)
+    for name, earlier in (("from scratch", None), ("from the simulator", model)):
+        began = time.process_time()
+        with tempfile.TemporaryDirectory() as folder:
+            method = train_network(rig, "lstm", folder, runs, start=earlier).method(rig)
+        show(
+            f"{name}, {time.process_time() - began:.0f} s",
+            at_paper_steps(Locator(rig, method), test, paper.PAPER_LSTM),
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=("recipes", "start"))
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--models", nargs="+", default=["lstm", "elm"])
+    args = parser.parse_args()
+    if args.experiment == "recipes":
+        recipes(args.folder, args.models)
+    else:
+        start(args.folder)

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from neuromast.errors import NeuromastError
+from neuromast.recordings import Run
+from neuromast_train.networks.clips import Clip, clip_of
+from neuromast_train.networks.corpus import recorded_corpus
+from neuromast_train.networks.survey import draft_card
+from neuromast_train.simulator.tank import moving_runs, moving_stream, repeated_runs
+from neuromast_train.simulator.vibrating import vibrating_run
+from support import preset_with
+
+
+def lines(clips):
+    """Each clip's path, as its y at both ends of the tank."""
+    fits = (np.polyfit(*clip.truth[clip.labelled, :2].T, 1) for clip in clips)
+    return {tuple(np.polyval(fit, [-0.31, 0.31]).round(4)) for fit in fits}
+
+
+def test_no_path_is_in_two_parts_of_the_split(tank):
+    corpus = recorded_corpus(tank, repeated_runs(tank, 20, seed=0, repeats=2)[0], seed=0)
+    parts = [lines(part) for part in (corpus.train, corpus.validation, corpus.held_out)]
+    assert all(parts)
+    assert sum(map(len, parts)) == len(set.union(*parts)) == 20
+    assert not corpus.notes
+
+
+def test_one_long_recording_is_cut_between_its_passes(tank):
+    corpus = recorded_corpus(tank, [moving_stream(tank, 200, 0)], seed=0)
+    clips = corpus.train + corpus.validation + corpus.held_out
+    assert sum(map(len, clips)) == 3125
+    assert all(np.diff(np.flatnonzero(clip.labelled)).max() == 1 for clip in clips)
+    assert not Clip.join(clips).empty.any(), "a row without truth is context, not empty water"
+
+
+def test_too_few_paths_are_split_in_time_with_a_warning(tank):
+    corpus = recorded_corpus(tank, repeated_runs(tank, 1, seed=0, repeats=2)[0], seed=0)
+    assert corpus.held_out
+    assert "other paths" in corpus.notes[0]
+
+
+def test_truth_in_the_wrong_unit_is_refused(tank):
+    runs = [Run(run.samples, 100 * run.truth) for run in moving_runs(tank, 3, 0)]
+    with pytest.raises(NeuromastError, match="in metres"):
+        recorded_corpus(tank, runs, 0)
+
+
+def test_too_little_truth_is_refused(tank):
+    with pytest.raises(NeuromastError, match="source_x, source_y"):
+        recorded_corpus(tank, moving_runs(tank, 1, 0), 0)
+
+
+def test_a_missing_azimuth_comes_from_the_motion(tank):
+    (run,) = moving_runs(tank, 1, 0)
+    bare = Run(run.samples, run.truth * [1, 1, np.nan, np.nan])
+    found, stated = (clip_of(tank, r).truth[25:60] for r in (bare, run))
+    np.testing.assert_allclose(np.cos(found[:, 3] - stated[:, 3]), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("azimuth", [0.4, 0.4 + np.pi])
+def test_with_no_phase_the_label_takes_the_sign_of_the_amplitudes(dipole, azimuth):
+    run = vibrating_run(dipole, np.array([0.05, 0.1, 0, azimuth]), 2048, np.random.default_rng(0))
+    signed, unsigned = clip_of(dipole, run), clip_of(preset_with(phase=None), run)
+    sign = np.sign(signed.values[0] @ unsigned.values[0])
+    assert np.cos(unsigned.truth[0, 3] - azimuth) == pytest.approx(sign)
+
+
+def test_the_card_finds_the_offsets_and_leaves_out_a_dead_channel(tank):
+    runs = moving_runs(tank, 30, 0)
+    for run in runs:
+        run.samples += 0.5
+        run.samples[:, 2] = np.nan
+    corpus = recorded_corpus(tank, runs, 0)
+    card = draft_card(tank, "lstm", corpus)
+    assert 2 not in card.channels
+    assert "s2_x" in corpus.notes[0]
+    np.testing.assert_allclose(card.baseline, 0.5, atol=1.5e-3)

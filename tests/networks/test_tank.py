@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from scipy.signal import welch
+
+from neuromast.errors import NeuromastError
+from neuromast.rig import parse_rig, preset_text
+from neuromast_train.simulator.tank import (
+    Tank,
+    TankOptions,
+    moving_runs,
+    moving_stream,
+    repeated_runs,
+)
+from support import preset_with
+
+CUBE = """
+sample_rate = 37.0
+fix_rate = 37.0
+[region]
+x = [-0.4, 0.4]
+y = [0.1, 0.9]
+z = [-0.2, 0.2]
+[source]
+kind = "moving"
+""" + "".join(
+    f'[[sensor]]\nname = "s{n}"\nposition = [{n / 5 - 0.4}, 0, {n % 2 / 5}]\naxes = "xyz"\n'
+    for n in range(5)
+)
+
+
+def moving(run):
+    return run.truth[~np.isnan(run.truth[:, 0])]
+
+
+def speeds(rig, run):
+    return np.linalg.norm(np.diff(moving(run)[:, :3], axis=0), axis=1) * rig.sample_rate
+
+
+def test_the_ideal_flow_is_the_gradient_of_a_spheres_potential(tank):
+    run = Tank(tank, TankOptions(ideal=True)).with_noise(0).run(np.random.default_rng(1))
+    row = len(run.truth) // 2
+    centre, azimuth = run.truth[row, :3], run.truth[row, 3]
+    velocity = 0.13 * np.array([np.cos(azimuth), np.sin(azimuth), 0])
+
+    def potential(points):
+        offset = points - centre
+        return -(0.03**3) / 2 * offset @ velocity / np.linalg.norm(offset, axis=1) ** 3
+
+    nudge = 1e-6 * tank.axes
+    flow = (potential(tank.positions + nudge) - potential(tank.positions - nudge)) / 2e-6
+    np.testing.assert_allclose(run.samples[row], flow * tank.enabled, rtol=1e-3, atol=1e-7)
+
+
+def test_the_papers_paths_are_run_back_and_forth_at_13_cm_a_second(tank):
+    runs, paths = repeated_runs(tank, 2, seed=0)
+    assert paths.tolist() == [0] * 12 + [1] * 12
+    there, back = moving(runs[0]), moving(runs[1])
+    np.testing.assert_allclose(there[[0, -1], :2], back[[-1, 0], :2], atol=1e-4)
+    assert np.ptp(there[:, 0]) == pytest.approx(0.62, abs=1e-3)
+    assert np.median(speeds(tank, runs[0])) == pytest.approx(0.13, rel=1e-3)
+
+
+def test_runs_do_not_start_on_a_clock_that_a_network_could_count(tank):
+    assert len({np.isnan(run.truth[:, 0]).argmin() for run in moving_runs(tank, 8, 0)}) > 5
+
+
+def test_seeds_change_the_runs_and_the_rig_changes_the_sensors(tank):
+    first, again, other = (moving_runs(tank, 1, seed)[0].samples for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first[:100], other[:100])
+
+    def offsets(rig, seed):
+        return Tank(rig).with_noise(0).record([], 10, np.random.default_rng(seed)).samples
+
+    reseeded = parse_rig(preset_text("tank") + "[simulation]\nseed = 3\n", "tank")
+    assert np.array_equal(offsets(tank, 1), offsets(tank, 2))
+    assert not np.allclose(offsets(tank, 1), offsets(reseeded, 1))
+
+
+def test_the_noise_is_coloured_unless_the_tank_is_ideal(tank):
+    def tilt(ideal):
+        run = moving_stream(tank, 120, 0, TankOptions(empty=True, ideal=ideal))
+        assert np.isnan(run.truth).all()
+        hertz, power = welch(run.samples[:, 0], tank.sample_rate, nperseg=1024)
+        return power[(hertz > 0) & (hertz < 1)].mean() / power[hertz > 50].mean()
+
+    assert tilt(ideal=False) > 5
+    assert tilt(ideal=True) == pytest.approx(1, abs=0.4)
+
+
+def test_a_wake_lingers_after_the_sphere_stops(tank):
+    quiet, rng = Tank(tank).with_noise(0), np.random.default_rng(0)
+    passage = quiet.passage(rng)
+    samples = quiet.record([(10, passage)], 5000, rng).samples
+    flow = np.abs(samples - samples[0]).max(axis=1)
+    assert flow[len(passage) + 200] > 30 * flow[-1]
+
+
+def test_options_bend_the_path_and_change_the_speed_and_size(tank):
+    (run,) = moving_runs(tank, 1, 3, TankOptions(curved=True, varying_speed=True))
+    assert np.ptp(np.sin(moving(run)[:, 3])) > 0.1
+    assert np.ptp(speeds(tank, run)[150:-150]) > 0.01
+    small, large = (
+        Tank(tank, TankOptions(ideal=True, radius=r)).with_noise(0).run(np.random.default_rng(0))
+        for r in (0.01, 0.02)
+    )
+    np.testing.assert_allclose(large.samples, 8 * small.samples, rtol=1e-4, atol=1e-9)
+
+
+def test_any_rig_gets_a_stream_that_stays_in_its_region():
+    rig = parse_rig(CUBE, "cube")
+    run = moving_stream(rig, 100, 0, TankOptions(curved=True))
+    assert run.samples.shape == (3700, 15)
+    assert np.isfinite(run.samples).all()
+    places = moving(run)[:, :3]
+    assert 0.1 < len(places) / 3700 < 0.9
+    assert ((places >= rig.bounds[0] - 1e-9) & (places <= rig.bounds[1] + 1e-9)).all()
+    assert np.ptp(places[:, 2]) > 0.1
+
+
+@pytest.mark.parametrize("line", ["seed = -1", "seed = 0.5", "speed = 90", "sped = 1"])
+def test_a_bad_simulation_table_is_refused(line):
+    with pytest.raises(NeuromastError, match=r"simulation\.s"):
+        Tank(parse_rig(f"{preset_text('tank')}[simulation]\n{line}\n", "tank"))
+
+
+def test_a_vibrating_rig_has_no_tank():
+    with pytest.raises(NeuromastError, match="moving"):
+        Tank(preset_with("dipole"))

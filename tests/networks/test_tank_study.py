@@ -1,0 +1,56 @@
+import csv
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from neuromast.errors import NeuromastError
+from neuromast_train import tank_study
+from neuromast_train.tank_study import plan, trials
+from support import preset_with
+
+
+def test_the_full_plan_has_the_papers_folds_and_settings(tank):
+    keys = plan.plan(tank, plan.FULL, 0).keys()
+    assert {f"comparison/paper-lstm//{fold}" for fold in range(5)} <= keys
+    assert {"sweep/paper-lstm/dropout=0.5/0", "sweep/paper-elm/normalisation=5/0"} <= keys
+    assert sum(key.startswith("sweep/paper-lstm") for key in keys) == 35
+
+
+def test_each_fold_tests_on_paths_of_its_own(tank):
+    def ends(runs):
+        return {round(float(np.nanmax(run.truth[:, 1])), 4) for run in runs}
+
+    folds = [trials.Data(tank, 0, 10, 1).fold(number)[:3] for number in (0, 4)]
+    for train, validation, test in folds:
+        assert [len(train), len(validation), len(test)] == [16, 2, 2]
+        assert not ends(train) & ends(validation + test)
+    assert not ends(folds[0][2]) & ends(folds[1][2])
+
+
+def test_the_study_writes_its_table_and_report(tank, tmp_path, monkeypatch):
+    """The paper's ELM and `mle` are quick, so they stand in for the networks that train by gradient."""
+
+    def run_here(tasks, *_):
+        wanted = ("comparison/paper-elm", "comparison/mle", "noise/paper-elm", "paths/mle")
+        sweeps = ("sweep/paper-elm/default", "sweep/paper-elm/window=1/")
+        found = {key: task() for key, task in tasks.items() if key.startswith(wanted + sweeps)}
+        alike = {key.replace("paper-elm", "paper-lstm"): result for key, result in found.items()}
+        return found | alike
+
+    monkeypatch.setattr(tank_study, "run_tasks", run_here)
+    monkeypatch.setattr(
+        tank_study, "QUICK", replace(plan.QUICK, paths=20, elm_share=0.01, path_runs=1)
+    )
+    tank_study.run_tank_study(None, tmp_path, quick=True)
+    with (tmp_path / "results.csv").open() as file:
+        rows = {(r["experiment"], r["method"], r["setting"]): r for r in csv.DictReader(file)}
+    assert rows["comparison", "paper-elm", ""]["fixes"] == rows["comparison", "mle", ""]["fixes"]
+    quiet, loud = (float(rows["noise", "paper-elm", level]["mean_error_cm"]) for level in "04")
+    assert quiet < loud
+    assert (tmp_path / "report.html").read_text().count("<img") == 6
+
+
+def test_a_rig_too_slow_for_the_papers_windows_is_refused(tmp_path):
+    with pytest.raises(NeuromastError, match="raise fix_rate"):
+        tank_study.run_tank_study(preset_with("tank", fix_rate=2.0), tmp_path)
