@@ -11,7 +11,7 @@ from support import preset_with
 
 
 def test_the_full_plan_has_the_papers_folds_and_settings(tank):
-    keys = plan.plan(tank, plan.FULL, 0).keys()
+    keys = plan.tasks_for(tank, plan.FULL, 0).keys()
     assert {f"comparison/paper-lstm//{fold}" for fold in range(5)} <= keys
     assert {"sweep/paper-lstm/dropout=0.5/0", "sweep/paper-elm/normalisation=5/0"} <= keys
     assert sum(key.startswith("sweep/paper-lstm") for key in keys) == 35
@@ -29,7 +29,7 @@ def test_each_fold_tests_on_paths_of_its_own(tank):
 
 
 def test_the_study_writes_its_table_and_report(tank, tmp_path, monkeypatch):
-    """The paper's ELM and `mle` are quick, so they stand in for the networks that train by gradient."""
+    """The paper's ELM and `mle` are quick, so they stand in for the slower methods."""
 
     def run_here(tasks, *_):
         wanted = ("comparison/paper-elm", "comparison/mle", "noise/paper-elm", "paths/mle")

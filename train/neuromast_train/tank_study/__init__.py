@@ -5,7 +5,7 @@ from pathlib import Path
 from neuromast.errors import NeuromastError
 from neuromast.rig import Rig, load_preset
 from neuromast_train.simulator.tank_scene import Scene
-from neuromast_train.tank_study.plan import FULL, QUICK, plan
+from neuromast_train.tank_study.plan import FULL, QUICK, tasks_for
 from neuromast_train.tank_study.report import write_report
 from neuromast_train.tank_study.results import outcomes, write_results
 from neuromast_train.tasks import replacing, run_tasks
@@ -33,7 +33,7 @@ def run_tank_study(
         if (folder / name).exists() and not (folder / TASKS).is_dir():
             raise NeuromastError(f"{folder / name}: is not from a study; choose another folder")
     size = QUICK if quick else FULL
-    found = outcomes(run_tasks(plan(rig, size, seed), folder / TASKS, scheduler, workers))
+    found = outcomes(run_tasks(tasks_for(rig, size, seed), folder / TASKS, scheduler, workers))
     with replacing(folder / RESULTS) as draft:
         write_results(draft, found)
     with replacing(folder / REPORT) as draft:

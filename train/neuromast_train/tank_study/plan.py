@@ -57,7 +57,7 @@ QUICK = Size(60, 1, 10, 1, 8, 3, 6, 0.04, 0.08, 20)
 COMPARED_NODES = 10_000
 
 
-def plan(rig: Rig, size: Size, seed: int) -> dict[str, Callable[[], Result]]:
+def tasks_for(rig: Rig, size: Size, seed: int) -> dict[str, Callable[[], Result]]:
     def sized(recipe: Recipe, epochs: int) -> Recipe:
         share = size.elm_share if recipe.model == "elm" else 1
         return replace(recipe, nodes=round(recipe.nodes * share), epochs=epochs)
