@@ -49,7 +49,10 @@ class MagnitudeFit(FieldFit):
     stencil: ClassVar[Stencil]
 
     def system(self, slopes: Array, residuals: Array) -> Array:
-        """[A | b] of the step, (3, 4, n), from the slopes and residuals at each centre."""
+        """[A | b] of the step, (3, 4, n), from the slopes and residuals at each centre.
+
+        Slopes are plain differences, so the step comes out in units of 2 × DELTA.
+        """
         raise NotImplementedError
 
     def predict(self, flow: Array) -> Array:
@@ -77,14 +80,15 @@ class MagnitudeFit(FieldFit):
         model = np.empty((len(stencil.turns), *target.shape))
         for point, (place, turn) in enumerate(zip(stencil.place, stencil.turns, strict=True)):
             np.abs(dot(bases[place], moments[turn]), out=model[point])
-        slopes = model[stencil.index[:, 1:4]]
-        slopes -= model[stencil.index[:, 4:]]
-        slopes /= 2 * DELTA
+        slopes = np.empty((len(stencil.index), 3, *target.shape))
+        for centre, axis in np.ndindex(slopes.shape[:2]):
+            ahead, behind = stencil.index[centre, 1 + axis :: 3]
+            np.subtract(model[ahead], model[behind], out=slopes[centre, axis])
         return self.system(slopes, target - model[stencil.index[:, 0]])
 
     def _step(self, system: Array) -> Array:
         """A singular system gives no step, which ends that row's iterations."""
-        step = solve(system)[:, 0]
+        step = solve(system)[:, 0] * (2 * DELTA)
         step[:, ~np.isfinite(step).all(axis=0)] = 0
         limit = self.settings.get("step_limit", np.inf)
         return step / np.maximum(np.linalg.norm(step, axis=0) / limit, 1)
@@ -113,7 +117,7 @@ class Nr(MagnitudeFit):
 
     def system(self, slopes: Array, residuals: Array) -> Array:
         gradient = np.einsum("picn,pcn->ipn", slopes, residuals)
-        hessian = (gradient[:, 1:4] - gradient[:, 4:]) / (2 * DELTA)
+        hessian = gradient[:, 1:4] - gradient[:, 4:]
         return np.concatenate([hessian, -gradient[:, :1]], axis=1)
 
 

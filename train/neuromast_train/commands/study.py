@@ -9,6 +9,7 @@ from typing import Any
 from neuromast.bundle import Bundle, load_rig_or_bundle
 from neuromast.errors import NeuromastError
 from neuromast.rig import Rig, load_preset
+from neuromast_train.study import RECORD
 
 AXES = ("x+y", "x|y", "x", "y", "rig")
 TRIALS, QUICK_TRIALS, MOST_TRIALS = 30, 6, 1000
@@ -58,6 +59,8 @@ def run(args: argparse.Namespace) -> int:
         raise NeuromastError(
             f"--{name.replace('_', '-')} is no option of `study tank`; leave it out"
         )
+    if (args.output / RECORD).exists():
+        raise NeuromastError(f"{args.output}: holds another study; choose another folder")
     from neuromast_train.tank_study import run_tank_study
 
     run_tank_study(rig, args.output, args.quick, args.scheduler, args.workers, args.seed)

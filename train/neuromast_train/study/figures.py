@@ -22,7 +22,7 @@ from neuromast_train.study.results import DIRECTION_THRESHOLDS, Errors, Score
 from neuromast_train.study.windows import WindowSimulator
 
 WIDTH, COLUMNS = 10.0, 4
-STATES_PER_POLAR_CELL = 6
+STATES_PER_POLAR_CELL = 12
 
 
 class Measure(NamedTuple):
@@ -119,18 +119,20 @@ def spatial_maps(table: Table, measure: Measure, rig: Rig) -> Figure:
 
 def polar_maps(table: Table, measure: Measure, rig: Rig) -> Figure:
     sensors = KDTree(rig.positions)
+    most = max((errors.states for errors in table.values()), key=len)
+    reach = sensors.query(most[:, :3])[0].max()
 
     def draw(axes: Any, errors: Errors) -> None:
         distance, count = sensors.query(errors.states[:, :3])[0], len(errors.states)
         rings = np.clip(np.sqrt(count / STATES_PER_POLAR_CELL / 2) // 1, 2, 30)
-        cell = np.array([np.pi / rings, distance.max() / rings])
+        cell = np.array([np.pi / rings, reach / rings])
         azimuth = (errors.states[:, 3] + cell[0] / 2) % (2 * np.pi) - cell[0] / 2
         places = np.column_stack([azimuth, distance - cell[1] / 2])
         centres, medians = cell_medians(places, errors.values, cell)
         _mesh(axes, centres + cell * [0, 0.5], medians, cell, measure)
         axes.set_xticks(np.arange(4) * np.pi / 2, ["0", "", "π", ""])
-        axes.set_ylim(0, distance.max())
-        axes.set_yticks(MaxNLocator(3).tick_values(0, distance.max())[1:-1])
+        axes.set_ylim(0, reach)
+        axes.set_yticks(MaxNLocator(3).tick_values(0, reach)[1:-1])
         axes.tick_params(pad=-2)
         axes.grid(alpha=0.4)
 

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from neuromast.errors import NeuromastError
+from neuromast_train.study import RECORD
 from neuromast_train.study.conditions import study_rig
 from neuromast_train.study.jobs import run_jobs
 from neuromast_train.study.plan import Plan
@@ -13,7 +14,6 @@ from neuromast_train.study.tuning import tuned_entries
 from neuromast_train.tasks import Runner, digest, replacing
 
 VERSION = 1
-RECORD = "comparison.json"
 OUTPUTS = ("results.csv", "times.csv", "predictions.npz", "report.html", "tasks")
 
 

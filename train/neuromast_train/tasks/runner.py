@@ -1,16 +1,20 @@
 """Hand tasks to Dask, on this machine or on a cluster."""
 
 import logging
+import pickle
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+import cloudpickle
 import dask.config
 import numpy as np
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed import Client, Future, KilledWorker, LocalCluster, Nanny, Status, as_completed
 from distributed.system import MEMORY_LIMIT
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -23,6 +27,8 @@ LOOPBACK = "127.0.0.1"
 WORKER_BYTES = 4 * 10**9
 MOST_WORKERS = 256
 CONNECT_SECONDS = 15
+POLL_SECONDS = 0.05
+_RESUME = "finished tasks are saved, so check the memory and the cluster, and repeat the command"
 _LOCAL_CONFIG: dict[str, object] = {
     # One long LAPACK call keeps a worker silent. Its nanny still notices if it dies.
     "distributed.scheduler.worker-ttl": None,
@@ -30,6 +36,9 @@ _LOCAL_CONFIG: dict[str, object] = {
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.tick.limit": "1h",
     "distributed.admin.large-graph-warning-threshold": "1GB",
+    # Dask's own setting hands every freed array back to the system, which halves NumPy's speed.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
     # Dask serves HTTP even with no dashboard, so leave it nothing to serve.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -65,6 +74,7 @@ class Runner(ExitStack):
             raise NeuromastError(f"--workers must be from 1 to {MOST_WORKERS}, not {workers}")
         self._store, self._scheduler, self._workers = Store(Path(folder)), scheduler, workers
         self._client: Client | None = None
+        self._nannies: list[Nanny] = []
 
     def run(self, tasks: Mapping[str, Task], title: str = "tasks") -> dict[str, Result]:
         settings = {key: digest(task) for key, task in tasks.items()}
@@ -75,29 +85,50 @@ class Runner(ExitStack):
             return results
         self._store.folder.mkdir(parents=True, exist_ok=True)
         client = self._client = self._client or self._connect(len(waiting))
-        batch = uuid.uuid4().hex
-        keys = {
-            client.submit(_execute, tasks[key], key=f"{key}-{batch}", priority=-place): key
-            for place, key in enumerate(waiting)
-        }
+        batch, keys = uuid.uuid4().hex, {}
+        for place, key in enumerate(waiting):
+            # Dask shuts down a worker that cannot unpickle a task, and then waits for ever. Sent
+            # as bytes, behind a lambda that needs no import, such a task fails like any other.
+            packed = cloudpickle.dumps(partial(_execute, tasks[key]))
+            future = client.submit(
+                lambda data: pickle.loads(data)(), packed, key=f"{key}-{batch}", priority=-place
+            )
+            keys[future] = key
+        finished = as_completed(keys, loop=client.loop)
         with tqdm(desc=title, total=len(tasks), initial=len(results), disable=None) as progress:
-            for future in as_completed(keys, loop=client.loop):
+            while keys:
+                future = self._next(finished)
                 key = keys.pop(future)
-                try:
-                    result = future.result()
-                except (KilledWorker, CancelledError) as error:
-                    lost = "its workers" if isinstance(error, KilledWorker) else "the scheduler"
-                    raise NeuromastError(
-                        f"{self._store.folder}: the task {key} lost {lost}; finished tasks are "
-                        "saved, so check the memory and the cluster, then repeat the command"
-                    ) from error
-                if isinstance(result, NeuromastError):
-                    raise result
-                self._store.save(key, settings[key], result)
-                results[key] = result
+                results[key] = self._collect(key, future)
+                self._store.save(key, settings[key], results[key])
                 future.release()
                 progress.update()
         return {key: results[key] for key in tasks}
+
+    def _next(self, finished: as_completed) -> Future:
+        """A cluster may be given new workers. Local ones that were told to stop stay away."""
+        while not finished.has_ready():
+            if self._nannies and all(nanny.status == Status.closed for nanny in self._nannies):
+                raise NeuromastError(f"{self._store.folder}: every worker has stopped; {_RESUME}")
+            time.sleep(POLL_SECONDS)
+        return next(finished)
+
+    def _collect(self, key: str, future: Future) -> Result:
+        try:
+            result = future.result()
+        except (KilledWorker, CancelledError) as error:
+            lost = "its workers" if isinstance(error, KilledWorker) else "the scheduler"
+            raise NeuromastError(
+                f"{self._store.folder}: the task {key} lost {lost}; {_RESUME}"
+            ) from error
+        except ImportError as error:
+            raise NeuromastError(
+                f"a worker cannot run the task {key} ({error}); install the same release of "
+                "neuromast[host], and any module of your own, on every worker"
+            ) from error
+        if isinstance(result, NeuromastError):
+            raise result
+        return result
 
     def _connect(self, tasks: int) -> Client:
         if self._scheduler is not None:
@@ -123,6 +154,7 @@ class Runner(ExitStack):
             memory_limit=0,
             silence_logs=logging.CRITICAL,
         )
+        self._nannies = list(cluster.workers.values())
         return self.enter_context(Client(self.enter_context(cluster), set_as_default=False))
 
 
