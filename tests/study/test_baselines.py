@@ -55,12 +55,13 @@ def test_methods_find_sources_in_front_of_the_array(dipole, kind, settings, metr
 
 @pytest.mark.parametrize("kind", [Gn, Lcmv])
 def test_a_baseline_locates_from_samples(dipole, kind):
-    state = np.array([0.05, 0.15, 0.0, 0.3])
+    state = np.array([0.05, 0.15, 0.0, 5.3])
     method = kind(dipole).fit(*examples(dipole, 3000, 0, preset_with(**FRONT)))
     run = vibrating_run(dipole, state, 4096, np.random.default_rng(2))
     fixes = Locator(dipole, method).locate(run.samples)
     assert fixes.valid.tolist() == [True, True]
     assert (position_error(fixes.position, state[None]) < 0.025).all()
+    assert (azimuth_error(fixes.azimuth, state[3]) < 0.2).all()
     assert json.loads(json.dumps(next(fixes.records()), allow_nan=False))["method"] == kind.name
 
 
