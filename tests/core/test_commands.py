@@ -59,6 +59,7 @@ def test_coverage_prints_the_published_limit(folder):
         ("simulate dipole.toml", "either -o FILE or --port"),
         ("simulate dipole.toml -o a.csv --curved", "--curved is not for the vibrating source"),
         ("simulate dipole.toml -o a.csv --seconds 1e12", "the limit is"),
+        ("simulate dipole.toml -o tank.toml", "tank.toml: exists already"),
         ("locate . a.csv", "manifest.json: missing"),
     ],
 )

@@ -12,6 +12,7 @@ from neuromast.arrays import Array
 from neuromast.rig.table import Table
 
 Vector = tuple[float, float, float]
+USUAL_BAUD = 115_200
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ class Rig:
     def table(self, name: str) -> Table:
         """A table that only a host command reads, such as `budget`. Empty if absent."""
         return Table(self.host_tables.get(name, {}), self.origin, f"{name}.")
+
+    @property
+    def baud(self) -> int:
+        """The speed of a UART that carries this rig's samples."""
+        return round(self.table("node").number("baud", positive=True, most=1e8) or USUAL_BAUD)
 
     @property
     def dimensions(self) -> int:

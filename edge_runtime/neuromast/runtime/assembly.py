@@ -19,7 +19,6 @@ from neuromast.runtime.loop import Runtime
 from neuromast.runtime.pipeline import Pipeline
 from neuromast.runtime.reply import Replier
 
-USUAL_BAUD = 115_200
 SWITCH_SECONDS = 0.001
 """How long an output's thread may wait for the interpreter."""
 log = logging.getLogger("neuromast")
@@ -29,8 +28,7 @@ def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
     if args.reply and args.wire != "binary":
         raise NeuromastError("--reply speaks the binary wire; leave out --wire text")
     locator = Locator(args.rig, args.method)
-    baud = args.baud or locator.rig.table("node").number("baud", positive=True) or USUAL_BAUD
-    port, pipeline = Port(args.port, round(baud)), Pipeline(locator)
+    port, pipeline = Port(args.port, args.baud or locator.rig.baud), Pipeline(locator)
     sys.setswitchinterval(SWITCH_SECONDS)
     with ExitStack() as stack:
         errors: Any = stack.enter_context(closing(Lines(sys.stderr.fileno(), max_age=None)))

@@ -38,9 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-o", "--output", type=Path, metavar="FILE", help="a .csv, .tsv, .npz, .mat, .tdms or .mcap"
     )
+    add("--force", action="store_true", help="replace that file if it exists")
     add("--port", metavar="URL", help="stream in real time to a device or pyserial URL instead")
     add("--wire", choices=("binary", "text"), default="binary", help="(default: binary)")
-    add("--baud", type=int, default=2_000_000, help="(default: %(default)s)")
+    add("--baud", type=int, help="of a UART (default: the rig's node.baud, or 115200)")
     add("--seed", type=int, default=0, help="(default: 0)")
     add("--runs", type=int, help=f"sources in turn (default: {DEFAULT_RUNS}, or 1 with --seconds)")
     add("--seconds", type=float, help="length of a run (default: one window, or one passage)")
@@ -75,6 +76,9 @@ def run(args: argparse.Namespace) -> int:
 def _check(rig: Rig, args: argparse.Namespace) -> None:
     if (args.output is None) == (args.port is None):
         raise NeuromastError("give either -o FILE or --port URL")
+    # It could be a measurement, which nothing would bring back.
+    if args.output and not args.force and args.output.is_file() and args.output.stat().st_size:
+        raise NeuromastError(f"{args.output}: exists already; choose another name, or add --force")
     for name in MOVING_ONLY if rig.source.vibrating else VIBRATING_ONLY:
         if getattr(args, name) is not None and getattr(args, name) is not False:
             option = name.replace("_", "-")
@@ -143,7 +147,7 @@ def _stream(rig: Rig, chunks: Iterable[tuple[int, Run]], args: argparse.Namespac
     """Send at the rig's own rate. A new run looks like a reset of the sensors."""
     packet = max(1, round(PACKET_SECONDS * rig.sample_rate))
     try:
-        port = serial.serial_for_url(args.port, args.baud, write_timeout=10)
+        port = serial.serial_for_url(args.port, args.baud or rig.baud, write_timeout=10)
     except (ValueError, OSError) as error:
         raise NeuromastError(f"--port {args.port}: {error}; check the device or URL") from None
     with port:
