@@ -29,6 +29,8 @@ MOST_WORKERS = 256
 CONNECT_SECONDS = 15
 POLL_SECONDS = 0.05
 _RESUME = "finished tasks are saved, so check the memory and the cluster, and repeat the command"
+# Ctrl-C reaches the whole process group. The caller closes the workers, with no tracebacks.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 _LOCAL_CONFIG: dict[str, object] = {
     # One long LAPACK call keeps a worker silent. Its nanny still notices if it dies.
     "distributed.scheduler.worker-ttl": None,
@@ -152,6 +154,7 @@ class Runner(ExitStack):
             worker_dashboard_address=None,
             # Dask can spill none of a running task's memory: its limit would only stall a worker.
             memory_limit=0,
+            preload=[_IGNORE_CTRL_C],
             silence_logs=logging.CRITICAL,
         )
         self._nannies = list(cluster.workers.values())
