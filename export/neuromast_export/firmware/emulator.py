@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import unicorn
 from elftools.elf.elffile import ELFFile
@@ -23,10 +24,10 @@ class Emulator:
         for start in (0, RAM):
             cpu.mem_map(start, MEMORY_BYTES)
         with image.open("rb") as stream:
-            elf = ELFFile(stream)
-            self._flash = elf.get_section_by_name(".text").data()
-            self.static_bytes: int = elf.get_section_by_name(".bss").data_size
-            symbols = elf.get_section_by_name(".symtab").iter_symbols()
+            sections: dict[str, Any] = {s.name: s for s in ELFFile(stream).iter_sections()}
+            self._flash = sections[".text"].data()
+            self.static_bytes: int = sections[".bss"].data_size
+            symbols = sections[".symtab"].iter_symbols()
             self.symbols: dict[str, int] = {s.name: s["st_value"] for s in symbols}
         self.flash_bytes = len(self._flash)
         cpu.mem_write(0, self._flash)

@@ -17,7 +17,7 @@ from neuromast_export.hil.targets import Target
 LINK = "link"
 """Stands for the method in results that concern none."""
 # Sources in a sweep, or passages of a moving one: on a quick link, and on a UART.
-SWEEPS = {"vibrating": (24, 3), "moving": (4, 1)}
+SWEEPS = {"vibrating": (24, 3), "moving": (4, 2)}
 
 
 @dataclass

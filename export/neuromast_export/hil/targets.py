@@ -101,8 +101,10 @@ def emulated_board(sources: Path, folder: Path) -> Iterator[tuple[str, Callable[
     image = build_image(sources, folder / "firmware.elf")
     # QEMU inherits a socket that listens already, so no other program can take its number.
     with socket.create_server(("127.0.0.1", 0)) as server:
-        uart = f"socket,id=uart,fd={server.fileno()},server=on,wait=off,nodelay=on"
+        uart = f"socket,id=uart,fd={server.fileno()},server=on,wait=off,nodelay=on,mux=on"
         command = [QEMU, "-M", "mps2-an386", "-display", "none", "-monitor", "none", "-nic", "none"]
+        # The multiplexer's small buffer nearly doubles the rate. No byte matches its escape, 256.
+        command += ["-echr", "256"]
         command += ["-chardev", uart, "-serial", "chardev:uart", "-kernel", str(image)]
         with _running(command, folder / "target.log", pass_fds=[server.fileno()]) as trouble:
             yield f"socket://127.0.0.1:{server.getsockname()[1]}", trouble

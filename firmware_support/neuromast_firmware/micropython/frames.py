@@ -59,9 +59,10 @@ def _put(buffer: bytearray, at: int, half: int) -> None:
     buffer[at + 1] = half >> 8
 
 
+# Viper takes no annotation but its own few types, and None is not among them.
 @micropython.viper
 def _append_crc(buffer: object, count: int, table: object):  # type: ignore[no-untyped-def]
-    data, halves = ptr8(buffer), ptr16(table)  # noqa: F821
+    data, halves = ptr8(buffer), ptr16(table)  # type: ignore[arg-type]  # noqa: F821
     low = high = 0xFFFF
     for at in range(count):
         entry = ((low ^ data[at]) & 0xFF) << 1

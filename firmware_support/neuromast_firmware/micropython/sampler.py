@@ -27,7 +27,8 @@ class Sampler:
         self._status = Frame(config.KIND_STATUS, session, STATUS_BYTES, 1)
         self._status.items = 1
         self._index, self._taken, self._lost = Counter(), Counter(), Counter()
-        self._filling = self._sending = self._due = self._fraction = self._since_status = 0
+        self._filling = self._sending = self._fraction = self._since_status = 0
+        self._due = ticks_us()
         self._status_ready = self._frame_out = self._status_out = False
         self._adc, self._timer = adc, Timer(-1)
         # Binding a method allocates, so it is done once.
