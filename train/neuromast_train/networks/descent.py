@@ -8,7 +8,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.networks.card import Card
 from neuromast_train.networks.backend import tf
-from neuromast_train.networks.layers import Layer, dense, lstm_cell
+from neuromast_train.networks.layers import Layer, dense, lstm_cell, rounded
 
 PRESENCE_GAIN = 8.0
 """The logit per unit of the presence output, which shares one int16 scale with the position."""
@@ -39,8 +39,12 @@ class Gradients:
     def layers(self, matrices: Sequence[Any]) -> list[Layer]:
         return [Layer(kind, m[:-1], m[-1]) for kind, m in zip(self._kinds, matrices, strict=True)]
 
-    def __call__(self, *arrays: Any) -> tuple[list[Array], Any]:
-        gradients, extra = self._compiled(self.matrices, *arrays)
+    def __call__(self, *arrays: Any, as_int8: bool = False) -> tuple[list[Array], Any]:
+        """With `as_int8`, the gradient is that of the network as it will be exported."""
+        matrices = self.matrices
+        if as_int8:
+            matrices = [np.vstack([rounded(matrix[:-1]), matrix[-1]]) for matrix in matrices]
+        gradients, extra = self._compiled(matrices, *arrays)
         return [gradient.numpy() for gradient in gradients], extra
 
 

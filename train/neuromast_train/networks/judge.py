@@ -20,7 +20,7 @@ FALSE_ALARMS = 1e-4
 WAKE_ALARMS, WAKE_AGES = 3e-3, (5, 50)
 """The same for the wake, which lasts from and to so many settling times after an object stops."""
 FAMILIAR_SHARE, MISFIT_MARGIN = 0.99, 1.4
-COVERAGE = 0.955
+COVERAGE = 0.945
 USEFUL_ERROR = (0.05, 0.2)
 """Shares of the region's length. The bar for the rms error is between them, near the usual one."""
 

@@ -106,3 +106,7 @@ def rounded(kernel: Array) -> Array:
     """The float kernel that the int8 one stands for."""
     steps, scales = integer_kernel(kernel)
     return steps * scales
+
+
+def rounded_layers(layers: Sequence[Layer]) -> list[Layer]:
+    return [layer._replace(kernel=rounded(layer.kernel)) for layer in layers]

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from neuromast.arrays import Array
 from neuromast.networks.card import Card
-from neuromast_train.networks.layers import FloatNetwork, Kind, Layer, random_layers
+from neuromast_train.networks.layers import FloatNetwork, Kind, Layer, random_layers, rounded_layers
 from neuromast_train.networks.optimiser import Soap
 from neuromast_train.networks.store import Checkpoint
 from neuromast_train.networks.tape import Batch, Tape
@@ -34,9 +34,11 @@ PLANS = {
     ),
     "mlp": Plan((("relu", 128), ("relu", 96), ("relu", 96), ("relu", 64)), 6000, 8, 96, 4e-3, 0.02),
 }
-MOST_EPOCHS = 150
+MOST_EPOCHS = 250
 LEAST_STEPS = 800
 FINE_TUNING_RATE = 0.3
+INT8_SHARE = 0.15
+"""The last steps see the weights rounded, so that training makes up for the rounding."""
 
 
 def planned_steps(name: str, tape: Tape) -> int:
@@ -86,12 +88,15 @@ def train_in_rounds(
             batch = tape.draw(count * span, lanes, np.random.default_rng([seed, 4, first]))
             arrays = batch.features, batch.restart, batch.target, batch.presence
             state = np.zeros((2, lanes, max(units, 1)), np.float32)
+            late = first >= (1 - INT8_SHARE) * steps
             for at in range(0, count * span, span):
-                slopes, state = gradients(*(a[at : at + span] for a in arrays), state)
+                slopes, state = gradients(*(a[at : at + span] for a in arrays), state, as_int8=late)
                 optimiser.step(slopes)
                 bar.update()
             error = batch_error(
-                card, FloatNetwork(gradients.layers(gradients.matrices)).run, validation
+                card,
+                FloatNetwork(rounded_layers(gradients.layers(gradients.matrices))).run,
+                validation,
             )
             # A small validation set is noisy, so a later round wins unless it is clearly worse.
             if error <= 1.03 * errors.min():

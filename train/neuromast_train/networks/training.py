@@ -18,7 +18,7 @@ from neuromast_train.networks import judge, store
 from neuromast_train.networks.clips import Clip, at_most
 from neuromast_train.networks.corpus import Corpus, recorded_corpus, simulated_corpus
 from neuromast_train.networks.elm import train_elm
-from neuromast_train.networks.layers import FloatNetwork
+from neuromast_train.networks.layers import FloatNetwork, rounded_layers
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import planned_steps, train_in_rounds
 from neuromast_train.networks.scores import fixes_for, score
@@ -126,8 +126,9 @@ def train_on(
         water = tape.made_up_clips(rig, rows, [seed, 7]) if corpus.noise is None else []
         if water:
             held_out = held_out + tape.made_up_clips(rig, rows // 3, [seed, 8])
-        card = judge.with_echo(tape, layers, seed, effort)
-        card = judge.with_thresholds(card, layers, judge.replay(card, corpus.validation + water))
+        shipped = rounded_layers(layers)
+        card = judge.with_echo(tape, shipped, seed, effort)
+        card = judge.with_thresholds(card, shipped, judge.replay(card, corpus.validation + water))
         trained = Trained(folder, {}, card, layers, held_out)
         fixes = fixes_for(trained.method(rig), held_out)
         probe = FloatNetwork(layers)
