@@ -24,6 +24,7 @@ class Clip:
     empty: Array
     """(n,): rows known to have no source. Other rows without truth are context."""
     noise: Array | None = None
+    """Of a vibrating source's amplitudes, as the front end measured it."""
 
     def __len__(self) -> int:
         return len(self.code)
@@ -73,8 +74,9 @@ def clip_of(rig: Rig, run: Run, simulated: bool = False) -> Clip:
         unknown |= moved > 0.05 * np.ptp(rig.bounds, axis=0).max()
     truth[unknown] = np.nan
     values = evidence.values.astype(np.float32)
-    clip = Clip(values, evidence.code, truth, unknown & simulated, evidence.noise)
+    clip = Clip(values, evidence.code, truth, unknown & simulated)
     if rig.source.vibrating:
+        clip.noise = evidence.noise
         _orient(rig, clip, is_signed(rig, evidence))
     elif len(clip) > 1:
         step = np.gradient(truth[:, :2], axis=0)

@@ -33,6 +33,8 @@ SCENES = (
     TankOptions(varying_speed=True, varying_size=True),
     VARIED,
 )
+HELD_WATER = 7
+"""Stretches of empty water, 20 crossings long, for validation and again to hold out."""
 FAINT = 0.02
 """Noise left in the simulator's training runs, so that the front end sees no flat channel."""
 
@@ -69,10 +71,10 @@ def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = F
         runs = (tanks[0].record([], 20 * crossing, rng) for _ in range(pieces))
         return [clip_of(rig, run, simulated=True) for run in runs]
 
-    held, pieces = max(20, count // 16), count // 600 + 1
+    held = max(20, count // 16)
     noise = Clip.join(water(count // 80 + 1)).values
     noise = np.nan_to_num(noise - np.nanmean(np.where(rig.enabled, noise, 0), axis=0))
-    validation, held_out = (clips(held, 1.0) + water(pieces) for _ in range(2))
+    validation, held_out = (clips(held, 1.0) + water(HELD_WATER) for _ in range(2))
     return Corpus(clips(count, FAINT), validation, held_out, "simulator", noise)
 
 

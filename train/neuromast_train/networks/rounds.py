@@ -41,7 +41,7 @@ INT8_SHARE = 0.15
 """The last steps see the weights rounded, so that training makes up for the rounding."""
 
 
-def planned_steps(name: str, tape: Tape) -> int:
+def steps_for_recordings(name: str, tape: Tape) -> int:
     """The plan's steps, or fewer where there is little to learn from."""
     plan = PLANS[name]
     return min(plan.steps, max(LEAST_STEPS, MOST_EPOCHS * tape.labels // (plan.span * plan.lanes)))

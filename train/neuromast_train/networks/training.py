@@ -20,7 +20,7 @@ from neuromast_train.networks.corpus import Corpus, recorded_corpus, simulated_c
 from neuromast_train.networks.elm import train_elm
 from neuromast_train.networks.layers import FloatNetwork, rounded_layers
 from neuromast_train.networks.report import write_report
-from neuromast_train.networks.rounds import planned_steps, train_in_rounds
+from neuromast_train.networks.rounds import PLANS, steps_for_recordings, train_in_rounds
 from neuromast_train.networks.scores import fixes_for, score
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
 from neuromast_train.networks.survey import draft_card, pace_of
@@ -112,7 +112,9 @@ def train_on(
         if name == "elm":
             layers, curve = train_elm(tape, validation, seed, effort, progress)
         else:
-            steps = max(FEWEST_STEPS, round(effort * planned_steps(name, tape)))
+            recorded = corpus.source == "recordings"
+            planned = steps_for_recordings(name, tape) if recorded else PLANS[name].steps
+            steps = max(FEWEST_STEPS, round(effort * planned))
             start = earlier.layers if earlier else None
             key = hashlib.sha256(f"{card.as_json()} {seed} {steps}".encode())
             for array in (*(c.truth for c in corpus.train), *(x.kernel for x in start or ())):
