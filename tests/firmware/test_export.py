@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+import unicorn
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,11 +14,12 @@ from firmware.kit import SOURCE, line_rig, prepare, write_c
 from neuromast import NeuromastError
 from neuromast.rig import parse_rig
 from neuromast_export.firmware import write_firmware
+from neuromast_export.firmware.emulator import Emulator
 from neuromast_export.firmware.library import write_library
 from neuromast_export.firmware.measure import measure, over_budget, read_budget
 from neuromast_export.firmware.source import real
 from neuromast_export.firmware.tables import WAVELET_POINTS, WAVELET_REACH, wavelets
-from neuromast_export.firmware.toolchain import build_shared
+from neuromast_export.firmware.toolchain import build_image, build_shared
 
 BAND = SOURCE.replace("45.0", "[20.0, 80.0]")
 
@@ -45,6 +47,16 @@ def test_a_wrong_table_misses_the_golden_vectors(tank, tmp_path):
     tables = tmp_path / "c" / "nm_tables.c"
     tables.write_text(tables.read_text().replace("-0.096f", "-0.09f").replace("0.032f", "0.04f"))
     assert "golden vector" in measure(tank, tmp_path / "c", library.goldens)["failures"][0]
+
+
+def test_counting_by_blocks_equals_counting_one_by_one(tank, tmp_path):
+    emulator = Emulator(build_image(write_c(tank, tmp_path), tmp_path / "firmware.elf"))
+    call, singly = ("nm_replay", emulator.symbols["board_link"], 0), []
+    passed, counts = emulator.profile(["nm_mle", "nm_replay"], *call)
+    emulator._cpu.hook_add(unicorn.UC_HOOK_CODE, lambda *_: singly.append(1))
+    assert emulator.call(*call) == passed == 1
+    assert 0.7 * len(singly) < counts["nm_mle"][0] < len(singly)
+    assert counts["nm_replay"][0] == pytest.approx(len(singly), rel=0.03)
 
 
 def test_a_misspelt_budget_is_refused():

@@ -73,7 +73,9 @@ class Emulator:
         # Code that was translated without the hook would run uncounted.
         self._cpu.ctl_remove_cache(0, self.flash_bytes)
         try:
-            return self.call(function, *arguments), counts
+            result = self.call(function, *arguments)
+            on_block(self._cpu, RETURN, 0, None)
+            return result, counts
         finally:
             self._cpu.hook_del(hook)
             self._cpu.ctl_remove_cache(0, self.flash_bytes)

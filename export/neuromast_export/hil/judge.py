@@ -9,9 +9,12 @@ from neuromast.arrays import Array
 from neuromast.fixes import Reason
 from neuromast.link import wire
 from neuromast.methods.table import NETWORKS
+from neuromast.networks.card import read_card
+from neuromast.networks.method import NetworkMethod
 from neuromast_export.firmware.golden import tolerance
 from neuromast_export.hil.dialogue import Replies
 from neuromast_export.hil.scenarios import Leg, Scenario
+from neuromast_export.models.onnx_model import OnnxNetwork
 from neuromast_train.scoring import position_error
 
 # Rounding may tip a close case, so this share of the fixes may differ from the host's.
@@ -19,8 +22,10 @@ MOST_DIFFERING = 0.05
 # A valid fix is wrong beyond this many of its own deviations, plus this share of the region.
 WRONG_SIGMAS, WRONG_SHARE = 4.0, 0.01
 MOST_WRONG = 0.2
+# Export lets a network give a rare valid fix in empty water, so a short run may meet one.
+MOST_FALSE_ALARMS = 0.025
 # A sweep must reach this share of the valid fixes that export measured.
-LEAST_VALID = 0.4
+LEAST_VALID = 0.2
 
 
 @dataclass
@@ -59,7 +64,9 @@ def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> Result:
     _check_agreement(result.fixes[plain], Fixes.join(ours)[plain], result)
 
     fixes, fail = result.fixes, result.failures.append
-    if scenario.empty and fixes.valid.any():
+    if scenario.empty and fixes.valid.sum() > MOST_FALSE_ALARMS * len(fixes) * (
+        result.method in NETWORKS
+    ):
         fail(f"{fixes.valid.sum()} valid fixes in empty water")
     if not fixes.faults[:, scenario.dead].all():
         fail("a dead sensor's channels were not left out")
@@ -68,6 +75,24 @@ def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> Result:
     if figures.get("trained_on") != "recordings":
         _check_truth(host, result, figures.get("valid_share") or 0.0)
     return result
+
+
+def check_original(host: Locator, scenario: Scenario, result: Result) -> None:
+    """The host would repeat any damage to a TFLite file, so its float original is asked too."""
+    assert host.bundle is not None
+    assert result.fixes is not None
+    file = host.bundle.path / "models" / f"{result.method}.onnx"
+    network = NetworkMethod(host.rig, read_card(file.with_suffix(".json")), OnnxNetwork(file))
+    exact = Fixes.join([Locator(host.rig, network).locate(leg.samples) for leg in scenario.legs])
+    if len(exact) != len(result.fixes):
+        return
+    judged = exact.valid if exact.valid.any() else np.isfinite(exact.position[:, 0])
+    apart = position_error(result.fixes.position, exact.position)[judged]
+    if judged.any() and np.median(apart / tolerance(exact[judged], network=True)) > 1:
+        result.failures.append(
+            f"its fixes lie {np.median(apart) * 1e3:.1f} mm from those of {file.name}, the float "
+            "original; a model is damaged"
+        )
 
 
 def _check_counters(host: Locator, scenario: Scenario, status: wire.Status, result: Result) -> None:

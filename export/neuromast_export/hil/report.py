@@ -85,7 +85,7 @@ def _sweep_figure(rig: Rig, result: Result) -> Figure:
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     for name, values, label in (
         ("error", result.errors, "error (mm)"),
-        ("host", result.apart, "distance from the host's fix (mm)"),
+        ("host", result.apart * 1e3, "from the host (µm)"),
         ("latency", np.array(result.latencies), "latency (ms)"),
     ):
         if len(values):

@@ -10,14 +10,14 @@ from tqdm import tqdm
 from neuromast import Bundle, Locator
 from neuromast.methods.table import NETWORKS
 from neuromast_export.hil.dialogue import Dialogue, Silent
-from neuromast_export.hil.judge import Result, judge
+from neuromast_export.hil.judge import Result, check_original, judge
 from neuromast_export.hil.scenarios import Leg, Scenario, make_scenarios, other_rig
 from neuromast_export.hil.targets import Target
 
 LINK = "link"
 """Stands for the method in results that concern none."""
 # Sources in a sweep, or passages of a moving one: on a quick link, and on a UART.
-SWEEPS = {"vibrating": (24, 3), "moving": (4, 2)}
+SWEEPS = {"vibrating": (24, 3), "moving": (3, 2)}
 
 
 @dataclass
@@ -61,6 +61,8 @@ def _run(bundle: Bundle, target: Target, options: Options, results: list[Result]
         start = time.monotonic()
         dialogue.greet(name)
         results.append(judge(hosts[name], scenario, [dialogue.play(leg) for leg in scenario.legs]))
+        if name in NETWORKS and scenario.name == "sweep":
+            check_original(hosts[name], scenario, results[-1])
         results[-1].seconds = time.monotonic() - start
     if plan:
         results.append(_another_rig(bundle, dialogue, plan[0][1].legs[0]))

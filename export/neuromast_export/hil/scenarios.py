@@ -12,10 +12,14 @@ from neuromast.link import wire
 from neuromast.recordings import Run
 from neuromast_export.bundle.scores import _sphere
 from neuromast_train.simulator.tank import TankOptions, moving_runs
+from neuromast_train.simulator.tank_scene import Scene
 from neuromast_train.simulator.vibrating import Sphere, vibrating_amplitudes, vibrating_run
 
 CANDIDATES = 64
+PASSAGES_TRIED = 3
 MARGIN = 0.03
+# Where a rig states no noise, a moving source's typical flow is this far above that of one fix.
+ASSUMED_SNR = 30.0
 # The stream that a reset cuts short has run for this many fixes.
 FIXES_BEFORE_RESET = 1000
 LOST_FIXES = 3
@@ -80,6 +84,15 @@ def _leg(run: Run, first_index: int = 0) -> Leg:
     return Leg(run.samples.astype(np.float32), run.truth, first_index)
 
 
+def _part(leg: Leg, start: float, end: float) -> Leg:
+    rows = slice(int(start * len(leg.samples)), math.ceil(end * len(leg.samples)))
+    return Leg(leg.samples[rows], leg.truth[rows])
+
+
+def _mid_run(rig: Rig) -> int:
+    return min(int(rig.fix_spans(np.array(FIXES_BEFORE_RESET))[0]), 2**31)
+
+
 def _damage(leg: Leg, rig: Rig, start: int, end: int) -> Leg:
     """Lose the whole frames between two samples: two by corruption, the others unsent."""
     step = wire.samples_per_frame(rig)
@@ -139,8 +152,7 @@ class _Vibrating:
         return _damage(self._run(self._clear, end), rig, 0, start)
 
     def cut_short(self) -> Leg:
-        start = min(int(self._rig.fix_spans(np.array(FIXES_BEFORE_RESET))[0]), 2**31)
-        return self._run(self._states(1)[0], self._rig.window_samples // 8, start)
+        return self._run(self._states(1)[0], self._rig.window_samples // 8, _mid_run(self._rig))
 
 
 class _Moving:
@@ -148,7 +160,11 @@ class _Moving:
 
     def __init__(self, bundle: Bundle, network: bool, seed: int) -> None:
         self._rig, self._options = bundle.rig, TankOptions(ideal=not network)
-        self._rng = np.random.default_rng(seed)
+        self._rng, rig = np.random.default_rng(seed), bundle.rig
+        if rig.sample_noise is None and not network:
+            noise = Scene.of(rig).flow * math.sqrt(rig.window_samples) / ASSUMED_SNR
+            channels = (replace(c, noise=noise * abs(c.gain)) for c in rig.channels)
+            self._rig = replace(rig, channels=tuple(channels))
 
     def _passage(self, empty: bool = False) -> Leg:
         options = replace(self._options, empty=empty)
@@ -157,23 +173,27 @@ class _Moving:
         most = min(MOST_VALUES // len(rig.channels), round(MOST_FIXES * rig.samples_per_fix))
         return Leg(leg.samples[:most], leg.truth[:most])
 
+    def _closest(self) -> Leg:
+        def distance(leg: Leg) -> float:
+            apart = leg.truth[np.isfinite(leg.truth[:, 0]), None, :3] - self._rig.positions
+            return np.linalg.norm(apart, axis=2).min(axis=1).mean() if len(apart) else np.inf
+
+        return min((self._passage() for _ in range(PASSAGES_TRIED)), key=distance)
+
     def sweep(self, size: int) -> list[Leg]:
-        return [self._passage() for _ in range(size)]
+        return [self._closest(), *(self._passage() for _ in range(size - 1))]
 
     def clear(self) -> Leg:
-        return self._passage()
+        return _part(self._closest(), 0.1, 0.6)
 
     def empty(self) -> Leg:
-        return self._passage(empty=True)
+        return _part(self._passage(empty=True), 0, 0.5)
 
     def damaged(self) -> Leg:
-        leg, rig = self._passage(), self._rig
+        leg, rig = self.clear(), self._rig
         start = len(leg.samples) // 3
         span = max(LOST_FIXES * rig.window_samples, 4 * wire.samples_per_frame(rig))
         return _damage(leg, rig, start, min(start + span, 2 * start))
 
     def cut_short(self) -> Leg:
-        leg = self._passage()
-        half = slice(len(leg.samples) // 2)
-        start = min(int(self._rig.fix_spans(np.array(FIXES_BEFORE_RESET))[0]), 2**31)
-        return Leg(leg.samples[half], leg.truth[half], start)
+        return replace(_part(self._passage(), 0.4, 0.6), first_index=_mid_run(self._rig))

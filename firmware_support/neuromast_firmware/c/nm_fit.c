@@ -6,7 +6,8 @@
 #define COLUMNS (NM_UNKNOWNS + 2 + SIZE)
 
 void nm_basis(const nm_array *restrict array, const float *restrict source,
-              const float *restrict weights, nm_geometry *restrict geometry, nm_row *restrict basis) {
+              const float *restrict weights, nm_geometry *restrict geometry,
+              nm_row *restrict basis) {
     int32_t closest = 0; /* positive floats order as their bits do */
     NM_EACH(c, NM_PADDED) {
         float offset[3], square = -0.0f, lean = -0.0f;
@@ -18,7 +19,8 @@ void nm_basis(const nm_array *restrict array, const float *restrict source,
         float inverse_square = 1.0f / square;
         float inverse_cube = nm_sqrt(inverse_square) * inverse_square * weights[c];
         lean *= 3.0f * inverse_square;
-        closest = (int32_t)nm_bits(inverse_square) > closest ? (int32_t)nm_bits(inverse_square) : closest;
+        closest =
+            (int32_t)nm_bits(inverse_square) > closest ? (int32_t)nm_bits(inverse_square) : closest;
         geometry->inverse_square[c] = inverse_square;
         geometry->inverse_cube[c] = inverse_cube;
         geometry->lean[c] = lean;
@@ -58,7 +60,8 @@ void nm_pose(const nm_evidence *evidence, nm_problem *problem) {
     float noise = evidence->has_noise ? NM_INFINITY : NM_FIX_NOISE;
     int usable = 0;
     NM_EACH(c, evidence->has_noise ? NM_CHANNELS : 0) {
-        if (!nm_is_nan(evidence->values[c])) noise = nm_min(noise, evidence->noise[c] * nm_weights[c]);
+        if (!nm_is_nan(evidence->values[c]))
+            noise = nm_min(noise, evidence->noise[c] * nm_weights[c]);
     }
     nm_fill(problem, 0, sizeof *problem);
     NM_EACH(c, NM_CHANNELS) {

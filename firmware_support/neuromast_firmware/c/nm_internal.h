@@ -122,7 +122,8 @@ NM_INLINE void nm_gram(nm_row *rows, int count, float *products, int stride) {
         NM_UNROLL NM_EACH(i, count) {
             NM_UNROLL NM_EACH(j, count) {
                 if (j > i) continue;
-                NM_UNROLL NM_EACH(lane, NM_LANES) sums[i][j][lane] += rows[i][c + lane] * rows[j][c + lane];
+                NM_UNROLL NM_EACH(lane, NM_LANES)
+                    sums[i][j][lane] += rows[i][c + lane] * rows[j][c + lane];
             }
         }
     }
@@ -161,7 +162,7 @@ float nm_decibels(float ratio);
 
 #if NM_METHOD_COUNT
 
-/* Calibrated flow, NaN where unusable. The front end's faults and objection go straight to the fix. */
+/* Calibrated flow, NaN where unusable. The front end's faults and objection go to the fix. */
 typedef struct {
     float values[NM_CHANNELS], noise[NM_CHANNELS];
     int has_noise, is_signed;

@@ -43,7 +43,8 @@ static void judge_roughness(const nm_window *window, nm_evidence *evidence, nm_f
         signal = nm_max(signal, mean * mean);
     }
     float typical = nm_median(kept, count), length = (float)window->filled;
-    float most = nm_max(NM_MOVING_NOISY_ROUGHNESS * typical, NM_MOVING_NOISY_SHARE * signal * length);
+    float most =
+        nm_max(NM_MOVING_NOISY_ROUGHNESS * typical, NM_MOVING_NOISY_SHARE * signal * length);
     float noise = nm_sqrt(typical / (2 * length * (length - 1)) + NM_HEALTH_ROUNDING * signal);
     evidence->has_noise = !NM_HAS_NOISE;
     NM_EACH(c, NM_CHANNELS) {

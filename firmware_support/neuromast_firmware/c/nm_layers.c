@@ -15,7 +15,9 @@ NM_INLINE float squash(float x) {
 NM_INLINE float gate(float x) { return 0.5f + 0.5f * squash(0.5f * x); }
 
 /* The padded inputs, in a form that tells the compiler that no loop needs a tail. */
-NM_INLINE int whole_vectors(const nm_layer *layer) { return layer->padded_inputs & -NM_LAYER_STRIDE; }
+NM_INLINE int whole_vectors(const nm_layer *layer) {
+    return layer->padded_inputs & -NM_LAYER_STRIDE;
+}
 
 /* Returns the value of one count. */
 static float quantise(const nm_layer *layer, float *restrict values, int16_t *restrict counts) {
@@ -55,7 +57,8 @@ NM_INLINE void sum_rows(const int8_t *weights, const int16_t *counts, int width,
     }
     __m256i halves = _mm256_hadd_epi32(_mm256_hadd_epi32(sums[0], sums[1]),
                                        _mm256_hadd_epi32(sums[2], sums[3]));
-    __m128i whole = _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+    __m128i whole =
+        _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
     _mm_storeu_ps(out, _mm_cvtepi32_ps(whole));
 }
 #else
@@ -79,7 +82,8 @@ static void multiply(const nm_layer *layer, float *restrict values) {
     const int width = whole_vectors(layer);
     for (int first = 0; first < layer->padded_outputs; first += NM_LAYER_ROWS)
         sum_rows(layer->weights + first * width, counts, width, values + first);
-    NM_EACH(o, layer->padded_outputs) values[o] = values[o] * step * layer->scales[o] + layer->biases[o];
+    NM_EACH(o, layer->padded_outputs)
+        values[o] = values[o] * step * layer->scales[o] + layer->biases[o];
 }
 
 /* The gates come in Keras's order: input, forget, candidate, output. */
@@ -96,7 +100,8 @@ void nm_network_step(const nm_network *network, nm_memory *memory, float *values
         const nm_layer *layer = &network->layers[number];
         const int outputs = layer->outputs, units = outputs / 4;
         const size_t state_bytes = sizeof(float) * (size_t)units;
-        if (layer->kind == NM_GATED) nm_copy(values + layer->inputs - units, memory->hidden, state_bytes);
+        if (layer->kind == NM_GATED)
+            nm_copy(values + layer->inputs - units, memory->hidden, state_bytes);
         multiply(layer, values);
         if (layer->kind == NM_RELU) {
             NM_EACH(o, outputs) values[o] = nm_max(values[o], 0.0f);

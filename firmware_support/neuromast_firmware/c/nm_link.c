@@ -38,7 +38,8 @@ static void greet(nm_link *link, const nm_frame *frame) {
     link->streaming = 0;
     link->session = frame->session;
     nm_copy(payload + 4, nm_method_names[method], NAME_BYTES);
-    size_t length = nm_encode(out, sizeof out, NM_KIND_HELLO, 0, link->session, payload, sizeof payload);
+    size_t length =
+        nm_encode(out, sizeof out, NM_KIND_HELLO, 0, link->session, payload, sizeof payload);
     link->send(link->context, out, length);
 }
 

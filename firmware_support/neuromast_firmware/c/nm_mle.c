@@ -79,7 +79,8 @@ static int is_distinct(const nm_fit *best, const nm_fit *other, float variance) 
     nm_eliminate(system, SIZE, SIZE + 1, SIZE + 1);
     NM_EACH(i, SIZE) span += apart[i] * system[i * (SIZE + 1) + SIZE];
     return span > NM_STARTS_RIVAL_DISTANCE * variance &&
-           nm_dot(apart, apart, SIZE) * best->closeness > NM_STARTS_RIVAL_SHARE * NM_STARTS_RIVAL_SHARE;
+           nm_dot(apart, apart,
+                  SIZE) * best->closeness > NM_STARTS_RIVAL_SHARE * NM_STARTS_RIVAL_SHARE;
 }
 
 /* The best of several fits. Another one may rival it. */

@@ -35,7 +35,8 @@ static float reach(const profile *seen, int top, int way) {
     for (int inner = top, s = top + way; s >= 0 && s < SENSORS; s += way) {
         if (seen->working[s] == 0.0f) continue;
         if (seen->curve[s] < NM_QM_ANCHOR_LEVEL) {
-            float share = (NM_QM_ANCHOR_LEVEL - seen->curve[s]) / (seen->curve[inner] - seen->curve[s]);
+            float share =
+                (NM_QM_ANCHOR_LEVEL - seen->curve[s]) / (seen->curve[inner] - seen->curve[s]);
             return nm_abs(nm_qm_x[s] + share * (nm_qm_x[inner] - nm_qm_x[s]) - nm_qm_x[top]);
         }
         inner = s;

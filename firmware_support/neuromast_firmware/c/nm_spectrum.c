@@ -20,10 +20,12 @@ NM_INLINE float plus_power(float sum, bin one, int c) {
 
 NM_INLINE float power(bin one, int c) { return plus_power(-0.0f, one, c); }
 
-NM_INLINE void butterfly(float *restrict a, float *restrict b, float cosine, float sine, int turns) {
+NM_INLINE void butterfly(float *restrict a, float *restrict b, float cosine, float sine,
+                         int turns) {
     NM_UNROLL NM_EACH(c, NM_CHANNELS) {
         float x = b[c], y = b[NM_CHANNELS + c];
-        float real = turns ? x * cosine + y * sine : x, imaginary = turns ? y * cosine - x * sine : y;
+        float real = turns ? x * cosine + y * sine : x;
+        float imaginary = turns ? y * cosine - x * sine : y;
         b[c] = a[c] - real;
         b[NM_CHANNELS + c] = a[NM_CHANNELS + c] - imaginary;
         a[c] += real;
@@ -38,7 +40,8 @@ static void transform(bin *knots) {
             butterfly((float *)knots[at], (float *)knots[at + half], 1.0f, 0.0f, 0);
             for (int k = 1; k < half; k++) {
                 const float *turn = nm_twiddles[k * (NM_KNOTS / 2 / half)];
-                butterfly((float *)knots[at + k], (float *)knots[at + k + half], turn[0], turn[1], 1);
+                butterfly((float *)knots[at + k], (float *)knots[at + k + half], turn[0], turn[1],
+                          1);
             }
         }
     }
@@ -69,7 +72,8 @@ NM_INLINE void taper_bins(const float *raw, int taper, int reach, bin *restrict 
         const float *from = raw + (NM_KNOTS / 2 - SIDE + k) * 2 * NM_CHANNELS;
         float weights[REACH + 1], unit[2][2];
         nm_copy(unit, nm_response[taper][k], sizeof unit);
-        NM_UNROLL NM_EACH(far, reach + 1) weights[far] = nm_bin_gains[taper][k] * nm_tapers[taper][far];
+        NM_UNROLL NM_EACH(far, reach + 1)
+            weights[far] = nm_bin_gains[taper][k] * nm_tapers[taper][far];
         NM_UNROLL_4 NM_EACH(c, NM_CHANNELS) {
             float real = tone[0][c], imaginary = tone[1][c];
             NM_UNROLL NM_EACH(part, 2) {
@@ -85,7 +89,8 @@ NM_RARE void apply_taper(const float *raw, int taper, bin *restrict bins, bin am
     const float *terms = nm_tapers[taper];
     NM_EACH(c, NM_CHANNELS) {
         float middle[2];
-        NM_EACH(part, 2) middle[part] = tapered(raw + (NM_KNOTS + part) * NM_CHANNELS + c, terms, REACH);
+        NM_EACH(part, 2)
+            middle[part] = tapered(raw + (NM_KNOTS + part) * NM_CHANNELS + c, terms, REACH);
         NM_EACH(part, 2) amplitude[part][c] = nm_dot(nm_unmixing[taper][part], middle, 2);
     }
     /* Each length of taper gets a loop of its own. */

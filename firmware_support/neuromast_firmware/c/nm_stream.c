@@ -106,7 +106,9 @@ nm_status nm_push(nm_state *state, const float sample[NM_CHANNELS], nm_fix *fix)
     NM_EACH(k, NM_WINDOWS) {
         nm_window *window = &state->windows[k];
 #if NM_VIBRATING
-        nm_copy(window->block[(index - window->start) % NM_BLOCK], sample, sizeof window->block[0]);
+        /* As a struct it is known to be aligned, and is copied several words at a time. */
+        typedef struct { float values[NM_CHANNELS]; } whole;
+        *(whole *)window->block[(index - window->start) % NM_BLOCK] = *(const whole *)sample;
 #else
         nm_add_sample(window, sample);
 #endif

@@ -64,7 +64,7 @@ NM_RARE void demodulate(const float *restrict block, const float *restrict first
         float twice = first_twice[c], real = -0.0f, imaginary = -0.0f, sum = -0.0f;
         NM_UNROLL NM_EACH(pair, PAIRS) {
             float a = block[pair * NM_CHANNELS + c], b = block[(NM_BLOCK - 1 - pair) * NM_CHANNELS + c];
-            float even = a + b - twice;
+            float even = (a - twice) + b; /* in this order, a large offset rounds nothing */
             sum += even;
             real += even * nm_demodulation[pair][0];
             imaginary += (a - b) * nm_demodulation[pair][1];
@@ -95,9 +95,10 @@ void nm_add_block(nm_window *window, uint32_t filled) {
     float turn[2], powers[NM_DRIFT_TERMS];
     nm_turn((uint32_t)((first * NM_PHASE_STEP + NM_FIRST_BLOCK_PHASE) >> 32), turn, turn + 1);
     NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS) powers[term] = term ? powers[term - 1] * (along - 0.5f) : 1.0f;
-    demodulate((float *)window->block, window->first_twice, (float *)window->knots[nm_knot_slots[knot]],
-               (float *)window->knots[nm_knot_slots[knot + 1]], (float *)window->moments, turn, shares,
-               powers);
+    float *before = (float *)window->knots[nm_knot_slots[knot]];
+    float *after = (float *)window->knots[nm_knot_slots[knot + 1]];
+    demodulate((float *)window->block, window->first_twice, before, after, (float *)window->moments,
+               turn, shares, powers);
 }
 
 /* A coarsely quantised sine also repeats its peak: frontend/health.py. */

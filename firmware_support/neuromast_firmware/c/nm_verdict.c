@@ -32,7 +32,8 @@ static float heed_probes(const nm_evidence *evidence, const nm_problem *problem,
     nm_basis(&nm_channels, fit->origin, problem->weights, &geometry, rows);
     nm_gradient(&nm_channels, &geometry, fit->moment, rows + SIZE);
     nm_gram(rows, NM_UNKNOWNS, system, WIDE);
-    NM_EACH(i, NM_UNKNOWNS) NM_EACH(j, SIZE) system[i * WIDE + NM_UNKNOWNS + j] = (float)(i == SIZE + j);
+    NM_EACH(i, NM_UNKNOWNS) NM_EACH(j, SIZE)
+        system[i * WIDE + NM_UNKNOWNS + j] = (float)(i == SIZE + j);
     nm_eliminate(system, NM_UNKNOWNS, WIDE, WIDE);
     /* What a unit of noise in each channel does to the position, and then to the pattern. */
     NM_EACH(c, NM_CHANNELS) {
