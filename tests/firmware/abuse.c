@@ -63,8 +63,10 @@ static void damaged_frames(nm_link *link, long rounds) {
         size_t length = lengths[draw(5)];
         for (size_t i = 0; i < length; i++) payload[i] = (uint8_t)(draw(8) ? draw(256) : 0xa5);
         uint32_t stated = draw(50) ? index : draw(0);
-        length = nm_encode(frame, sizeof frame, (uint8_t)draw(8), stated, !draw(50), payload, length);
-        if (!draw(4)) frame[draw(draw(2) ? NM_HEADER_BYTES : (uint32_t)length)] = (uint8_t)draw(256);
+        length =
+            nm_encode(frame, sizeof frame, (uint8_t)draw(8), stated, !draw(50), payload, length);
+        if (!draw(4))
+            frame[draw(draw(2) ? NM_HEADER_BYTES : (uint32_t)length)] = (uint8_t)draw(256);
         if (!draw(8)) length = draw((uint32_t)length);
         for (size_t at = 0, piece; at < length; at += piece) {
             piece = 1 + draw((uint32_t)(length - at));

@@ -12,7 +12,8 @@ static void rezero(const nm_network *network, nm_memory *memory, float *flow) {
         float weight = 1.0f / (network->floor[c] * network->floor[c] * (float)count);
         memory->level[c] += change * (memory->running ? network->level_rate : 1.0f);
         motion += change * change * weight;
-        drift += (memory->level[c] - memory->zero[c]) * (memory->level[c] - memory->zero[c]) * weight;
+        float offset = memory->level[c] - memory->zero[c];
+        drift += offset * offset * weight;
     }
     memory->still = memory->running && motion < network->still_limit ? memory->still + 1 : 0;
     if (memory->still >= network->still_fixes && drift > network->drift_limit) {
@@ -29,7 +30,8 @@ static int moving_features(const nm_network *network, nm_memory *memory, const f
         float source = nm_is_nan(flow[c]) ? 0.0f : flow[c];
         NM_EACH(depth, network->depth) {
             float *held = &memory->recalled[depth][c];
-            *held = source = memory->running ? *held + network->rates[depth] * (source - *held) : source;
+            *held = source =
+                memory->running ? *held + network->rates[depth] * (source - *held) : source;
             features[depth * network->channel_count + c] =
                 0.5f * source / nm_sqrt(nm_sqrt(1.0f + source * source));
         }
@@ -46,7 +48,8 @@ static int vibrating_features(const nm_network *network, const float *flow, floa
         if (nm_abs(features[c]) > nm_abs(largest)) largest = features[c];
         power += features[c] * features[c];
     }
-    float least = 1.0f / NM_PROCESSING_LARGEST_FLOW, rms = nm_sqrt(power / (float)count + least * least);
+    float least = 1.0f / NM_PROCESSING_LARGEST_FLOW;
+    float rms = nm_sqrt(power / (float)count + least * least);
     *sign = largest < 0.0f ? -1.0f : 1.0f;
     NM_EACH(c, count) features[c] *= *sign / rms;
     features[count] = nm_sqrt(nm_sqrt(nm_sqrt(rms)));
@@ -63,12 +66,14 @@ static float misfit(const nm_network *network, const float *outputs, const float
         NM_EACH(o, layer->outputs) to[o] = layer->biases[o];
         NM_EACH(i, layer->inputs) {
             float input = number ? nm_max(from[i], 0.0f) : from[i];
-            NM_UNROLL_4 NM_EACH(o, layer->outputs) to[o] += input * layer->kernel[i * layer->outputs + o];
+            NM_UNROLL_4 NM_EACH(o, layer->outputs)
+                to[o] += input * layer->kernel[i * layer->outputs + o];
         }
         nm_copy(from, to, sizeof(float) * (size_t)layer->outputs);
     }
     NM_EACH(c, network->channel_count) {
-        float miss = (newest[c] - from[c]) * nm_exp(nm_min(from[network->channel_count + c], 10.0f));
+        float miss =
+            (newest[c] - from[c]) * nm_exp(nm_min(from[network->channel_count + c], 10.0f));
         if (!nm_is_nan(flow[c])) sum += miss * miss;
     }
     return sum / (float)network->channel_count;
@@ -102,7 +107,8 @@ static void decode(const nm_network *network, const float *outputs, nm_fix *fix)
 
 static uint8_t objection(const nm_network *network, const nm_fix *fix, float power, float presence,
                          float unlikeness) {
-    if (power < network->least_power || presence < network->least_presence) return NM_REASON_NO_SOURCE;
+    if (power < network->least_power || presence < network->least_presence)
+        return NM_REASON_NO_SOURCE;
     if (!(unlikeness <= network->most_misfit)) return NM_REASON_UNFAMILIAR;
     NM_EACH(i, SIZE) {
         if (fix->position[i] < network->lowest[i] || fix->position[i] > network->highest[i])
@@ -118,7 +124,8 @@ void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *e
     float flow[NM_CHANNELS] = {0.0f}, newest[NM_CHANNELS], values[NM_MOST_WIDTH], sign = 1.0f;
     int missing = 0;
     NM_EACH(c, count) {
-        float value = (evidence->values[network->channels[c]] - network->baseline[c]) / network->scale[c];
+        float value =
+            (evidence->values[network->channels[c]] - network->baseline[c]) / network->scale[c];
         flow[c] = nm_clip(value, -NM_PROCESSING_LARGEST_FLOW, NM_PROCESSING_LARGEST_FLOW);
         missing += nm_is_nan(value);
     }
@@ -133,7 +140,8 @@ void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *e
     int features = NM_VIBRATING ? vibrating_features(network, flow, values, &sign)
                                 : moving_features(network, memory, flow, values);
     memory->running = 1;
-    NM_EACH(i, features) values[i] = nm_clip(values[i], -network->feature_limit, network->feature_limit);
+    NM_EACH(i, features)
+        values[i] = nm_clip(values[i], -network->feature_limit, network->feature_limit);
     NM_EACH(c, network->most_missing ? count : 0) values[features + c] = (float)nm_is_nan(flow[c]);
     nm_copy(newest, values, sizeof(float) * (size_t)count);
 
@@ -142,7 +150,8 @@ void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *e
     float power = signal_power(network, evidence);
     if (power < NM_INFINITY) fix->snr_db = nm_decibels(nm_max(power - 1.0f, 1e-3f));
     fix->azimuth = nm_azimuth(values[SIZE + 1] * sign, values[SIZE] * sign, evidence->is_signed);
-    fix->reason = objection(network, fix, power, values[SIZE + 2], misfit(network, values, newest, flow));
+    fix->reason =
+        objection(network, fix, power, values[SIZE + 2], misfit(network, values, newest, flow));
     if (fix->reason)
         memory->streak = 0;
     else if (memory->streak < network->settle_fixes)

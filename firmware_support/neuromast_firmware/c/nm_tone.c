@@ -63,7 +63,8 @@ NM_RARE void demodulate(const float *restrict block, const float *restrict first
     NM_EACH(c, NM_CHANNELS) {
         float twice = first_twice[c], real = -0.0f, imaginary = -0.0f, sum = -0.0f;
         NM_UNROLL NM_EACH(pair, PAIRS) {
-            float a = block[pair * NM_CHANNELS + c], b = block[(NM_BLOCK - 1 - pair) * NM_CHANNELS + c];
+            float a = block[pair * NM_CHANNELS + c];
+            float b = block[(NM_BLOCK - 1 - pair) * NM_CHANNELS + c];
             float even = (a - twice) + b; /* in this order, a large offset rounds nothing */
             sum += even;
             real += even * nm_demodulation[pair][0];
@@ -94,7 +95,8 @@ void nm_add_block(nm_window *window, uint32_t filled) {
     float late = ((float)knot - along * NM_KNOTS) * scale, shares[2] = {scale + late, late};
     float turn[2], powers[NM_DRIFT_TERMS];
     nm_turn((uint32_t)((first * NM_PHASE_STEP + NM_FIRST_BLOCK_PHASE) >> 32), turn, turn + 1);
-    NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS) powers[term] = term ? powers[term - 1] * (along - 0.5f) : 1.0f;
+    NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS)
+        powers[term] = term ? powers[term - 1] * (along - 0.5f) : 1.0f;
     float *before = (float *)window->knots[nm_knot_slots[knot]];
     float *after = (float *)window->knots[nm_knot_slots[knot + 1]];
     demodulate((float *)window->block, window->first_twice, before, after, (float *)window->moments,
@@ -112,7 +114,8 @@ static uint8_t fault_of(const nm_window *window, int c) {
     /* A missing sample shows in every sum, and a flat channel leaves each one zero. */
     float size = nm_abs(window->knots[0][0][c]) + nm_abs(window->knots[0][1][c]);
     NM_EACH(term, NM_DRIFT_TERMS) size += nm_abs(window->moments[term][c]);
-    if (!(size + nm_abs(0.5f * window->first_twice[c]) < NM_HEALTH_LARGEST_SAMPLE)) return NM_FAULT_MISSING;
+    if (!(size + nm_abs(0.5f * window->first_twice[c]) < NM_HEALTH_LARGEST_SAMPLE))
+        return NM_FAULT_MISSING;
     if (window->out_of_range[c]) return NM_FAULT_CLIPPED;
     float span = rails[1].extreme - rails[0].extreme;
     if (size == 0.0f && span == 0.0f) return NM_FAULT_FLAT;

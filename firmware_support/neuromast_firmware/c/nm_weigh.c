@@ -24,12 +24,15 @@ static void settle_noise(const nm_tone *tone, float *variance, nm_fix *fix) {
     }
     float shared = nm_median(kept, count);
     if (NM_HAS_NOISE)
-        shared = if_clear(shared, NM_VIBRATING_LOUDER_THAN_STATED_0, NM_VIBRATING_LOUDER_THAN_STATED_1);
+        shared =
+            if_clear(shared, NM_VIBRATING_LOUDER_THAN_STATED_0, NM_VIBRATING_LOUDER_THAN_STATED_1);
     NM_EACH(c, NM_CHANNELS) {
         float level = NM_HAS_NOISE ? nm_max(own[c], 1.0f) : own[c], ratio = level / shared;
-        int noisy = ratio > NM_VIBRATING_NOISY_RATIO && signal[c] < NM_VIBRATING_CLEAR_SIGNAL * level;
+        int noisy =
+            ratio > NM_VIBRATING_NOISY_RATIO && signal[c] < NM_VIBRATING_CLEAR_SIGNAL * level;
         if (noisy && nm_usable(fix, c)) fix->faults[c] = NM_FAULT_NOISY;
-        variance[c] = nm_expected_variance[c] * shared * own_if_clear(ratio) / own_if_clear(1 / ratio);
+        variance[c] =
+            nm_expected_variance[c] * shared * own_if_clear(ratio) / own_if_clear(1 / ratio);
     }
 }
 
@@ -92,7 +95,8 @@ void nm_weigh(const nm_tone *tone, uint32_t stated, nm_evidence *evidence, nm_fi
     if (heard && !off_tone) fix->frequency += offset * NM_BIN_HERTZ;
     /* A weak signal tells the phase less well than the rig does. */
     if (NM_HAS_PHASE)
-        turn_back(tone, stated + as_phase(phase * snr / (snr + NM_VERDICT_DETECTION)), along, across);
+        turn_back(tone, stated + as_phase(phase * snr / (snr + NM_VERDICT_DETECTION)),
+            along, across);
     evidence->has_noise = 1;
     NM_EACH(c, NM_CHANNELS) {
         evidence->noise[c] = nm_sqrt(variance[c]);

@@ -53,7 +53,8 @@ static int fits(const nm_frame *frame) {
     if (frame->version != NM_WIRE_VERSION) return 1;
     if (nm_sample_bytes(frame->kind)) return width && length && length % width == 0;
     if (frame->kind == NM_KIND_HELLO) return length == NM_HELLO_BYTES;
-    if (frame->kind == NM_KIND_FIX) return length == NM_FIX_BYTES - NM_CHANNELS + 0u + frame->channels;
+    if (frame->kind == NM_KIND_FIX)
+        return length == NM_FIX_BYTES - NM_CHANNELS + 0u + frame->channels;
     return frame->kind != NM_KIND_STATUS || !length || length == NM_STATUS_BYTES;
 }
 

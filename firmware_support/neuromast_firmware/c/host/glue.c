@@ -28,7 +28,8 @@ int host_run(nm_state *state, const float *rows, int count, int bare, uint8_t *f
 /* The network alone, over rows of features. */
 void host_steps(nm_state *state, const float *features, int count, float *outputs) {
     const nm_network *network = nm_networks[state->method];
-    int inputs = network->layers[0].inputs, width = network->layers[network->layer_count - 1].outputs;
+    int inputs = network->layers[0].inputs;
+    int width = network->layers[network->layer_count - 1].outputs;
     float values[NM_MOST_WIDTH];
     NM_EACH(row, count) {
         nm_copy(values, features + row * inputs, sizeof(float) * (size_t)inputs);

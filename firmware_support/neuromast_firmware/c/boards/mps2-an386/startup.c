@@ -13,7 +13,8 @@ int main(void);
 void *memcpy(void *restrict to, const void *restrict from, size_t count) {
     size_t done = 0;
     if (!(((uintptr_t)to | (uintptr_t)from) & 3))
-        for (; done + 4 <= count; done += 4) ((word *)to)[done / 4] = ((const word *)from)[done / 4];
+        for (; done + 4 <= count; done += 4)
+            ((word *)to)[done / 4] = ((const word *)from)[done / 4];
     for (; done < count; done++) ((uint8_t *)to)[done] = ((const uint8_t *)from)[done];
     return to;
 }
@@ -22,7 +23,8 @@ void *memset(void *to, int value, size_t count) {
     size_t done = 0;
     for (; !((uintptr_t)to & 3) && done + 32 <= count; done += 32) {
         word *at = (word *)to + done / 4;
-        at[0] = at[1] = at[2] = at[3] = at[4] = at[5] = at[6] = at[7] = (uint8_t)value * 0x01010101u;
+        at[0] = at[1] = at[2] = at[3] = at[4] = at[5] = at[6] = at[7] =
+            (uint8_t)value * 0x01010101u;
     }
     for (; done < count; done++) ((uint8_t *)to)[done] = (uint8_t)value;
     return to;
