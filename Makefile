@@ -46,4 +46,4 @@ bench: $(READY)
 	$(BIN)/python benchmarks/solvers.py
 
 clean:
-	rm -rf build/dipole build/tank build/presets build/trained/dipole-* build/trained/tank-*
+	rm -rf build/dipole build/tank build/dipole-hil build/tank-hil build/presets build/trained/dipole-* build/trained/tank-*

@@ -57,7 +57,7 @@ def score_solver(bundle: Bundle, method: str) -> Scored:
         values = windows * rig.window_samples * len(rig.channels)
         count = int(np.clip(MOST_VALUES / values, FEWEST_SOURCES, MOST_SOURCES))
         truth = random_states(rig, count, rng)
-        sphere, length = _sphere(rig, truth), windows * rig.window_samples
+        sphere, length = scoring_sphere(rig, truth), windows * rig.window_samples
         runs = (vibrating_run(rig, state, length, rng, sphere) for state in truth)
         fixes = Fixes.join([locator.locate(run.samples)[-1] for run in runs])
         limit = bound_errors(rig, truth, rng, sphere.strength) if method == "mle" else None
@@ -70,7 +70,8 @@ def score_solver(bundle: Bundle, method: str) -> Scored:
     return Scored(fixes, truth, figures)
 
 
-def _sphere(rig: Rig, states: Array) -> Sphere:
+def scoring_sphere(rig: Rig, states: Array) -> Sphere:
+    """The rig's source or, where its strength is open, one that these states let the array hear."""
     sphere = Sphere.of(rig)
     if rig.source.amplitude is not None:
         return sphere

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group().add_argument
     where("--target", type=str.lower, choices=("runtime", "c", "cortex-m4"), help="(runtime)")
     where("--port", metavar="URL", help="a board, or `neuromast run --reply`, at this port")
-    add("--baud", type=_count, default=115_200, help="of that port (%(default)s)")
+    add("--baud", type=_count, help="of that port (default: the rig's node.baud, or 115200)")
     add("--method", type=str.lower, action="append", default=[], help="only this; may be repeated")
     add("--sweep", type=_count, metavar="N", help="sources in the sweep, or passages")
     add("--seed", type=_whole, default=0, help="of the simulator (%(default)s)")
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
 
     options = runner.Options(methods, args.sweep, args.seed, args.timeout)
     if args.port:
-        opening = targets.port_target(args.port, args.baud)
+        opening = targets.port_target(args.port, args.baud or bundle.rig.baud)
     else:
         opening = targets.TARGETS[kind](bundle, folder)
     with threadpool_limits(1), opening as target:

@@ -24,7 +24,6 @@ SPI_PINS = (18, 19, 16)
 UART_TX_PIN = 0
 SPARE_PINS = (17, 20, 21, 22, *range(2, 16))
 
-USUAL_BAUD = 115_200
 # Well under the 1.2 MB/s that full-speed USB can carry in theory.
 USB_BYTES_PER_SECOND = 500_000
 # A UART sends ten bits a byte, and needs some slack to catch up after a pause.
@@ -104,7 +103,7 @@ def _timing(rig: Rig) -> dict[str, Any]:
 
 def _link(rig: Rig, table: Table, frame_samples: int) -> dict[str, Any]:
     link = table.choice("link", ("usb", "uart")) or ("uart" if "baud" in table else "usb")
-    baud = round(table.number("baud", positive=True, most=7_800_000) or USUAL_BAUD)
+    baud = round(table.number("baud", positive=True, most=7_800_000) or rig.baud)
     needed = rig.sample_rate * (2 * len(rig.channels) + wire.OVERHEAD / frame_samples)
     needed += wire.OVERHEAD + wire.STATUS.size
     carried, name, mend = float(USB_BYTES_PER_SECOND), "USB", ""

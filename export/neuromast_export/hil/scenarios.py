@@ -10,7 +10,7 @@ from neuromast import Bundle, Locator, Rig
 from neuromast.arrays import Array
 from neuromast.link import wire
 from neuromast.recordings import Run
-from neuromast_export.bundle.scores import _sphere
+from neuromast_export.bundle.scores import scoring_sphere
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.tank_scene import Scene
 from neuromast_train.simulator.vibrating import Sphere, vibrating_amplitudes, vibrating_run
@@ -107,7 +107,7 @@ class _Vibrating:
         self._points = qmc.Halton(rig.dimensions + 1, seed=seed)
         states = self._states(CANDIDATES)
         # A network knows the strengths that it was trained on.
-        self._sphere = Sphere.of(rig) if network else _sphere(rig, states)
+        self._sphere = Sphere.of(rig) if network else scoring_sphere(rig, states)
         fixes = Locator(bundle, "mle").solve(
             vibrating_amplitudes(rig, states, self._rng, self._sphere)
         )

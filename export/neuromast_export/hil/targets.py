@@ -84,7 +84,7 @@ def cortex_target(bundle: Bundle, folder: Path) -> Iterator[Target]:
 
 
 @contextmanager
-def port_target(url: str, baud: int = 115_200) -> Iterator[Target]:
+def port_target(url: str, baud: int) -> Iterator[Target]:
     with closing(Port(url, baud)) as port:
         port.open()
         yield Target(url, port.write, port.read, None, lambda: port.problem, slow=True)
