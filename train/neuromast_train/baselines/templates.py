@@ -90,10 +90,15 @@ class Knn(Baseline):
     def learn(self, flow: Array, states: Array) -> None:
         # Noisy patterns fill all their dimensions, where a tree is slower than trying every one.
         count = min(self.settings["neighbours"], len(states))
-        self._index = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(normalised(flow))
+        self._index = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(_pattern(flow))
         self._states = states
 
     def predict(self, flow: Array) -> Array:
-        nearest = self._states[self._index.kneighbors(normalised(flow), return_distance=False)]
+        nearest = self._states[self._index.kneighbors(_pattern(flow), return_distance=False)]
         azimuth = np.angle(np.exp(1j * nearest[..., 2]).sum(axis=1))
         return np.column_stack([nearest[..., :2].mean(axis=1), azimuth])
+
+
+def _pattern(flow: Array) -> Array:
+    # The published areas come from dividing by the largest value, not the largest absolute one.
+    return flow / flow.max(axis=1, keepdims=True)

@@ -85,7 +85,7 @@ def _areas(page: Page, scores: Sequence[Score], paper_rig: bool) -> None:
     for each in scores:
         row = [each.method, each.condition.label, _slashed(each.position.areas(), ".3f")]
         if paper_rig:
-            row.append(_slashed(published_areas(each.method, each.condition), "g"))
+            row.append(_slashed(published_areas(each.method, each.condition), ".2f"))
         rows.append([*row, f"{len(each.position.states):,}", each.hyperparameters])
     header = ["method", "condition", "here", *["published"] * paper_rig, "states", "settings"]
     page.table(header, rows)
