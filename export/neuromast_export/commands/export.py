@@ -36,9 +36,13 @@ def run(args: argparse.Namespace) -> int:
     table = Table(*HEADER, box=None)
     for row in method_rows(manifest):
         table.add_row(*row)
-    Console(markup=False, width=100).print(table)
+    console = Console(markup=False, width=100)
+    console.print(table)
     if firmware := firmware_rows(manifest["firmware"]):
-        print("Emulated Cortex-M4F: " + "; ".join(" ".join(row) for row in firmware))
+        table = Table("emulated Cortex-M4F", "", box=None)
+        for row in firmware:
+            table.add_row(*row)
+        console.print(table)
     for note in manifest["notes"]:
         print(f"Note: {note}")
     say("written and verified; see report.html in it")

@@ -78,7 +78,10 @@ def c_target(bundle: Bundle, folder: Path) -> Iterator[Target]:
 def cortex_target(bundle: Bundle, folder: Path) -> Iterator[Target]:
     """The reference board's firmware in QEMU, through its UART."""
     methods = _methods_in_c(bundle)
-    with emulated_board(bundle.path / "c", folder) as (url, trouble), port_target(url) as target:
+    with (
+        emulated_board(bundle.path / "c", folder) as (url, trouble),
+        port_target(url, bundle.rig.baud) as target,
+    ):
         target.name, target.methods, target.trouble = "cortex-m4", methods, trouble
         yield target
 
