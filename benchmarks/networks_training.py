@@ -28,7 +28,7 @@ RECORDED_RUNS = 50
 def show(name: str, found: Result) -> None:
     errors = 100 * np.linalg.norm(found["position"] - found["truth"], axis=1)
     print(
-        f"{name:24}{errors.mean():.2f} ± {errors.std():.2f} cm, {found['valid'].mean():.1%} valid",
+        f"{name:28}{errors.mean():.2f} ± {errors.std():.2f} cm, {found['valid'].mean():.1%} valid",
         flush=True,
     )
 

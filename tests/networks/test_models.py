@@ -1,0 +1,304 @@
+"""Small models, trained once, then exported and put through what service brings."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from neuromast import Locator
+from neuromast.cli.main import main
+from neuromast.errors import NeuromastError
+from neuromast.fixes import Fixes, Reason
+from neuromast.networks import load_network
+from neuromast.recordings import write_recording
+from neuromast.rig import preset_text
+from neuromast_export.models import export_model
+from neuromast_export.models.verify import failures
+from neuromast_train.networks import load_trained, rounds, store, train_network
+from neuromast_train.networks.clips import clip_of
+from neuromast_train.networks.scores import score
+from neuromast_train.scoring import azimuth_error, position_error
+from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stream
+from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
+from support import preset_with
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("networks")
+
+
+@pytest.fixture(scope="module")
+def lstm(tank, home):
+    train_network(tank, "lstm", home / "lstm", effort=0.06)
+    return export_model(tank, home / "lstm", home / "models")
+
+
+@pytest.fixture(scope="module")
+def locator(tank, home, lstm):
+    return Locator(tank, load_network("lstm", tank, home / "models"))
+
+
+@pytest.fixture(scope="module")
+def stream(tank):
+    return moving_stream(tank, 120, seed=99)
+
+
+def judged(rig, fixes, run):
+    return score(fixes, [clip_of(rig, run, simulated=True)], 2)
+
+
+def confident_misses(rig, fixes, run):
+    """The share of all fixes that are valid, and further off than 4 cm and their ellipse allows."""
+    error = position_error(fixes.position, clip_of(rig, run).truth)
+    spread = np.sqrt(np.trace(fixes.covariance, axis1=1, axis2=2))
+    return (fixes.valid & (error > np.maximum(0.04, 4 * spread))).mean()
+
+
+def test_the_exported_lstm_is_within_tolerance(lstm):
+    assert lstm["failures"] == []
+    assert lstm["mean_error"] < 0.025
+    assert lstm["mean_error"] <= 1.05 * lstm["float_mean_error"]
+    assert lstm["bytes"] <= 64_000
+    assert lstm["onnx_difference"] < 1e-5
+    assert "FULLY_CONNECTED" in lstm["operators"]
+    json.dumps(lstm, allow_nan=False)
+
+
+def test_it_runs_in_tflite_micro(lstm):
+    if not os.environ.get("CI"):
+        pytest.importorskip("tflite_micro")
+    assert lstm["arena_bytes"] < 20_000
+    assert lstm["micro_difference"] < 1e-3
+
+
+def test_the_file_holds_integers_only(lstm, home):
+    from ai_edge_litert.interpreter import Interpreter
+
+    tensors = Interpreter(str(home / "models/lstm.tflite")).get_tensor_details()
+    assert {np.dtype(tensor["dtype"]).name for tensor in tensors} == {"int8", "int16", "int32"}
+
+
+def test_it_runs_in_the_interpreter_of_a_32_bit_pi(lstm, home):
+    python = os.environ.get("TFLITE_RUNTIME_PYTHON")
+    if not python:
+        pytest.skip("set TFLITE_RUNTIME_PYTHON to a Python that has tflite-runtime 2.14")
+    script = """if True:
+        import importlib, sys, numpy as np
+        lite = importlib.import_module(sys.argv[1] + ".interpreter").Interpreter(sys.argv[2])
+        lite.allocate_tensors()
+        for tensor in lite.get_input_details():
+            lite.set_tensor(tensor["index"], np.full(tensor["shape"], 900, np.int16))
+        lite.invoke()
+        print(lite.get_tensor(lite.get_output_details()[0]["index"]).tolist())
+    """
+    old, new = (
+        json.loads(subprocess.check_output([*words, home / "models/lstm.tflite"]))
+        for words in (
+            [python, "-c", script, "tflite_runtime"],
+            [sys.executable, "-c", script, "ai_edge_litert"],
+        )
+    )
+    np.testing.assert_allclose(old, new, atol=8)
+
+
+def test_the_float_lstm_is_keras_lstm(lstm, home):
+    from neuromast_train.networks.backend import keras
+    from neuromast_train.networks.layers import FloatNetwork
+
+    (layer,) = (layer for layer in load_trained(home / "lstm").layers if layer.kind == "lstm")
+    kernel, recurrent = np.split(layer.kernel, [-layer.units])
+    inputs = np.random.default_rng(0).uniform(-1, 1, (1, 12, len(kernel))).astype("f4")
+    theirs = keras.layers.LSTM(layer.units, return_sequences=True)
+    theirs.build(inputs.shape)
+    theirs.set_weights([kernel, recurrent, layer.bias])
+    ours = FloatNetwork([layer]).run(inputs[0], np.zeros(12, bool))
+    np.testing.assert_allclose(ours, theirs(inputs)[0], atol=1e-5)
+
+
+def test_running_a_network_does_not_import_tensorflow(lstm, home):
+    script = (
+        "import sys; from neuromast.rig import load_preset; import neuromast.networks as n;"
+        "n.load_network('lstm', load_preset('tank'), sys.argv[1]);"
+        "assert not {'tensorflow', 'scipy', 'neuromast_train'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, home / "models"], check=True)
+
+
+def test_a_stream_of_objects_is_followed(tank, locator, stream):
+    found = judged(tank, locator.locate(stream.samples), stream)
+    assert found["valid_share"] > 0.5
+    assert found["mean_error"] < 0.025
+    assert found["coverage"] > 0.85
+
+
+def test_neither_chunks_nor_later_samples_change_a_fix(locator, stream):
+    samples = stream.samples[:3000].copy()
+    samples[700:760] = np.nan
+    whole, live = locator.locate(samples), locator.stream()
+    pieces = Fixes.join([live.push(part) for part in np.split(samples[:2000], [5, 21, 710, 1303])])
+    np.testing.assert_array_equal(pieces.code, whole.code[: len(pieces)])
+    np.testing.assert_array_equal(pieces.position, whole.position[: len(pieces)])
+
+
+def test_it_recovers_within_two_seconds_of_a_gap(tank, locator):
+    before, after = [], []
+    for run in moving_runs(tank, 10, 5):
+        before.append(locator.locate(run.samples)[62:70])
+        run.samples[320:480] = np.nan
+        fixes = locator.locate(run.samples)
+        assert (fixes.code[20:30] == Reason.GAP).all()
+        after.append(fixes[62:70])
+    before, after = Fixes.join(before), Fixes.join(after)
+    assert after.valid.sum() >= 0.7 * before.valid.sum()
+    assert np.median(position_error(after.position, before.position)) < 0.01
+
+
+def test_empty_water_gives_no_fixes(tank, locator):
+    water = moving_stream(tank, 200, 7, TankOptions(empty=True))
+    assert locator.locate(water.samples).valid.mean() <= 2e-3
+
+
+@pytest.mark.parametrize("mishap", ["offset", "stuck", "dead", "louder", "noise"])
+def test_mishaps_give_no_confident_wrong_fixes(tank, locator, stream, mishap):
+    samples, rng = stream.samples.copy(), np.random.default_rng(0)
+    if mishap == "offset":
+        samples += rng.normal(0, 0.003, 16)
+    elif mishap == "stuck":
+        samples[:, 8] = 0.01 + 1e-3 * rng.standard_normal(len(samples))
+    elif mishap == "dead":
+        samples[3000:, 8:10] = np.nan
+    elif mishap == "louder":
+        samples *= 1000
+    else:
+        samples = rng.normal(0, 0.03, samples.shape)
+    fixes = locator.locate(samples)
+    assert confident_misses(tank, fixes, stream) < 0.01
+    if mishap in ("offset", "dead"):
+        assert judged(tank, fixes, stream)["valid_share"] > 0.3, "it should carry on"
+
+
+def test_too_many_dead_channels_are_named(locator, stream):
+    samples = stream.samples[:1000].copy()
+    samples[:, 6:12] = np.nan
+    assert (locator.locate(samples).code == Reason.TOO_FEW_CHANNELS).all()
+
+
+def test_a_model_for_another_rig_is_refused(lstm, home):
+    with pytest.raises(NeuromastError, match=r"another rig.*region"):
+        export_model(preset_with("tank", y="[0.05, 0.2]"), home / "lstm", home / "refused")
+    assert not (home / "refused").exists()
+
+
+@pytest.mark.parametrize("name", ["model.json", "weights.npz", "held_out.npz"])
+def test_a_damaged_model_is_refused_by_name(lstm, home, tmp_path, name):
+    file = shutil.copytree(home / "lstm", tmp_path / "copy") / name
+    file.write_bytes(file.read_bytes()[:500])
+    with pytest.raises(NeuromastError, match=f"{name}: damaged"):
+        load_trained(file.parent)
+
+
+@pytest.mark.parametrize("name", ["lstm.tflite", "lstm.json"])
+def test_a_damaged_export_is_refused_by_name(tank, lstm, home, tmp_path, name):
+    file = shutil.copytree(home / "models", tmp_path / "copy") / name
+    file.write_bytes(file.read_bytes()[:500])
+    with pytest.raises(NeuromastError, match=f"{name}: damaged"):
+        load_network("lstm", tank, file.parent)
+
+
+def test_a_newer_model_is_refused(tmp_path):
+    (tmp_path / "model.json").write_text('{"format_version": 2}')
+    with pytest.raises(NeuromastError, match="upgrade"):
+        load_trained(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"float_mean_error": 1e-3}, "quantised"),
+        ({"valid_share": 0.1}, "only 10%"),
+        ({"false_alarm_share": 0.02}, "empty water"),
+        ({"coverage": 0.5}, "overconfident"),
+        ({"mean_error": None}, "no valid fix"),
+    ],
+)
+def test_figures_out_of_tolerance_fail(lstm, change, complaint):
+    (sentence,) = failures("lstm", lstm | change, 0.62)
+    assert complaint in sentence
+
+
+@pytest.mark.parametrize("name", ["mlp", "elm"])
+def test_a_vibrating_source_trains_and_exports(dipole, home, name):
+    train_network(dipole, name, home / name, effort=0.04)
+    assert export_model(dipole, home / name, home / "models")["failures"] == []
+    rng = np.random.default_rng(8)
+    states = random_states(dipole, 400, rng)
+    amplitudes = vibrating_amplitudes(dipole, states, rng)
+    locator = Locator(dipole, load_network(name, dipole, home / "models"))
+    fixes, turned = locator.solve(amplitudes), locator.solve(-amplitudes)
+    assert np.median(position_error(fixes.position, states)[fixes.valid]) < 0.06
+    assert np.median(azimuth_error(fixes.azimuth, states[:, 3])[fixes.valid]) < 0.4
+    np.testing.assert_allclose(azimuth_error(turned.azimuth, fixes.azimuth), np.pi)
+    assert not locator.locate(rng.normal(0, 1e-3, (20 * 2048, 16))).valid.any()
+
+
+def test_training_resumes_to_the_very_same_weights(dipole, tmp_path, monkeypatch):
+    whole = train_network(dipole, "mlp", tmp_path / "whole", effort=0.001)
+    save, drawn = store.Checkpoint.save, []
+
+    def interrupt(self, arrays):
+        save(self, arrays)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(store.Checkpoint, "save", interrupt)
+        train_network(dipole, "mlp", tmp_path / "parts", effort=0.001)
+    with pytest.raises(NeuromastError, match="not finished"):
+        load_trained(tmp_path / "parts")
+    monkeypatch.setattr(
+        store.Checkpoint, "save", lambda _, arrays: drawn.append(int(arrays["step"]))
+    )
+    resumed = train_network(dipole, "mlp", tmp_path / "parts", effort=0.001)
+    assert min(drawn) > rounds.ROUND
+    np.testing.assert_array_equal(resumed.layers[0].kernel, whole.layers[0].kernel)
+
+
+def test_the_command_learns_from_a_recording_in_other_units(tank, lstm, home, tmp_path, capsys):
+    """Its sensors read in counts about 2,000, at another rate, and it starts from the simulator."""
+    text = preset_text("tank").replace("250.0", "80.0").replace("15.625", "20.0")
+    (tmp_path / "rig.toml").write_text(text)
+    rig = preset_with("tank", sample_rate=80.0, fix_rate=20.0)
+    runs = [replace(run, samples=2000 + 1e5 * run.samples) for run in moving_runs(rig, 40, 3)]
+    write_recording(tmp_path / "runs.npz", rig, enumerate(runs))
+    words = ["train", tmp_path / "rig.toml", tmp_path / "runs.npz", "-o", tmp_path / "model"]
+    assert main([*map(str, words), "--effort", "0.1", "--start", str(home / "lstm")]) == 0
+    assert "Held-out mean error" in capsys.readouterr().out
+    assert all((tmp_path / "model" / plot).stat().st_size > 5000 for plot in store.PLOTS)
+    figures = export_model(rig, tmp_path / "model", tmp_path / "models")
+    assert figures["trained_on"] == "recordings"
+    assert figures["mean_error"] < 0.03
+
+
+def test_export_refuses_the_papers_recipe(tank, tmp_path):
+    (tmp_path / "rig.toml").write_text(preset_text("tank"))
+    words = ["train", str(tmp_path / "rig.toml"), "-o", str(tmp_path / "paper")]
+    assert main([*words, "--recipe", "paper", "--effort", "0.005"]) == 0
+    with pytest.raises(NeuromastError, match=r"not causal.*median"):
+        export_model(tank, tmp_path / "paper", tmp_path / "models")
+
+
+def test_training_leaves_a_users_files_alone(dipole, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(NeuromastError, match="choose another folder"):
+        train_network(dipole, "elm", tmp_path, effort=0.01)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_vibrating_source_has_no_lstm(dipole, tmp_path):
+    with pytest.raises(NeuromastError, match="choose mlp or elm"):
+        train_network(dipole, "lstm", tmp_path)
