@@ -18,6 +18,9 @@ EDGE_COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if not sys.stderr.isatty():
+        # A log keeps every frame of a progress bar.
+        os.environ.setdefault("TQDM_MININTERVAL", "5")
     try:
         return _dispatch(words)
     except BrokenPipeError:

@@ -40,8 +40,9 @@ def firmware_rows(firmware: dict[str, Any]) -> list[tuple[str, str]]:
 def write_report(rig: Rig, manifest: dict[str, Any], scored: dict[str, Scored], file: Path) -> None:
     page = Page(f"Neuromast bundle: {Path(rig.origin).stem}")
     page.text(
-        f"{int(rig.enabled.sum())} channels at {rig.sample_rate:g} Hz, fixes at {rig.fix_rate:g} Hz, "
-        f"a {rig.source.kind} source. Rig fingerprint {manifest['rig_fingerprint']}."
+        f"{int(rig.enabled.sum())} channels at {rig.sample_rate:g} Hz, fixes at "
+        f"{rig.fix_rate:g} Hz, a {rig.source.kind} source. "
+        f"Rig fingerprint {manifest['rig_fingerprint']}."
     )
     page.heading("Accuracy")
     page.text(
