@@ -182,7 +182,7 @@ class Tape:
         order = np.argsort(rng.random((len(lengths), flow.shape[1])), axis=1)[clip[scrambled]]
         flow[scrambled] = np.take_along_axis(flow[scrambled], order, axis=1)
         adrift = (lot >= WATER) & (lot < WATER + ADRIFT) & (not self.card.vibrating)
-        sizes = np.exp(rng.uniform(*np.log(WILD_OFFSET), len(lengths)))
+        sizes = np.exp(rng.uniform(np.log(WILD_OFFSET[0]), np.log(WILD_OFFSET[1]), len(lengths)))
         flow += self._offsets(adrift * sizes, rng)[clip]
         return ((lot < WATER) | adrift)[clip] | scrambled
 

@@ -32,7 +32,7 @@ def write_report(file: Path, rig: Rig, size: Size, found: list[Outcome]) -> None
         "are its recipes, which look ahead; the others are causal. Networks run in float here."
     )
     page.text(
-        f"{size.paths} paths, back and forth {size.repeats} times, split by path; {size.folds} of "
+        f"{size.paths} paths, each run {2 * size.repeats} times, split by path; {size.folds} of "
         f"5 folds; {round(COMPARED_NODES * size.elm_share):,} nodes in the paper's ELM."
         + " This is a quick run: every network is undertrained."
         * (size != FULL)
@@ -61,7 +61,10 @@ def write_report(file: Path, rig: Rig, size: Size, found: list[Outcome]) -> None
 
 def _spread(outcome: Outcome) -> str:
     row = outcome.row()
-    return f"{row['mean_error_cm']} ± {row['std_error_cm']}"
+    mean, deviation = row["mean_error_cm"], row["std_error_cm"]
+    return (
+        "none" if mean == "" else f"{mean:.2f}\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{deviation:.2f}"
+    )
 
 
 def _comparison(page: Page, rig: Rig, found: list[Outcome]) -> None:
@@ -123,10 +126,9 @@ def _sweep(found: list[Outcome]) -> Figure:
     figure = Figure((8, 1 + 0.22 * len(found)), layout="constrained")
     axes, means = figure.subplots(), [float(np.mean(outcome.errors)) for outcome in found]
     groups = [outcome.setting.split("=")[0] for outcome in found]
+    names = [o.setting + " (diverged)" * bool(np.isnan(o.errors).any()) for o in found]
     colours = [f"C{list(dict.fromkeys(groups)).index(group)}" for group in groups]
-    axes.bar_label(
-        axes.barh([o.setting for o in found], means, color=colours), fmt="%.2f", padding=2
-    )
+    axes.bar_label(axes.barh(names, means, color=colours), fmt="%.2f", padding=2)
     axes.axvline(means[0], color="0.4", lw=0.8)
     axes.set(xlabel="mean error (cm)", ylim=(len(found), -1))
     return figure
