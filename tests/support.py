@@ -17,12 +17,14 @@ needs_shared_data = pytest.mark.skipif(
 )
 
 
+def unavailable(reason):
+    """Skip the test, except in CI, where it fails."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def require_tool(name):
-    """The path of a program. Without it the test is skipped, except in CI, where it fails."""
-    path = shutil.which(name)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-    return path
+    """The path of a program that a test cannot do without."""
+    return shutil.which(name) or unavailable(f"{name} is not installed")
 
 
 def neuromast(*words, **options):

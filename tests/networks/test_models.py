@@ -25,7 +25,7 @@ from neuromast_train.networks.scores import score
 from neuromast_train.scoring import azimuth_error, position_error
 from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stream
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
-from support import preset_with
+from support import preset_with, unavailable
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ def test_the_file_holds_integers_only(lstm, home):
 def test_it_runs_in_the_interpreter_of_a_32_bit_pi(lstm, home):
     python = os.environ.get("TFLITE_RUNTIME_PYTHON")
     if not python:
-        pytest.skip("set TFLITE_RUNTIME_PYTHON to a Python that has tflite-runtime 2.14")
+        unavailable("set TFLITE_RUNTIME_PYTHON to a Python that has tflite-runtime 2.14")
     script = """if True:
         import importlib, sys, numpy as np
         lite = importlib.import_module(sys.argv[1] + ".interpreter").Interpreter(sys.argv[2])

@@ -1,8 +1,9 @@
 """Step a fully integer TFLite file, with LiteRT or its forerunner and never with TensorFlow."""
 
 import copy
-import platform
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from neuromast.errors import NeuromastError
 from neuromast.networks.card import Card
 
 # 32-bit Raspberry Pi OS has only the older package.
-PACKAGE = "tflite_runtime" if platform.machine() == "armv7l" else "ai_edge_litert"
+PACKAGE = "tflite_runtime" if sys.maxsize < 2**32 else "ai_edge_litert"
 
 
 class LiteNetwork:
@@ -34,6 +35,11 @@ class LiteNetwork:
 
     @classmethod
     def open(cls, file: Path, card: Card) -> Self:
+        if not find_spec(PACKAGE):
+            raise NeuromastError(
+                f"{file}: needs {PACKAGE}, which is not installed (on a 32-bit system it takes "
+                "Python 3.11); install it, or use --method mle"
+            )
         lite = import_module(f"{PACKAGE}.interpreter")
         # The default delegate has nothing for int16, and would only announce itself.
         plain = lite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES

@@ -46,8 +46,8 @@ def write_report(rig: Rig, manifest: dict[str, Any], scored: dict[str, Scored], 
     )
     page.heading("Accuracy")
     page.text(
-        "The exported files were scored on sources that no earlier step saw. Errors include the "
-        "estimates of invalid fixes; the 95% ellipse is checked on valid ones."
+        "The exported files were scored on sources that no earlier step saw. The errors, and how "
+        "often the 95% ellipse holds the truth, are those of the valid fixes."
     )
     page.table(HEADER, method_rows(manifest))
     for name, result in scored.items():

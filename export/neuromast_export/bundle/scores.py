@@ -106,19 +106,18 @@ def _truth_behind(locator: Locator, run: Run, count: int) -> Array:
 
 def _figures(rig: Rig, fixes: Fixes, truth: Array, limit: Array | None) -> dict[str, Any]:
     valid, errors = fixes.valid, position_error(fixes.position, truth)
-    finite = errors[np.isfinite(errors)]
     held = inside_ellipse(
         fixes.position[valid], fixes.covariance[valid], truth[valid], rig.dimensions
     )
     figures: dict[str, Any] = {
         "fixes": len(fixes),
         "valid_share": float(valid.mean()),
-        "median_error": float(np.median(finite)) if len(finite) else None,
-        "mean_error": float(finite.mean()) if len(finite) else None,
+        "median_error": float(np.median(errors[valid])) if len(held) else None,
+        "mean_error": float(errors[valid].mean()) if len(held) else None,
         "coverage": float(held.mean()) if len(held) else None,
         "failures": [],
     }
-    if not len(finite):
+    if np.isinf(errors).all():
         figures["failures"].append("it gave no estimate at all")
     if len(held) >= ENOUGH_FIXES and held.mean() < LEAST_COVERAGE:
         figures["failures"].append(f"its 95% ellipse held the truth in only {held.mean():.0%}")

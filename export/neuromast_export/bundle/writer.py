@@ -1,6 +1,7 @@
 """The steps of an export, and the manifest that records them."""
 
 import json
+import math
 import platform
 from collections.abc import Callable, Sequence
 from importlib import metadata
@@ -99,11 +100,16 @@ def _best_method(rig: Rig, methods: dict[str, dict[str, Any]], networks: list[st
     """`mle` is at the physical limit for a vibrating source. In a tank a network can beat it."""
     if rig.source.vibrating or not networks:
         return "mle"
-    best = min(networks, key=lambda name: methods[name]["mean_error"])
+    rivals = {name: methods[name] for name in networks}
     # A network's score on the user's recordings has no counterpart for `mle`.
-    recorded = methods[best]["trained_on"] == "recordings"
-    better = methods[best]["mean_error"] < methods["mle"]["in_tank"]["mean_error"]
-    return best if recorded or better else "mle"
+    if all(figures["trained_on"] == "simulator" for figures in rivals.values()):
+        rivals["mle"] = methods["mle"]["in_tank"]
+    return max(rivals, key=lambda name: _merit(rivals[name]))
+
+
+def _merit(figures: dict[str, Any]) -> float:
+    """Many valid fixes, with small errors."""
+    return figures["valid_share"] / (figures["mean_error"] or math.inf)
 
 
 def _versions() -> dict[str, str]:
