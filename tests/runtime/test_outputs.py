@@ -12,7 +12,6 @@ import time
 
 import numpy as np
 import pytest
-from rich.console import Console
 from scipy.spatial.transform import Rotation
 
 from neuromast import Locator
@@ -139,9 +138,8 @@ def test_the_view_shows_a_dead_channel(rig):
     view = View(rig, lambda: {"samples": 2048, "bad_frames": 3}, [0.002])
     view.close()
     view.send(Pipeline(Locator(rig)).feed(Piece(0, 0, samples, fresh=True)))
-    console = Console(width=100, record=True)
-    console.print(view.render())
-    text = console.export_text().replace("\xa0", " ")
+    text = "\n".join("".join(span.text for span in line) for line in view.render(100, 24))
+    assert "s3_x" in view.render(60, 7)[-2][0].text
     assert re.search(r"s3_x .* flat", text) and re.search(r"s3_y .*■.* ok", text)
     assert "bad frames 3" in text and "latency 2.0 ms" in text and "x +0.0" in text
 
