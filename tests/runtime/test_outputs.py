@@ -139,7 +139,7 @@ def test_the_view_shows_a_dead_channel(rig):
     view.close()
     view.send(Pipeline(Locator(rig)).feed(Piece(0, 0, samples, fresh=True)))
     text = "\n".join("".join(span.text for span in line) for line in view.render(100, 24))
-    assert "s3_x" in view.render(60, 7)[-2][0].text
+    assert "s3_x" in view.render(70, 6)[-1][0].text
     assert re.search(r"s3_x .* flat", text) and re.search(r"s3_y .*■.* ok", text)
     assert "bad frames 3" in text and "latency 2.0 ms" in text and "x +0.0" in text
 
