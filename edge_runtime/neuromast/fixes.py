@@ -61,6 +61,7 @@ class Fault(IntEnum):
     FLAT = 2
     CLIPPED = 3
     NOISY = 4
+    SILENT = 5
 
 
 _ARRAYS = (

@@ -226,12 +226,28 @@ def test_gain_errors_of_three_percent_still_give_valid_fixes(dipole):
     assert coverage(fixes, states) > 0.85
 
 
-def test_a_dead_inner_sensor_costs_little_area(dipole):
+@pytest.mark.parametrize("method", ["mle", "track"])
+def test_a_sensor_that_gives_only_noise_is_left_out_and_named(dipole, method):
+    rng, states = np.random.default_rng(0), np.tile([0.0, 0.12, 0, 1], (5, 1))
+    amplitudes = vibrating_amplitudes(dipole, states, rng)
+    amplitudes[2:, 6:8] = rng.normal(0, dipole.fix_noise[0], (3, 2))
+    given = amplitudes.copy()
+    fixes = Locator(dipole, method).solve(amplitudes)
+    assert fixes.valid.all()
+    assert position_error(fixes.position, states).max() < 1e-3
+    assert [fixes.left_out(row) for row in (1, 2)] == [{}, {"s4_x": "silent", "s4_y": "silent"}]
+    np.testing.assert_array_equal(amplitudes, given)
+
+
+@pytest.mark.parametrize("noise", [0, 3.1e-7], ids=["flat", "silent"])
+def test_a_dead_inner_sensor_costs_little_area(dipole, noise):
     rng = np.random.default_rng(0)
     states = random_states(dipole, 30_000, rng)
     amplitudes = vibrating_amplitudes(dipole, states, rng)
+    broken = amplitudes.copy()
+    broken[:, 6:8] = rng.normal(0, noise, (len(states), 2))
     whole, dead = (
         area_under(states, position_error(Locator(dipole).solve(a).position, states))
-        for a in (amplitudes, amplitudes * (np.arange(16) // 2 != 3))
+        for a in (amplitudes, broken)
     )
     assert dead > 0.95 * whole

@@ -27,7 +27,7 @@ class Method(ABC):
     def blank_fixes(self, evidence: Evidence) -> Fixes:
         """Fixes that hold what the front end found, ready to be filled in."""
         fixes = Fixes.blank(self.name, self._channel_names, evidence.time)
-        fixes.code[:], fixes.faults = evidence.code, evidence.faults
+        fixes.code[:], fixes.faults = evidence.code, evidence.faults.copy()
         frequency = self.rig.source.frequency if evidence.frequency is None else evidence.frequency
         if frequency is not None:
             fixes.frequency[:] = frequency

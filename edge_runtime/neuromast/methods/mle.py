@@ -8,6 +8,7 @@ from neuromast.fixes import Fixes
 from neuromast.methods.base import Method
 from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.methods.search import SearchTable
+from neuromast.methods.silence import SilenceCheck
 from neuromast.methods.starts import best_fit
 from neuromast.methods.tuning import tuned_table
 from neuromast.methods.verdict import Verdict
@@ -55,10 +56,33 @@ class Mle(ModelMethod):
     def __init__(self, rig: Rig, table: SearchTable | None = None) -> None:
         super().__init__(rig)
         self.table = table or tuned_table(rig)
+        self._silence = SilenceCheck(rig)
 
     def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
+        self.judge(fitter, evidence, fixes)
+
+    def judge(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> tuple[Problem, Fit, Array]:
+        """Write the fixes, and return the problem, the fit and the variance behind them."""
+
+        def attempt(trial: Evidence) -> tuple[Array, Array]:
+            found = self.blank_fixes(trial)
+            problem, fit, _ = self._judge_as_given(fitter, trial, found)
+            assert problem.variance is not None
+            return found.valid, fit.residual / problem.variance
+
+        judged = self._judge_as_given(fitter, evidence, fixes)
+        mended = self._silence.mend(evidence, judged[0], judged[1], attempt)
+        if mended is None:
+            return judged
+        fixes.code[:], fixes.faults[:] = mended.code, mended.faults
+        return self._judge_as_given(fitter, mended, fixes)
+
+    def _judge_as_given(
+        self, fitter: Fitter, evidence: Evidence, fixes: Fixes
+    ) -> tuple[Problem, Fit, Array]:
         problem = fitter.pose(evidence)
-        self.verdicts[fitter].fill(fixes, evidence, problem, *self.fit(fitter, evidence, problem))
+        fit, ambiguous = self.fit(fitter, evidence, problem)
+        return problem, fit, self.verdicts[fitter].fill(fixes, evidence, problem, fit, ambiguous)
 
     def fit(self, fitter: Fitter, evidence: Evidence, problem: Problem) -> tuple[Fit, Array | bool]:
         """The best fit of each row, and whether another position rivals it."""

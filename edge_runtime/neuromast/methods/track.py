@@ -50,10 +50,7 @@ class Track(Mle):
         return other
 
     def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
-        fitter = self.double
-        problem = fitter.pose(evidence)
-        fit, ambiguous = self.fit(fitter, evidence, problem)
-        variance = self.verdicts[fitter].fill(fixes, evidence, problem, fit, ambiguous)
+        problem, fit, variance = self.judge(self.double, evidence, fixes)
         for row in np.flatnonzero(np.isin(fixes.code, INFORMATIVE) & np.isfinite(variance)):
             one = np.array([row])
             try:
