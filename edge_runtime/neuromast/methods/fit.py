@@ -97,7 +97,7 @@ class Fitter:
         self._noise = None if noise is None else float(noise[rig.enabled].min())
         self._weights = weights.astype(dtype)[:, None]
         self._disabled = np.flatnonzero(~rig.enabled)
-        self._freedom = int(rig.enabled.sum()) - 2 * self.size
+        self._freedom = rig.spare_channels
         unknowns = 2 * self.size
         self._damping = (1 + DAMPING * np.eye(unknowns, unknowns + 1)).astype(dtype)[:, :, None]
         self._step_limit = np.array(STEP_LIMIT, dtype)

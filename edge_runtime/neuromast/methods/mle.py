@@ -81,10 +81,12 @@ class Mle(ModelMethod):
         self, fitter: Fitter, evidence: Evidence, fixes: Fixes
     ) -> tuple[Problem, Fit, Array]:
         problem = fitter.pose(evidence)
-        fit, ambiguous = self.fit(fitter, evidence, problem)
+        fit, ambiguous = self._fit(fitter, evidence, problem)
         return problem, fit, self.verdicts[fitter].fill(fixes, evidence, problem, fit, ambiguous)
 
-    def fit(self, fitter: Fitter, evidence: Evidence, problem: Problem) -> tuple[Fit, Array | bool]:
+    def _fit(
+        self, fitter: Fitter, evidence: Evidence, problem: Problem
+    ) -> tuple[Fit, Array | bool]:
         """The best fit of each row, and whether another position rivals it."""
         table = self.table
         fit, ambiguous = best_fit(fitter, table, problem, table.starts, table.steps)

@@ -29,7 +29,7 @@ class SilenceCheck:
     def __init__(self, rig: Rig) -> None:
         owners = np.array([channel.sensor for channel in rig.channels])
         self._sensors = (np.unique(owners[rig.enabled])[:, None] == owners) & rig.enabled
-        self._bound = float(noise_bound(np.maximum(rig.enabled.sum() - 2 * rig.dimensions, 0)))
+        self._bound = float(noise_bound(np.maximum(rig.spare_channels, 0)))
 
     def mend(
         self, evidence: Evidence, problem: Problem, fit: Fit, solve: Solver

@@ -28,8 +28,8 @@ def tuned_table(rig: Rig) -> SearchTable:
     """The search table for a rig. Refuses a rig that cannot determine a position."""
     fitter, exact = Fitter(rig, np.float32), Fitter(rig, np.float64)
     check_geometry(rig, exact.field)
-    freedom = int(rig.enabled.sum()) - 2 * rig.dimensions
-    efforts = [effort for effort in EFFORTS if freedom >= AMPLE_FREEDOM or effort[1] > 1]
+    ample = rig.spare_channels >= AMPLE_FREEDOM
+    efforts = [effort for effort in EFFORTS if ample or effort[1] > 1]
     table = None
     for effort in efforts:
         finer = build_table(rig, exact.field, *effort)
@@ -39,7 +39,7 @@ def tuned_table(rig: Rig) -> SearchTable:
         if effort is efforts[-1]:
             break
         with np.errstate(all="ignore"):
-            truth, problem = _trials(rig, fitter, table, freedom)
+            truth, problem = _trials(rig, fitter, table)
             fit = best_fit(fitter, table, problem, table.starts, table.steps)[0]
             error = fit.position - truth
             found = dot(error, error) * fit.closeness < MISSED_SHARE**2
@@ -53,7 +53,7 @@ def tuned_table(rig: Rig) -> SearchTable:
     return table
 
 
-def _trials(rig: Rig, fitter: Fitter, table: SearchTable, freedom: int) -> tuple[Array, Problem]:
+def _trials(rig: Rig, fitter: Fitter, table: SearchTable) -> tuple[Array, Problem]:
     """Sources between table points, which crowd near the array, as the hard cases do."""
     rng = np.random.default_rng(0)
     around = table.neighbours[rng.integers(len(table.neighbours), size=TRIALS)]
@@ -66,5 +66,5 @@ def _trials(rig: Rig, fitter: Fitter, table: SearchTable, freedom: int) -> tuple
     data = fitter.field.flow(truth, moment).astype(np.float32)
     scale = np.sqrt(dot(data, data))
     strength = None if rig.source.amplitude is None else 1 / scale
-    spare = np.full(TRIALS, freedom, np.float32)
+    spare = np.full(TRIALS, rig.spare_channels, np.float32)
     return truth, Problem(data / scale, None, scale, None, spare, strength)

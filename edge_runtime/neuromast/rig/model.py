@@ -136,6 +136,11 @@ class Rig:
         return all(c.enabled and c.gain == 1 and c.offset == 0 for c in self.channels)
 
     @property
+    def spare_channels(self) -> int:
+        """Enabled channels less the unknowns, which are position and moment."""
+        return int(self.enabled.sum()) - 2 * self.dimensions
+
+    @property
     def fewest_channels(self) -> int:
         """Position and moment, plus one to check them by, which a stated strength can stand for."""
         return 2 * self.dimensions + (self.source.amplitude is None)
