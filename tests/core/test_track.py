@@ -65,3 +65,28 @@ def test_a_moving_source_is_tracked_better_than_single_fixes(tank):
             found.extend(position_error(fixes.position, truth)[fixes.valid])
     assert len(errors["track"]) > 150
     assert np.median(errors["track"]) < 0.7 * np.median(errors["mle"])
+
+
+def followed(rig, method, runs):
+    """The fixes while the sphere moves, and the truth in the middle of their intervals."""
+    fixes = Fixes.join([Locator(rig, method).locate(run.samples) for run in runs])
+    truth = np.concatenate([run.truth[8::16][: len(run.samples) // 16] for run in runs])
+    return fixes[np.isfinite(truth[:, 0])], truth[np.isfinite(truth[:, 0])]
+
+
+def test_an_interval_that_fits_a_wake_by_chance_is_not_believed(tank):
+    runs = moving_runs(tank, 60, 4242)
+    (alone, truth), (tracked, _) = (followed(tank, method, runs) for method in ("mle", "track"))
+    lucky = alone.valid & ~inside_ellipse(alone.position, alone.covariance, truth)
+    assert 0 < lucky.mean() < 0.003
+    assert not tracked.valid[lucky].any()
+    assert (alone.faults > 0).any(axis=1).mean() < 0.001, "a wake is no silent sensor"
+
+
+def test_a_deaf_sensor_leaves_a_moving_sources_ellipses_honest(tank):
+    runs = moving_runs(tank, 20, 1, TankOptions(ideal=True))
+    for run in runs:
+        run.samples[:, 8:10] = np.random.default_rng(0).normal(0, 9e-4, (len(run.samples), 2))
+    fixes, truth = followed(tank, "mle", runs)
+    assert fixes.valid.mean() > 0.15
+    assert inside_ellipse(fixes.position, fixes.covariance, truth)[fixes.valid].mean() > 0.85

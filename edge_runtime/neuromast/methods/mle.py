@@ -89,12 +89,15 @@ class Mle(ModelMethod):
     ) -> tuple[Fit, Array | bool]:
         """The best fit of each row, and whether another position rivals it."""
         table = self.table
-        fit, ambiguous = best_fit(fitter, table, problem, table.starts, table.steps)
+        usual = table.starts, table.steps
         if problem.weights is None or not evidence.faults.any():
-            return fit, ambiguous
+            return best_fit(fitter, table, problem, *usual)
         rows = np.flatnonzero(evidence.faults.any(axis=1))
         effort = max(table.starts, DEGRADED_STARTS), max(table.steps, DEGRADED_STEPS)
         again, rivalled = best_fit(fitter, table, problem.take(rows), *effort)
+        if len(rows) == len(evidence):
+            return again, rivalled
+        fit, ambiguous = best_fit(fitter, table, problem, *usual)
         for whole, part in zip(fit, again, strict=True):
             if whole is not None:
                 whole[..., rows] = part

@@ -14,9 +14,10 @@ from neuromast.rig import Rig
 
 # A channel under this many noise variances may be silent.
 SILENT_POWER = 16.0
-# Leaving the sensor out must remove this many variances from the residual,
-LEAST_GAIN = 25.0
-# and leave noise alone, or at most this share of the residual.
+# Leaving the sensor out must remove this many variances from the residual. A moving source's wake
+# often gives the smaller figure by chance.
+VIBRATING_GAIN, MOVING_GAIN = 25.0, 50.0
+# It must also leave noise alone, or at most this share of the residual.
 MOST_LEFT = 0.02
 # Spare channels that must remain, so that the new fit still proves something.
 SPARE_CHANNELS = 4
@@ -30,6 +31,7 @@ class SilenceCheck:
         owners = np.array([channel.sensor for channel in rig.channels])
         self._sensors = (np.unique(owners[rig.enabled])[:, None] == owners) & rig.enabled
         self._bound = float(noise_bound(np.maximum(rig.spare_channels, 0)))
+        self._least_gain = VIBRATING_GAIN if rig.source.vibrating else MOVING_GAIN
 
     def mend(
         self, evidence: Evidence, problem: Problem, fit: Fit, solve: Solver
@@ -56,7 +58,7 @@ class SilenceCheck:
         valid, left = solve(_without(evidence[rows], channels))
         before = residual[rows]
         cured = valid & (left < np.maximum(self._bound, MOST_LEFT * before))
-        trials = np.flatnonzero(cured & (before - left > LEAST_GAIN))
+        trials = np.flatnonzero(cured & (before - left > self._least_gain))
         if not len(trials):
             return None
         trials = trials[np.argsort(left[trials], kind="stable")]

@@ -28,6 +28,10 @@ LONGEST_COAST = 5.0
 # The prediction serves to linearise at while the error of doing so, the step's square over the
 # distance, stays under this many deviations of the measurement.
 LINEAR = 1.0
+# Intervals over which a moving source's misfit is remembered.
+MISFIT_MEMORY = 16
+# Chance alone raises their mean variance above the noise's by up to this factor.
+CHANCE_EXCESS = 2.0
 
 
 class Track(Mle):
@@ -43,22 +47,48 @@ class Track(Mle):
         self._ahead = 0.0 if rig.source.vibrating else 0.5 - 0.5 / rig.window_samples
         self._filter: MotionFilter | None = None
         self._last_time = 0.0
+        self._usual_misfit, self._intervals = np.zeros(2), 0
 
     def fresh(self) -> Method:
         other = copy.copy(self)
-        other._filter = None
+        other._filter, other._usual_misfit, other._intervals = None, np.zeros(2), 0
         return other
 
     def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
         problem, fit, variance = self.judge(self.double, evidence, fixes)
+        lasting = variance
+        if not self.rig.source.vibrating and problem.variance is not None:
+            lasting = self._usual_variance(variance, problem.variance)
+            # In a wake an interval may fit by chance, so none is trusted more than is usual.
+            widening = np.maximum(lasting / variance, 1)
+            variance = variance * widening
+            fixes.covariance[:] *= widening[:, None, None]
+            wide = fixes.covariance.trace(axis1=1, axis2=2) * fit.closeness >= PRECISION**2
+            fixes.code[fixes.valid & wide] = Reason.IMPRECISE
+        # What noise does not explain is a fault of the model, which no averaging removes.
+        noise = 0 if problem.variance is None else problem.variance
+        bias_share = np.maximum(lasting - noise, 0) / variance
         for row in np.flatnonzero(np.isin(fixes.code, INFORMATIVE) & np.isfinite(variance)):
             one = np.array([row])
+            window = problem.take(one), fit.take(one), variance[row], bias_share[row]
             try:
-                self._follow(fixes[row : row + 1], problem.take(one), fit.take(one), variance[row])
+                self._follow(fixes[row : row + 1], *window)
             except np.linalg.LinAlgError:
                 self._filter = None
 
-    def _follow(self, fix: Fixes, problem: Problem, alone: Fit, variance: float) -> None:
+    def _usual_variance(self, variance: Array, noise: Array) -> Array:
+        """The last intervals' variance, against the noise or the signal, whichever is less."""
+        units = np.column_stack([noise, np.ones(len(noise))])
+        logs = np.log(variance[:, None] / units)
+        for row in np.flatnonzero(np.isfinite(logs).all(axis=1)):
+            self._intervals = min(self._intervals + 1, MISFIT_MEMORY)
+            self._usual_misfit += (logs[row] - self._usual_misfit) / self._intervals
+            logs[row] = self._usual_misfit
+        return (np.exp(logs) * units / [CHANCE_EXCESS, 1]).min(axis=1)
+
+    def _follow(
+        self, fix: Fixes, problem: Problem, alone: Fit, variance: float, bias_share: float
+    ) -> None:
         """Update the track with one window, and overwrite its fix, which `mle` made `alone`."""
         size, distance = self.rig.dimensions, float(alone.closeness[0] ** -0.5)
         periods = (fix.time[0] - self._last_time) / self._period
@@ -80,10 +110,8 @@ class Track(Mle):
                 self._filter = MotionFilter(measured, noise, distance, self.rig.source.vibrating)
             return
         self._filter = track
-        # What noise does not explain is a fault of the model, which no averaging removes.
-        lasting = 1.0 if problem.variance is None else 1 - problem.variance[0] / variance
         floor = self.verdicts[self.double].swing_floor(alone.closeness)
-        bias = max(lasting, 0) * noise[:size, :size] + np.eye(size) * floor
+        bias = bias_share * noise[:size, :size] + np.eye(size) * floor
         self._report(fix, track, stated, bias, distance)
 
     def _measure(

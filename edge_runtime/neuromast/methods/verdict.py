@@ -21,6 +21,9 @@ CHANCE_FIT = 1e-6
 # Such errors gather in the loudest channels, where the fit absorbs them. The residual that noise
 # cannot explain is scaled from the other channels' power to theirs, by this factor at most.
 MOST_EXCESS_WEIGHT = 10.0
+# Deviations by which a residual may exceed its mean and still pass for noise. A moving source has
+# no probes, so only the residual can show that the water is restless.
+VIBRATING_SLACK, MOVING_SLACK = 2.0, 1.0
 # Noise counts as correlated from this ratio of its measured effect to its expected one.
 CORRELATED = 1.4
 # Log of the ratio by which a stated strength may be off, however clear the data.
@@ -67,11 +70,12 @@ class Verdict:
         freedom = np.arange(fitter.field.channels + 1.0)
         some = np.maximum(freedom, 1)
         usual = VIBRATING_TOLERANCE if source.vibrating else MOVING_TOLERANCE
+        slack = VIBRATING_SLACK if source.vibrating else MOVING_SLACK
         unmeasured = np.minimum(usual, CHANCE_FIT ** (2 / some))
         self.limits = np.array(
             [
                 noise_bound(freedom),
-                freedom + 2 * np.sqrt(2 * some),
+                freedom + slack * np.sqrt(2 * some),
                 np.full(len(some), usual) if source.vibrating else unmeasured,
                 unmeasured,
                 # Widens an ellipse from χ²'s 95% point to that of F(2, freedom).
