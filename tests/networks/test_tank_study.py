@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from neuromast.cli.main import main
 from neuromast.errors import NeuromastError
 from neuromast_train import tank_study
 from neuromast_train.tank_study import plan, trials
@@ -54,3 +55,21 @@ def test_the_study_writes_its_table_and_report(tank, tmp_path, monkeypatch):
 def test_a_rig_too_slow_for_the_papers_windows_is_refused(tmp_path):
     with pytest.raises(NeuromastError, match="raise fix_rate"):
         tank_study.run_tank_study(preset_with("tank", fix_rate=2.0), tmp_path)
+
+
+def test_a_study_can_be_run_in_parts(tmp_path, monkeypatch, capsys):
+    asked = []
+
+    def run_here(tasks, *_):
+        asked.extend(tasks)
+        return {key: task() for key, task in tasks.items() if "paper-elm" in key}
+
+    monkeypatch.setattr(tank_study, "run_tasks", run_here)
+    monkeypatch.setattr(tank_study, "QUICK", replace(plan.QUICK, elm_share=0.01))
+    words = ["study", "tank", "--quick", "-o", str(tmp_path)]
+    assert main([*words, "--experiments", "Noise", "--folds", "2"]) == 0
+    assert {(key.split("/")[0], key[-1]) for key in asked} == {("noise", "0"), ("noise", "1")}
+    assert (tmp_path / "report.html").read_text().count("<img") == 1
+    for wrong, complaint in (("--experiments=table3", "choose comp"), ("--folds=6", "1 to 5")):
+        assert main([*words, wrong]) == 1
+        assert complaint in capsys.readouterr().err

@@ -142,6 +142,7 @@ def test_tuning_finds_a_better_setting(states, scheduler, tmp_path, no_report):
         ("axes --methods qm --axes x+y --workers 0", "--workers must be"),
         ("data --methods knn", r"res0\.09\.mat: missing"),
         ("tank", "--states is no option"),
+        ("axes --folds 2", "--folds is no option of `study axes`"),
     ],
 )
 def test_bad_options_get_one_message_and_write_nothing(states, tmp_path, capsys, words, message):

@@ -14,6 +14,7 @@ from neuromast_train.study import RECORD
 AXES = ("x+y", "x|y", "x", "y", "rig")
 TRIALS, QUICK_TRIALS, MOST_TRIALS = 30, 6, 1000
 COMPARISON_ONLY = ("methods", "axes", "states", "tune", "trials", "set", "per_cell", "front_end")
+TANK_ONLY = ("experiments", "folds")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="of the states, the noise and the networks")
     add("--workers", type=int, metavar="N", help="local processes (default: one per core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster instead")
-    add = parser.add_argument_group("data, axes and noise only").add_argument
     lists: dict[str, Any] = {"type": _listed, "action": "extend", "default": []}
+    add = parser.add_argument_group("tank only").add_argument
+    add("--experiments", metavar="A,B", help="some of comparison, paths, noise, sweep", **lists)
+    add("--folds", type=int, metavar="N", help="only the first N of the five")
+    add = parser.add_argument_group("data, axes and noise only").add_argument
     add("--methods", metavar="qm,gn", help="default: all. Your own is FILE.py:CLASS", **lists)
     add("--axes", metavar="x+y,x", help=f"some of {', '.join(AXES)} (as built)", **lists)
     add("--states", type=Path, metavar="DIR", help="the authors' .mat files of source states")
@@ -52,18 +56,21 @@ def run(args: argparse.Namespace) -> int:
         raise NeuromastError(f"--seed must be from 0 to {2**32 - 1}, not {args.seed}")
     opened = load_rig_or_bundle(args.rig) if args.rig else None
     rig = opened.rig if isinstance(opened, Bundle) else opened
+    for name in filter(vars(args).get, COMPARISON_ONLY if args.name == "tank" else TANK_ONLY):
+        raise NeuromastError(
+            f"--{name.replace('_', '-')} is no option of `study {args.name}`; leave it out"
+        )
     if args.name != "tank":
         _compare(args, rig or load_preset("dipole"))
         return 0
-    for name in filter(vars(args).get, COMPARISON_ONLY):
-        raise NeuromastError(
-            f"--{name.replace('_', '-')} is no option of `study tank`; leave it out"
-        )
     if (args.output / RECORD).exists():
         raise NeuromastError(f"{args.output}: holds another study; choose another folder")
     from neuromast_train.tank_study import run_tank_study
 
-    run_tank_study(rig, args.output, args.quick, args.scheduler, args.workers, args.seed)
+    run_tank_study(
+        *(rig, args.output, args.quick, args.scheduler, args.workers, args.seed),
+        *([name.lower() for name in args.experiments], args.folds),
+    )
     return 0
 
 

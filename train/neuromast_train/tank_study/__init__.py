@@ -1,11 +1,13 @@
 """The experiments of Wolf 2019, on the simulator."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from neuromast.errors import NeuromastError
 from neuromast.rig import Rig, load_preset
 from neuromast_train.simulator.tank_scene import Scene
-from neuromast_train.tank_study.plan import FULL, QUICK, tasks_for
+from neuromast_train.tank_study.plan import EXPERIMENTS, FULL, QUICK, tasks_for
 from neuromast_train.tank_study.report import write_report
 from neuromast_train.tank_study.results import outcomes, write_results
 from neuromast_train.tasks import replacing, run_tasks
@@ -21,8 +23,19 @@ def run_tank_study(
     scheduler: str | None = None,
     workers: int | None = None,
     seed: int = 0,
+    experiments: Sequence[str] = (),
+    folds: int | None = None,
 ) -> None:
-    """Write results.csv and report.html. An interrupted study resumes from the folder."""
+    """Write results.csv and report.html. An interrupted study resumes from the folder.
+
+    So does one that is given more `experiments` or `folds`. The default is all of them.
+    """
+    for name in set(experiments) - set(EXPERIMENTS):
+        raise NeuromastError(
+            f"--experiments: there is no {name!r}; choose {', '.join(EXPERIMENTS)}"
+        )
+    if folds is not None and not 1 <= folds <= FULL.folds:
+        raise NeuromastError(f"--folds must be from 1 to {FULL.folds}, not {folds}")
     rig = rig or load_preset("tank")
     if Scene.of(rig).crossing * rig.fix_rate < LEAST_CROSSING_FIXES:
         raise NeuromastError(
@@ -33,6 +46,7 @@ def run_tank_study(
         if (folder / name).exists() and not (folder / TASKS).is_dir():
             raise NeuromastError(f"{folder / name}: is not from a study; choose another folder")
     size = QUICK if quick else FULL
+    size = replace(size, experiments=tuple(experiments) or EXPERIMENTS, folds=folds or size.folds)
     found = outcomes(run_tasks(tasks_for(rig, size, seed), folder / TASKS, scheduler, workers))
     with replacing(folder / RESULTS) as draft:
         write_results(draft, found)

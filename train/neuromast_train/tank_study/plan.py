@@ -11,6 +11,7 @@ from neuromast_train.simulator.tank import PAPER_PATHS, PAPER_REPEATS
 from neuromast_train.tank_study import trials
 from neuromast_train.tank_study.trials import Data, Result
 
+EXPERIMENTS = ("comparison", "paths", "noise", "sweep")
 WINDOWING: dict[str, tuple[Any, ...]] = {
     "window": (1, 2, 4, 8, 15, 30),
     "stride": (1, 2, 4, 8, 15, 30),
@@ -27,8 +28,7 @@ SWEEPS: dict[Recipe, dict[str, tuple[Any, ...]]] = {
         "dropout": (0.0, 0.1, 0.2, 0.35, 0.5),
         **WINDOWING,
     },
-    # Table 2, less its 20,000 and 30,000 nodes, which would pass a worker's 4 GB. One initial batch
-    # gives the same weights as sequential updates, three times sooner.
+    # Table 2, less its 20,000 and 30,000 nodes, which would pass a worker's 4 GB.
     Recipe("elm", 5000, "sigmoid", 30, 1, 8, batch=0): {
         "nodes": (1000, 2000, 5000, 10_000),
         **WINDOWING,
@@ -50,11 +50,13 @@ class Size:
     """Of each ELM's nodes."""
     effort: float = 1.0
     path_runs: int = 200
+    experiments: tuple[str, ...] = EXPERIMENTS
 
 
 FULL = Size()
 QUICK = Size(60, 1, 10, 1, 8, 3, 6, 0.04, 0.08, 20)
-COMPARED_NODES = 10_000
+COMPARED_ELM = replace(PAPER_ELM, nodes=10_000, batch=0)
+"""One initial batch gives the same weights as sequential updates, three times sooner."""
 
 
 def tasks_for(rig: Rig, size: Size, seed: int) -> dict[str, Callable[[], Result]]:
@@ -64,7 +66,7 @@ def tasks_for(rig: Rig, size: Size, seed: int) -> dict[str, Callable[[], Result]
 
     # Downsampling as the rig does, 16-fold in the paper's tank, gives all methods the same steps.
     lstm = replace(sized(PAPER_LSTM, size.epochs), downsampling=rig.window_samples)
-    elm = replace(PAPER_ELM, nodes=COMPARED_NODES, downsampling=rig.window_samples)
+    elm = replace(COMPARED_ELM, downsampling=rig.window_samples)
     main = Data(rig, seed, size.paths, size.repeats)
     noisy = Data(rig, seed, 2, size.noise_repeats, noisy=True)
     tasks: dict[str, Callable[[], Result]] = {}
@@ -98,4 +100,4 @@ def tasks_for(rig: Rig, size: Size, seed: int) -> dict[str, Callable[[], Result]
             tasks[f"sweep/paper-{default.model}/{setting}/0"] = partial(
                 trials.paper_trial, main, 0, recipe
             )
-    return tasks
+    return {key: task for key, task in tasks.items() if key.split("/")[0] in size.experiments}

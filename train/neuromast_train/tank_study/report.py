@@ -1,5 +1,7 @@
 """The tank study's page, with the kinds of figure of Wolf 2019."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ from matplotlib.figure import Figure
 from neuromast.rig import Rig
 from neuromast_train.networks.report import error_map, sample_path
 from neuromast_train.plots.page import Page
-from neuromast_train.tank_study.plan import COMPARED_NODES, FULL, Size
+from neuromast_train.tank_study.plan import COMPARED_ELM, FULL, Size
 from neuromast_train.tank_study.results import Outcome
 from neuromast_train.tank_study.trials import NOISE_LEVELS
 
@@ -22,9 +24,6 @@ DRAWN = ("paper-lstm", "paper-elm", "lstm")
 
 
 def write_report(file: Path, rig: Rig, size: Size, found: list[Outcome]) -> None:
-    def of(experiment: str) -> list[Outcome]:
-        return [outcome for outcome in found if outcome.experiment == experiment]
-
     page = Page("The tank study")
     page.text(
         "The experiments of Wolf, Warmelink and van Netten 2019, on the simulator. The published "
@@ -33,17 +32,26 @@ def write_report(file: Path, rig: Rig, size: Size, found: list[Outcome]) -> None
     )
     page.text(
         f"{size.paths} paths, each run {2 * size.repeats} times, split by path; {size.folds} of "
-        f"5 folds; {round(COMPARED_NODES * size.elm_share):,} nodes in the paper's ELM."
+        f"5 folds; {round(COMPARED_ELM.nodes * size.elm_share):,} nodes in the paper's ELM."
         + " This is a quick run: every network is undertrained."
-        * (size != FULL)
+        * (size.effort < FULL.effort)
     )
-    _comparison(page, rig, of("comparison"))
+    sections: dict[str, Callable[[Page, list[Outcome]], None]] = {
+        "comparison": partial(_comparison, rig),
+        "paths": _paths,
+        "noise": _noise,
+        "sweep": _sweeps,
+    }
+    for experiment, section in sections.items():
+        if experiment in size.experiments:
+            section(page, [outcome for outcome in found if outcome.experiment == experiment])
+    page.write(file)
+
+
+def _paths(page: Page, found: list[Outcome]) -> None:
     page.heading("Straight and curved paths")
-    page.text(
-        "Each method as it ships, over all the time that the sphere moves. The networks were "
-        "trained in the imperfect tank, so the ideal one is foreign to them."
-    )
-    rows = (outcome.row() for outcome in sorted(of("paths"), key=lambda o: o.setting))
+    page.text("Each method as it ships, over all the time that the sphere moves.")
+    rows = (outcome.row() for outcome in sorted(found, key=lambda o: o.setting))
     page.table(
         ("Paths", "Method", "Valid", "Mean error of valid fixes (cm)"),
         (
@@ -51,12 +59,13 @@ def write_report(file: Path, rig: Rig, size: Size, found: list[Outcome]) -> None
             for r in rows
         ),
     )
-    _noise(page, of("noise"))
+
+
+def _sweeps(page: Page, found: list[Outcome]) -> None:
     for method, table in (("paper-lstm", 1), ("paper-elm", 2)):
         page.heading(f"The sweep of table {table}: {method}")
         caption = "Mean error with one setting changed from the table's default, on one fold."
-        page.figure(_sweep([o for o in of("sweep") if o.method == method]), caption)
-    page.write(file)
+        page.figure(_sweep([o for o in found if o.method == method]), caption)
 
 
 def _spread(outcome: Outcome) -> str:
@@ -67,7 +76,7 @@ def _spread(outcome: Outcome) -> str:
     )
 
 
-def _comparison(page: Page, rig: Rig, found: list[Outcome]) -> None:
+def _comparison(rig: Rig, page: Page, found: list[Outcome]) -> None:
     page.heading("Comparison")
     page.text("The same runs and time steps for all. Errors count invalid fixes too.")
     page.table(
