@@ -6,7 +6,10 @@ import numpy as np
 
 from neuromast import Locator, load_bundle
 from neuromast.recordings import load_runs
+from neuromast_export.models import export_model
+from neuromast_train.networks import train_network
 from neuromast_train.scoring import position_error
+from neuromast_train.simulator.tank import moving_runs
 
 STORED = Path(__file__).parent / "format1"
 
@@ -21,3 +24,13 @@ def test_a_stored_bundle_locates_a_stored_recording():
         Locator(source, "mle").locate(run.samples) for source in (bundle, bundle.rig)
     )
     assert np.median(position_error(stored.position, rebuilt.position)) < 1e-3
+
+
+def test_a_stored_model_exports_and_starts_another(tank, tmp_path):
+    figures = export_model(tank, STORED / "trained", tmp_path / "models")
+    assert (figures["failures"], figures["mean_error"] < 0.01) == ([], True)
+    runs = moving_runs(tank, 30, 0)
+    again = train_network(
+        tank, "lstm", tmp_path / "new", runs, effort=0.01, start=STORED / "trained"
+    )
+    assert again.description["held_out"]["mean_error"] < 0.015

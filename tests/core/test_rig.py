@@ -34,6 +34,7 @@ def test_the_presets_are_the_papers_scenes(dipole, tank):
         ("window = 1.0", "window = 1e6", "source.window .* the limit"),
         ("amplitude = 0.002", "", "state both or none"),
         ("phase = 0.0", "phase = 90", "source.phase is in radians"),
+        ("phase = 0.0", "speed = 0.1", 'source.speed is for kind = "moving"'),
         ('name = "s2"', 'name = "S1"', "'S1_x' is already taken"),
         ('name = "s2"', 'name = "source"', "'source_x' is already taken"),
         ("position = [-0.2, 0.0]", "position = [-0.2]", "sensor 1: position must hold 2 or 3"),

@@ -5,6 +5,7 @@ from neuromast.errors import NeuromastError
 from neuromast.recordings import Run
 from neuromast_train.networks.clips import Clip, clip_of
 from neuromast_train.networks.corpus import recorded_corpus
+from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.survey import draft_card
 from neuromast_train.simulator.tank import moving_runs, moving_stream, repeated_runs
 from neuromast_train.simulator.vibrating import vibrating_run
@@ -75,3 +76,15 @@ def test_the_card_finds_the_offsets_and_leaves_out_a_dead_channel(tank):
     assert 2 not in card.channels
     assert "s2_x" in corpus.notes[0]
     np.testing.assert_allclose(card.baseline, 0.5, atol=1.5e-3)
+
+
+@pytest.mark.parametrize(("speed", "least", "most"), [(0.13, 0.02, 0.2), (None, 0.65, 0.95)])
+def test_the_simulator_varies_what_the_rig_leaves_open(speed, least, most):
+    def share_at_other_speeds(clips):
+        places = (clip.truth[clip.labelled, :2] for clip in clips if clip.labelled.any())
+        steps = [np.median(np.linalg.norm(np.diff(p, axis=0), axis=1)) for p in places]
+        return np.mean(np.abs(np.array(steps) * 15.625 / 0.13 - 1) > 0.01)
+
+    corpus = simulated_corpus(preset_with("tank", speed=speed), 0, share=0.01)
+    assert least < share_at_other_speeds(corpus.train) < most
+    assert (share_at_other_speeds(corpus.held_out) > 0) == (speed is None)

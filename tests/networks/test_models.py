@@ -19,7 +19,7 @@ from neuromast.recordings import write_recording
 from neuromast.rig import preset_text
 from neuromast_export.models import export_model
 from neuromast_export.models.verify import failures
-from neuromast_train.networks import load_trained, rounds, store, train_network
+from neuromast_train.networks import load_trained, store, train_network
 from neuromast_train.networks.clips import clip_of
 from neuromast_train.networks.scores import score
 from neuromast_train.scoring import azimuth_error, position_error
@@ -247,25 +247,28 @@ def test_a_vibrating_source_trains_and_exports(dipole, home, name):
     assert not locator.locate(rng.normal(0, 1e-3, (20 * 2048, 16))).valid.any()
 
 
-def test_training_resumes_to_the_very_same_weights(dipole, tmp_path, monkeypatch):
-    whole = train_network(dipole, "mlp", tmp_path / "whole", effort=0.001)
-    save, drawn = store.Checkpoint.save, []
+@pytest.mark.parametrize(("name", "saves"), [("mlp", 1), ("elm", 1), ("elm", 3)])
+def test_training_resumes_to_the_very_same_weights(dipole, tmp_path, monkeypatch, name, saves):
+    save, count, last = store.Checkpoint.save, 0, None
 
-    def interrupt(self, arrays):
+    def counted(self, arrays):
+        nonlocal count
         save(self, arrays)
-        raise KeyboardInterrupt
+        count += 1
+        if count == last:
+            raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(store.Checkpoint, "save", interrupt)
-        train_network(dipole, "mlp", tmp_path / "parts", effort=0.001)
+    monkeypatch.setattr(store.Checkpoint, "save", counted)
+    whole = train_network(dipole, name, tmp_path / "whole", effort=0.001)
+    needed, count, last = count, 0, saves
+    with pytest.raises(KeyboardInterrupt):
+        train_network(dipole, name, tmp_path / "parts", effort=0.001)
     with pytest.raises(NeuromastError, match="not finished"):
         load_trained(tmp_path / "parts")
-    monkeypatch.setattr(
-        store.Checkpoint, "save", lambda _, arrays: drawn.append(int(arrays["step"]))
-    )
-    resumed = train_network(dipole, "mlp", tmp_path / "parts", effort=0.001)
-    assert min(drawn) > rounds.ROUND
-    np.testing.assert_array_equal(resumed.layers[0].kernel, whole.layers[0].kernel)
+    resumed = train_network(dipole, name, tmp_path / "parts", effort=0.001)
+    assert count == needed, "no step is done twice"
+    assert resumed.description["curve"] == whole.description["curve"]
+    np.testing.assert_array_equal(resumed.layers[-1].kernel, whole.layers[-1].kernel)
 
 
 def test_the_command_learns_from_a_recording_in_other_units(tank, lstm, home, tmp_path, capsys):

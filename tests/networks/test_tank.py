@@ -127,3 +127,21 @@ def test_a_bad_simulation_table_is_refused(line):
 def test_a_vibrating_rig_has_no_tank():
     with pytest.raises(NeuromastError, match="moving"):
         Tank(preset_with("dipole"))
+
+
+def test_a_stated_speed_is_simulated_and_must_suit_the_fix_rate():
+    rig = preset_with("tank", speed=0.3)
+    assert np.median(speeds(rig, moving_runs(rig, 1, 0)[0])) == pytest.approx(0.3, rel=1e-3)
+    with pytest.raises(NeuromastError, match=r"source\.speed must let"):
+        Tank(preset_with("tank", speed=13))
+
+
+def test_other_labs_tanks_range_from_nearly_ideal_to_worse_than_ours(tank):
+    def passage(some):
+        return some.with_noise(0).run(np.random.default_rng(0)).samples
+
+    ours, rng = Tank(tank), np.random.default_rng(0)
+    before, ideal = passage(ours), passage(Tank(tank, TankOptions(ideal=True)))
+    flaws = [np.std(passage(ours.elsewhere(rng)) - ideal) for _ in range(60)]
+    assert 10 * min(flaws) < np.std(before - ideal) < max(flaws)
+    np.testing.assert_array_equal(passage(ours), before)

@@ -45,6 +45,7 @@ class Source:
     radius: float | None = None
     amplitude: float | None = None
     phase: float | None = None
+    speed: float | None = None
 
     @property
     def vibrating(self) -> bool:

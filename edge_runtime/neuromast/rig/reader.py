@@ -82,12 +82,15 @@ def _read_region(table: Table) -> tuple[tuple[float, float], ...]:
 
 
 def _read_source(table: Table, sample_rate: float) -> Source:
-    table.allow("kind", "window", "frequency", "radius", "amplitude", "phase")
+    table.allow("kind", "window", "frequency", "radius", "amplitude", "phase", "speed")
     table.require("kind", 'kind = "vibrating" or kind = "moving"')
     radius = table.number("radius", positive=True, most=MAX_METRES)
     if table.choice("kind", ("vibrating", "moving")) == "moving":
-        return Source("moving", radius=radius)
+        speed = table.number("speed", positive=True, most=limits.MAX_SPEED)
+        return Source("moving", radius=radius, speed=speed)
 
+    if "speed" in table.values:
+        table.fail("speed", 'is for kind = "moving"; remove it')
     table.require("window", "window = 1.0, the seconds of samples behind each fix")
     table.require("frequency", "frequency = 45.0 in Hz, or a band such as [15.0, 120.0]")
     window = table.number("window", positive=True) or 0.0

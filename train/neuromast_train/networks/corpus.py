@@ -1,20 +1,16 @@
-"""What a network learns from, simulated or recorded, split by path."""
+"""What a network learns from, and how recordings are split by path for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
-from tqdm import tqdm
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
-from neuromast.frontend import amplitude_evidence
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
 from neuromast_train.networks.clips import Clip, at_most, clip_of
-from neuromast_train.simulator.tank import Tank, TankOptions
-from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
 
 HELD_OUT_SHARE = 0.1
 LEAST_GROUPS = 10
@@ -22,21 +18,6 @@ LEAST_LABELS = 100
 MOST_HELD_ROWS = 150_000
 SAME_PATH = 0.005
 """Runs whose ends and middles agree to this share of the region's length follow one path."""
-SIMULATED_RUNS = 4000
-SIMULATED_SAMPLES = 3e8
-"""Samples times channels, past which a fast or large rig gets fewer runs."""
-SIMULATED_STATES = 120_000
-VARIED = TankOptions(curved=True, varying_speed=True, varying_size=True)
-SCENES = (
-    *[TankOptions()] * 16,
-    *[TankOptions(curved=True)] * 2,
-    TankOptions(varying_speed=True, varying_size=True),
-    VARIED,
-)
-HELD_WATER = 7
-"""Stretches of empty water, 20 crossings long, for validation and again to hold out."""
-FAINT = 0.02
-"""Noise left in the simulator's training runs, so that the front end sees no flat channel."""
 
 
 @dataclass
@@ -48,50 +29,6 @@ class Corpus:
     noise: Array | None = None
     """Empty water, (n, channels), to add afresh to `train` whenever it is drawn on."""
     notes: list[str] = field(default_factory=list)
-
-
-def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = False) -> Corpus:
-    """`share` scales the amount of data."""
-    rng = np.random.default_rng([seed, 1])
-    if rig.source.vibrating:
-        return _vibrating_corpus(rig, rng, max(2000, round(SIMULATED_STATES * share)))
-    tanks = [Tank(rig, options) for options in SCENES]
-    crossing = round(tanks[0].scene.crossing * rig.sample_rate)
-    affordable = SIMULATED_SAMPLES / (crossing * len(rig.channels))
-    count = max(100, round(min(SIMULATED_RUNS * share, affordable)))
-
-    def clips(runs: int, noise: float) -> list[Clip]:
-        """Runs, then streams in which wakes linger, for an eighth as long again."""
-        numbers = tqdm(range(runs + runs // 30), "simulating", disable=not progress, leave=False)
-        chosen = ((number, tanks[rng.integers(len(tanks))].with_noise(noise)) for number in numbers)
-        made = (t.run(rng) if n < runs else t.stream(5 * crossing, rng) for n, t in chosen)
-        return [clip_of(rig, run, simulated=True) for run in made]
-
-    def water(pieces: int) -> list[Clip]:
-        runs = (tanks[0].record([], 20 * crossing, rng) for _ in range(pieces))
-        return [clip_of(rig, run, simulated=True) for run in runs]
-
-    held = max(20, count // 16)
-    noise = Clip.join(water(count // 80 + 1)).values
-    noise = np.nan_to_num(noise - np.nanmean(np.where(rig.enabled, noise, 0), axis=0))
-    validation, held_out = (clips(held, 1.0) + water(HELD_WATER) for _ in range(2))
-    return Corpus(clips(count, FAINT), validation, held_out, "simulator", noise)
-
-
-def _vibrating_corpus(rig: Rig, rng: np.random.Generator, count: int) -> Corpus:
-    def clip(size: int, noise: np.random.Generator | None) -> Clip:
-        states = random_states(rig, size, rng)
-        values = amplitude_evidence(rig, vibrating_amplitudes(rig, states, noise)).values
-        return replace(Clip.of_nothing(values), truth=states, empty=np.zeros(size, bool))
-
-    def water(size: int) -> Array:
-        nowhere = np.full((size, 4), 1e9)
-        return amplitude_evidence(rig, vibrating_amplitudes(rig, nowhere, rng)).values
-
-    held = max(1000, count // 20)
-    validation, held_out = ([clip(held, rng), Clip.of_nothing(water(held))] for _ in range(2))
-    noise = np.nan_to_num(water(count // 2)).astype(np.float32)
-    return Corpus([clip(count, None)], validation, held_out, "simulator", noise)
 
 
 def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:

@@ -8,7 +8,8 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.networks.card import Card
 from neuromast_train.networks.backend import tf
-from neuromast_train.networks.layers import Layer, dense, lstm_cell, rounded
+from neuromast_train.networks.layers import Layer, dense, rounded
+from neuromast_train.networks.recurrence import recur
 
 PRESENCE_GAIN = 8.0
 """The logit per unit of the presence output, which shares one int16 scale with the position."""
@@ -54,24 +55,10 @@ def forward(layers: Sequence[Layer], values: Any, restart: Any, state: Any) -> t
     values = tf.reshape(values, (steps * lanes, -1))
     for layer in layers:
         if layer.kind == "lstm":
-            values, state = _recur(layer, values, restart, state)
+            values, state = recur(layer, values, restart, state)
         else:
             values = dense(layer, values, tf)
     return tf.reshape(values, (steps, lanes, -1)), state
-
-
-def _recur(layer: Layer, inputs: Any, restart: Any, state: Any) -> tuple[Any, Any]:
-    width = inputs.shape[-1]
-    driven = tf.reshape(inputs @ layer.kernel[:width] + layer.bias, (*restart.shape, -1))
-    recurrent = layer.kernel[width:]
-
-    def step(before: tuple[Any, Any], now: tuple[Any, Any]) -> tuple[Any, Any]:
-        (output, cell), (gates, keep) = before, now
-        return lstm_cell(gates + (output * keep) @ recurrent, cell * keep, tf)
-
-    keep = 1 - tf.cast(restart, tf.float32)[..., None]
-    outputs, cells = tf.scan(step, (driven, keep), (state[0], state[1]))
-    return tf.reshape(outputs, (-1, layer.units)), tf.stack([outputs[-1], cells[-1]])
 
 
 def locating_loss(card: Card) -> Loss:

@@ -1,5 +1,7 @@
 """The shipped ELM: causal features, one random layer, and three least-squares readouts."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from tqdm import tqdm
 
@@ -7,6 +9,7 @@ from neuromast.arrays import Array
 from neuromast_train.networks.layers import FloatNetwork, Layer, rounded
 from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
 from neuromast_train.networks.rounds import batch_error
+from neuromast_train.networks.store import Checkpoint
 from neuromast_train.networks.tape import Batch, Tape
 
 NODES = 1600
@@ -19,23 +22,44 @@ GAIN = 1.5
 
 
 def train_elm(
-    tape: Tape, validation: Batch, seed: int, share: float = 1.0, progress: bool = False
+    tape: Tape,
+    validation: Batch,
+    seed: int,
+    checkpoint: Checkpoint,
+    share: float = 1.0,
+    progress: bool = False,
 ) -> tuple[list[Layer], list[tuple[int, float]]]:
     """The layers, and the validation error against the rows seen. `share` scales the work."""
-    card, rng = tape.card, np.random.default_rng([seed, 5])
+    card = tape.card
     size, nodes = card.dimensions, max(100, round(NODES * min(1.0, share) ** 0.5))
     parts = max(2, round(PARTS * share))
     gain = GAIN / validation.features[validation.presence > 0].std()
-    layer = RandomLayer(card.feature_count, nodes, "relu", rng, gain)
+    layer = RandomLayer(card.feature_count, nodes, "relu", np.random.default_rng([seed, 5]), gain)
     # One constant node gives the readouts their bias.
     layer.kernel[:, 0], layer.bias[0] = 0, 1
     hidden = Layer("relu", layer.kernel, layer.bias)
-    bar = tqdm(total=2 * parts, desc="elm", unit="batch", disable=not progress)
+    activity = FloatNetwork([hidden]).run(validation.features, validation.restart)
 
-    def rows(mishaps: bool) -> tuple[Array, Array]:
+    solvers = [SequentialLeastSquares(nodes, width, 0.0) for width in (size + 2, size, 1)]
+    position, spread, presence = solvers
+    done, seen, errors = np.array(0), np.zeros(parts, int), np.zeros(parts)
+    saved = {"done": done, "seen": seen, "errors": errors}
+    saved |= {f"sums{k}": a for k, a in enumerate(a for each in solvers for a in each.sums)}
+    checkpoint.restore(saved)
+    total = parts + parts // 2
+    bar = tqdm(total=total, initial=int(done), desc="elm", unit="batch", disable=not progress)
+
+    def remaining(end: int) -> Iterator[int]:
+        for part in range(int(done), end):
+            yield part
+            done[...] = part + 1
+            checkpoint.save(saved)
+            bar.update()
+
+    def rows(part: int, mishaps: bool) -> tuple[Array, Array]:
         """Features, with their targets or, among mishaps, their presence."""
+        rng = np.random.default_rng([seed, 9, part, mishaps])
         batch = tape.draw(PART_STEPS, PART_LANES, rng, mishaps)
-        bar.update()
         if mishaps:
             return batch.features[batch.presence != 0], batch.presence[batch.presence != 0, None]
         return batch.features[batch.presence > 0], np.nan_to_num(batch.target[batch.presence > 0])
@@ -45,29 +69,26 @@ def train_elm(
             solver.gather(layer(features[at : at + BLOCK]), targets[at : at + BLOCK])
         return len(features)
 
-    activity = FloatNetwork([hidden]).run(validation.features, validation.restart)
-
     def quantised_error(weights: Array) -> float:
         return batch_error(card, lambda *_: activity @ rounded(weights), validation)
 
-    solver, seen, curve = SequentialLeastSquares(nodes, size + 2, 0.0), 0, []
-    for _ in range(parts):
-        seen += learn(solver, *rows(mishaps=False))
-        curve.append((seen, quantised_error(solver.solve_with(seen * np.median(RIDGES)))))
-    solutions = [solver.solve_with(seen * ridge) for ridge in RIDGES]
+    for part in remaining(parts):
+        seen[part:] += learn(position, *rows(part, mishaps=False))
+        errors[part] = quantised_error(position.solve_with(seen[part] * np.median(RIDGES)))
+    solutions = [position.solve_with(seen[-1] * ridge) for ridge in RIDGES]
     choice = int(np.argmin([quantised_error(weights) for weights in solutions]))
     locate = solutions[choice]
 
-    ridge = 10 * RIDGES[choice] * seen / 2
-    spread, presence = (SequentialLeastSquares(nodes, width, ridge) for width in (size, 1))
-    for _ in range(parts // 2):
-        features, targets = rows(mishaps=False)
+    for part in remaining(total):
+        features, targets = rows(part, mishaps=False)
         miss = np.abs(layer.predict(features, locate) - targets)[:, :size] * card.half_length
         miss += 0.3 * np.median(miss, axis=0)
         learn(spread, features, np.log(miss / card.sigma + 1e-3) / card.sigma_gain)
-        learn(presence, *rows(mishaps=True))
+        learn(presence, *rows(part, mishaps=True))
     bar.close()
+    others = [solver.solve_with(5 * RIDGES[choice] * seen[-1]) for solver in (presence, spread)]
     leans = np.zeros((nodes, size * (size - 1) // 2))
-    kernel = np.hstack([locate, presence.weights, spread.weights, leans]).astype(np.float32)
+    kernel = np.hstack([locate, *others, leans]).astype(np.float32)
     bias, kernel[0] = kernel[0].copy(), 0
+    curve = list(zip(seen.tolist(), errors.tolist(), strict=True))
     return [hidden, Layer("linear", kernel, bias)], curve

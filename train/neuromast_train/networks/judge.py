@@ -20,7 +20,8 @@ FALSE_ALARMS = 1e-4
 WAKE_ALARMS, WAKE_AGES = 3e-3, (5, 50)
 """The same for the wake, which lasts from and to so many settling times after an object stops."""
 FAMILIAR_SHARE, MISFIT_MARGIN = 0.99, 1.4
-COVERAGE = 0.945
+COVERAGE = 0.965
+"""Above 95%, since new paths tend to be harder than those that chose the network."""
 USEFUL_ERROR = (0.05, 0.2)
 """Shares of the region's length. The bar for the rms error is between them, near the usual one."""
 
@@ -83,9 +84,7 @@ def with_thresholds(card: Card, layers: Sequence[Layer], batch: Batch) -> Card:
     miss = (by_lane(outputs)[:, :size] - by_lane(batch.target)[:, :size])[..., None]
     miss = miss[seen] * card.half_length
     distances = (miss * np.linalg.solve(found.covariance[seen], miss)).sum(axis=(1, 2))
-    # With few rows the quantile is uncertain, and erring wide is the safer side.
-    coverage = COVERAGE + min(0.02, 5 / seen.sum())
-    widening = float(np.quantile(distances, coverage) / CHI_SQUARED_95[size])
+    widening = float(np.quantile(distances, COVERAGE) / CHI_SQUARED_95[size])
     found = found._replace(covariance=found.covariance * widening)
     usual = np.sqrt(np.median(np.trace(found.covariance[seen], axis1=1, axis2=2)))
     bar = np.clip(2.5 * usual, *(2 * card.half_length * np.array(USEFUL_ERROR)))

@@ -50,12 +50,27 @@ def dense(layer: Layer, inputs: Any, xp: Any = np) -> Any:
     return xp.tanh(total) if layer.kind == "tanh" else xp.maximum(total, 0.0)
 
 
-def lstm_cell(gates: Any, cell: Any, xp: Any = np) -> tuple[Any, Any]:
-    """The next output and cell state, from the summed inputs of the four gates."""
-    units = cell.shape[-1]
-    write, keep, candidate, read = (gates[..., k * units : (k + 1) * units] for k in range(4))
-    write, keep, read = (0.5 + 0.5 * xp.tanh(0.5 * gate) for gate in (write, keep, read))
-    cell = keep * cell + write * xp.tanh(candidate)
+def split_lstm(layer: Layer, inputs: Any) -> tuple[Any, Any]:
+    """What the inputs give the gates, and the kernel of the last output.
+
+    A sigmoid is (1 + tanh(x / 2)) / 2. Both are scaled so that one tanh serves all four gates.
+    """
+    slopes = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), layer.units)
+    kernel, width = layer.kernel * slopes, inputs.shape[-1]
+    return inputs @ kernel[:width] + layer.bias * slopes, kernel[width:]
+
+
+def gates_of(squashed: Any) -> tuple[Any, Any, Any, Any]:
+    """The input gate, forget gate, candidate and output gate, from that tanh."""
+    units = squashed.shape[-1] // 4
+    write, keep, candidate, read = (squashed[..., k * units : (k + 1) * units] for k in range(4))
+    return 0.5 + 0.5 * write, 0.5 + 0.5 * keep, candidate, 0.5 + 0.5 * read
+
+
+def lstm_cell(squashed: Any, cell: Any, xp: Any = np) -> tuple[Any, Any]:
+    """The next output and cell state."""
+    write, keep, candidate, read = gates_of(squashed)
+    cell = keep * cell + write * candidate
     return read * xp.tanh(cell), cell
 
 
@@ -83,13 +98,12 @@ class FloatNetwork:
         return values.astype(np.float64)
 
     def _recur(self, layer: Layer, inputs: Array, restart: Array) -> tuple[Array, Array]:
-        width = inputs.shape[-1]
-        gates, recurrent = inputs @ layer.kernel[:width] + layer.bias, layer.kernel[width:]
+        gates, recurrent = split_lstm(layer, inputs)
         outputs, cells = np.zeros((2, *inputs.shape[:-1], layer.units), np.float32)
         output, cell = self._state or (outputs[0], cells[0])
         for step, keep in enumerate(~restart[..., None]):
-            gates[step] += (output * keep) @ recurrent
-            outputs[step], cells[step] = output, cell = lstm_cell(gates[step], cell * keep)
+            squashed = np.tanh(gates[step] + (output * keep) @ recurrent)
+            outputs[step], cells[step] = output, cell = lstm_cell(squashed, cell * keep)
         self._state = output, cell
         return outputs, cells
 

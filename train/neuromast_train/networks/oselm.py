@@ -31,6 +31,11 @@ class SequentialLeastSquares:
         self._weights: Array | None = None
         self._inverted = False
 
+    @property
+    def sums(self) -> tuple[Array, Array]:
+        """The initial batch so far, as the arrays themselves, for a checkpoint to save and fill."""
+        return self._matrix, self._cross
+
     def gather(self, hidden: Array, targets: Array) -> None:
         assert self._weights is None, "the initial batch is closed"
         columns = hidden.astype(np.float64).T

@@ -15,7 +15,7 @@ from neuromast_train.networks.corpus import Corpus
 STEPS_PER_LENGTH = 75
 """The memories are tuned for an object that takes this many fixes to cross the region."""
 SLOWEST_PACE = 256
-MEMORY_TIMES = {"lstm": (0.67, 3), "mlp": (1, 2, 4, 7), "elm": (1.5, 3, 7)}
+MEMORY_TIMES = {"lstm": (0.67, 3, 12), "mlp": (1, 2, 4, 7), "elm": (1.5, 3, 7)}
 LINEAR_FLOORS, SCALE_SHARES = 3.0, (0.15, 1.5)
 """Features are linear up to a few times the noise, within these shares of the signal's rms."""
 FAR_SHARE = 0.25

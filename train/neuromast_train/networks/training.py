@@ -16,12 +16,13 @@ from neuromast.recordings import Run, load_runs
 from neuromast.rig import Rig
 from neuromast_train.networks import judge, store
 from neuromast_train.networks.clips import Clip, at_most
-from neuromast_train.networks.corpus import Corpus, recorded_corpus, simulated_corpus
+from neuromast_train.networks.corpus import Corpus, recorded_corpus
 from neuromast_train.networks.elm import train_elm
 from neuromast_train.networks.layers import FloatNetwork, rounded_layers
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import PLANS, steps_for_recordings, train_in_rounds
 from neuromast_train.networks.scores import fixes_for, score
+from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
 from neuromast_train.networks.survey import draft_card, pace_of
 from neuromast_train.networks.tape import Tape
@@ -98,6 +99,8 @@ def train_on(
 ) -> Trained:
     card = draft_card(rig, name, corpus)
     if earlier:
+        # A model from any release keeps the memories that its first layer reads.
+        card = replace(card, rates=card.rates[: len(earlier.card.rates)])
         _check_start(earlier, card)
     store.claim_folder(folder)
     watched = at_most(corpus.validation, round(WATCHED_ROWS * min(4, pace_of(rig, corpus.train))))
@@ -109,17 +112,17 @@ def train_on(
                 f"{rig.origin}: too few fixes with truth have all their channels; disable the "
                 "faulty sensors in the rig, or record more"
             )
+        start = earlier.layers if earlier else None
+        key = hashlib.sha256(f"{card.as_json()} {seed} {effort} {PLANS.get(name)}".encode())
+        for array in (*(c.truth for c in corpus.train), *(x.kernel for x in start or ())):
+            key.update(np.ascontiguousarray(array).data)
+        checkpoint = Checkpoint(folder, key.hexdigest())
         if name == "elm":
-            layers, curve = train_elm(tape, validation, seed, effort, progress)
+            layers, curve = train_elm(tape, validation, seed, checkpoint, effort, progress)
         else:
             recorded = corpus.source == "recordings"
             planned = steps_for_recordings(name, tape) if recorded else PLANS[name].steps
             steps = max(FEWEST_STEPS, round(effort * planned))
-            start = earlier.layers if earlier else None
-            key = hashlib.sha256(f"{card.as_json()} {seed} {steps}".encode())
-            for array in (*(c.truth for c in corpus.train), *(x.kernel for x in start or ())):
-                key.update(np.ascontiguousarray(array).data)
-            checkpoint = Checkpoint(folder, key.hexdigest())
             layers, curve = train_in_rounds(
                 tape, validation, steps, seed, checkpoint, start, progress
             )

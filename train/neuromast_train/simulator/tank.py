@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,8 @@ PAPER_PATHS, PAPER_REPEATS = 256, 6
 PLAIN = TankOptions()
 SWELL_SHARE = 0.4
 """Coloured noise as a share of the white noise per sample."""
+ELSEWHERE = (-0.5, 1.5)
+"""Another tank's sensor errors and wake, as shares of the usual ones. Below zero counts as none."""
 # Times are in crossings of the region.
 REST = 0.1
 PAUSE = (0.3, 3.0)
@@ -34,13 +37,31 @@ class Tank:
 
     def __init__(self, rig: Rig, options: TankOptions = PLAIN) -> None:
         self.rig, self.options, self.scene = rig, options, Scene.of(rig)
-        self._sensors = None if options.ideal or self.scene.ideal else TankSensors(rig, self.scene)
-        self._axes = self._sensors.axes if self._sensors else rig.axes
-        self._field = DipoleField(rig.positions, self._axes, dtype=np.float32)
+        rng, ideal = np.random.default_rng([self.scene.sensor_seed, 2019]), options.ideal
+        self._mount(None if ideal or self.scene.ideal else TankSensors(rig, self.scene, rng))
+        self._wake_strength = 1.0
         self._crossing = self.scene.crossing * rig.sample_rate
         unstated = np.full(len(rig.channels), NOISE_SHARE * self.scene.flow)
         self.noise = unstated if rig.sample_noise is None else rig.sample_noise
         """Rms of the white noise in one sample of each channel, as flow."""
+
+    def _mount(self, sensors: TankSensors | None) -> None:
+        self._sensors, self._axes = sensors, sensors.axes if sensors else self.rig.axes
+        self._field = DipoleField(self.rig.positions, self._axes, dtype=np.float32)
+
+    def with_motion(self, curved: bool, varying_speed: bool, varying_size: bool) -> "Tank":
+        other = copy.copy(self)
+        other.options = replace(
+            self.options, curved=curved, varying_speed=varying_speed, varying_size=varying_size
+        )
+        return other
+
+    def elsewhere(self, rng: np.random.Generator) -> "Tank":
+        """The same rig as another lab might build it: other sensors, and another wake."""
+        other = copy.copy(self)
+        severity, other._wake_strength = np.maximum(rng.uniform(*ELSEWHERE, 2), 0.02)
+        other._mount(TankSensors(self.rig, self.scene, rng, severity))
+        return other
 
     def with_noise(self, factor: float) -> "Tank":
         """This tank with its white and coloured noise scaled."""
@@ -94,7 +115,7 @@ class Tank:
         for start, passage in passages:
             end = start + len(passage) + WAKE_SPAN * self._crossing
             span = slice(*np.searchsorted(knots, [start, end]))
-            slow[:, span] += wake_flow(
+            slow[:, span] += self._wake_strength * wake_flow(
                 self._field, passage, rate, (knots[span] - start) / rate, rng
             )
         between = slow[:, :-1, None] + np.diff(slow)[..., None] * (np.arange(step) / step)

@@ -68,5 +68,5 @@ def travel(
     position = np.stack([np.interp(clock, due, row) for row in path])
     radius = options.radius or scene.radius
     if options.varying_size:
-        radius *= rng.uniform(0.8, 1.2)
+        radius *= np.exp(rng.uniform(*np.log([0.7, 1.5])))
     return Passage(position, np.gradient(position, axis=1) * rig.sample_rate, radius)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuromast.errors import NeuromastError
+from neuromast.limits import MAX_SPEED
 from neuromast.rig import Rig
 
 PAPER_LENGTH = 0.62
@@ -27,7 +28,7 @@ class TankOptions:
     ideal: bool = False
     """Potential flow and white noise alone: no wake, and sensors just as the rig states."""
     varying_size: bool = False
-    """Each object gets its own radius, from 0.8 to 1.2 times the usual one."""
+    """Each object gets its own radius, from 0.7 to 1.5 times the usual one."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,13 @@ class Scene:
         in_scale = PAPER_RADIUS * length / PAPER_LENGTH
         radius = rig.source.radius or float(np.clip(0.6 * clearance, in_scale / 4, in_scale))
         usual = max(PAPER_LENGTH / PAPER_SPEED, LEAST_FIXES_PER_CROSSING / rig.fix_rate)
-        speed = table.number("speed", positive=True, most=100) or length / usual
+        simulated = table.number("speed", positive=True, most=MAX_SPEED)
+        speed = simulated or rig.source.speed or length / usual
         if not 4 <= length / speed * rig.fix_rate <= 1e5:
-            table.fail("speed", "must let a crossing of the region take 4 to 100,000 fixes")
+            raise NeuromastError(
+                f"{rig.origin}: {'simulation' if simulated else 'source'}.speed must let a "
+                "crossing of the region take 4 to 100,000 fixes; change it, or fix_rate"
+            )
         reach = max(np.linalg.norm(sensors - (low + high) / 2, axis=1).min(), 2 * radius)
         flow = float(radius**3 * speed / (2 * reach**3))
         return cls(radius, speed, length / speed, flow, int(seed), table.flag("ideal", False))

@@ -20,23 +20,27 @@ DAMPING = (0.15, 0.3)
 
 
 class TankSensors:
-    """Each sensor's true axes and gains, its offsets, and its lag and resonance."""
+    """Each sensor's true axes and gains, its offsets, and its lag and resonance.
 
-    def __init__(self, rig: Rig, scene: Scene) -> None:
-        rng = np.random.default_rng([scene.sensor_seed, 2019])
+    `severity` scales the errors and the delays.
+    """
+
+    def __init__(
+        self, rig: Rig, scene: Scene, rng: np.random.Generator, severity: float = 1.0
+    ) -> None:
         owners = np.array([channel.sensor for channel in rig.channels])
         self.axes = rig.axes.copy()
         self._filters = []
         for sensor in dict.fromkeys(owners):
             rows = np.flatnonzero(owners == sensor)
-            self.axes[rows] @= rotation_matrix(*rng.normal(0, ROTATION_ERROR, 3)).T
+            self.axes[rows] @= rotation_matrix(*rng.normal(0, severity * ROTATION_ERROR, 3)).T
             lag, hertz, damping = (rng.uniform(*span) for span in (LAG, RESONANCE, DAMPING))
             ringing = 2 * np.pi * hertz * np.roots([1, 2 * damping, 1])
-            poles = np.r_[-1 / lag, ringing]
+            poles = np.r_[-1 / lag, ringing] / severity
             discrete = bilinear_zpk([], poles, -poles.prod().real, rig.sample_rate)
             self._filters.append((rows, zpk2sos(*discrete)))
-        self.axes *= rng.normal(1, GAIN_ERROR, (len(owners), 1))
-        self.offsets = rng.normal(0, OFFSET_SHARE * scene.flow, (len(owners), 1))
+        self.axes *= rng.normal(1, severity * GAIN_ERROR, (len(owners), 1))
+        self.offsets = rng.normal(0, severity * OFFSET_SHARE * scene.flow, (len(owners), 1))
 
     def respond(self, flow: Array) -> Array:
         """What the sensors make of a flow (channels, n) that was steady before."""
