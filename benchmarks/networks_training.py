@@ -2,14 +2,15 @@
 
     python benchmarks/networks_training.py recipes build/tank/models
     python benchmarks/networks_training.py start TRAINED_LSTM_FOLDER
+    python benchmarks/networks_training.py memory
 
 All data are simulated. `recipes` trains the paper's networks to convergence, which takes a while.
 """
 
 import argparse
+import resource
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,9 @@ from neuromast import Locator
 from neuromast.networks import load_network
 from neuromast.rig import load_preset, parse_rig
 from neuromast_train.networks import paper, train_network
+from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
 from neuromast_train.simulator.tank import PAPER_PATHS, moving_runs, repeated_runs
+from neuromast_train.tank_study.plan import COMPARED_ELM
 from neuromast_train.tank_study.trials import Result, at_paper_steps
 
 TEST_RUNS, TEST_SEED = 300, 777
@@ -42,8 +45,7 @@ def recipes(models: Path, names: list[str]) -> None:
         for low, high in ((0, 204), (204, 230))
     ]
     test = moving_runs(rig, TEST_RUNS, TEST_SEED)
-    # One initial batch gives the ELM the same weights as sequential updates, three times sooner.
-    for recipe in (paper.PAPER_LSTM, replace(paper.PAPER_ELM, nodes=10_000, batch=0)):
+    for recipe in (paper.PAPER_LSTM, COMPARED_ELM):
         if recipe.model not in names:
             continue
         ours = Locator(rig, load_network(recipe.model, rig, models))
@@ -76,13 +78,30 @@ def start(model: Path) -> None:
         )
 
 
+def memory() -> None:
+    """The paper's 30,000 nodes. Memory does not depend on the number of windows, so few will do."""
+    rig, recipe = load_preset("tank"), paper.PAPER_ELM
+    windows = paper.cut_windows(rig, moving_runs(rig, 25, TEST_SEED), recipe)
+    inputs, truth = windows.inputs.reshape(len(windows.truth), -1), windows.truth
+    layer = RandomLayer(inputs.shape[1], recipe.nodes, recipe.activation, np.random.default_rng(0))
+    solver = SequentialLeastSquares(recipe.nodes, rig.dimensions, paper.ELM_RIDGE)
+    solver.gather(layer(inputs[:BLOCK]), truth[:BLOCK])
+    for at in range(BLOCK, len(inputs), recipe.batch):
+        solver.update(layer(inputs[at : at + recipe.batch]), truth[at : at + recipe.batch])
+    miss = np.abs(layer.predict(inputs, solver.weights) - truth).max()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    print(f"{len(inputs)} windows fitted to {miss:.1e} m, in {peak:.1f} GB at the peak")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=("recipes", "start"))
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("experiment", choices=("recipes", "start", "memory"))
+    parser.add_argument("folder", type=Path, nargs="?", default=Path("build/tank/models"))
     parser.add_argument("--models", nargs="+", default=["lstm", "elm"])
     args = parser.parse_args()
     if args.experiment == "recipes":
         recipes(args.folder, args.models)
-    else:
+    elif args.experiment == "start":
         start(args.folder)
+    else:
+        memory()

@@ -1,10 +1,13 @@
 """The online sequential extreme learning machine of Liang 2006 (Wolf 2019, section 2.3.3)."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, lapack, solve_triangular
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from neuromast.arrays import Array
 
@@ -14,6 +17,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
 }
 BLOCK = 1024
+MOST_THREADED_NODES = 12_000
+"""OpenBLAS's threaded symmetric update overruns its buffer, and crashes, on far larger matrices."""
 
 
 class SequentialLeastSquares:
@@ -30,6 +35,9 @@ class SequentialLeastSquares:
         self._cross = np.zeros((nodes, outputs))
         self._weights: Array | None = None
         self._inverted = False
+        self._threads: Callable[[], AbstractContextManager[object]] = nullcontext
+        if nodes > MOST_THREADED_NODES:
+            self._threads = partial(threadpool_limits, 1)
 
     @property
     def sums(self) -> tuple[Array, Array]:
@@ -39,7 +47,8 @@ class SequentialLeastSquares:
     def gather(self, hidden: Array, targets: Array) -> None:
         assert self._weights is None, "the initial batch is closed"
         columns = hidden.astype(np.float64).T
-        blas.dsyrk(1.0, columns, 1.0, self._matrix, overwrite_c=True)
+        with self._threads():
+            blas.dsyrk(1.0, columns, 1.0, self._matrix, overwrite_c=True)
         self._cross += columns @ targets
 
     def solve_with(self, extra_ridge: float) -> Array:
@@ -51,20 +60,23 @@ class SequentialLeastSquares:
     def weights(self) -> Array:
         """The least-squares weights for everything seen. This closes the initial batch."""
         if self._weights is None:
-            factor = cho_factor(self._matrix, overwrite_a=True, check_finite=False)
+            with self._threads():
+                factor = cho_factor(self._matrix, overwrite_a=True, check_finite=False)
             self._weights = cho_solve(factor, self._cross, check_finite=False)
         return self._weights
 
     def update(self, hidden: Array, targets: Array) -> None:
         weights, columns = self.weights, hidden.astype(np.float64).T
         if not self._inverted:
-            lapack.dpotri(self._matrix, overwrite_c=True)
+            with self._threads():
+                lapack.dpotri(self._matrix, overwrite_c=True)
             self._inverted = True
         spread = blas.dsymm(1.0, self._matrix, columns)
         root = np.linalg.cholesky(np.eye(len(hidden)) + columns.T @ spread)
         gain = solve_triangular(root, spread.T, lower=True).T
         weights += gain @ solve_triangular(root, targets - columns.T @ weights, lower=True)
-        blas.dsyrk(-1.0, gain, 1.0, self._matrix, overwrite_c=True)
+        with self._threads():
+            blas.dsyrk(-1.0, gain, 1.0, self._matrix, overwrite_c=True)
 
 
 class RandomLayer:
