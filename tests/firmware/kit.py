@@ -68,6 +68,7 @@ def random_network(rig, name, plan, scale):
         still_limit=4.0,
         still_fixes=8,
         drift_limit=1.0,
+        creep_rate=0.02,
         centre=rig.bounds.mean(axis=0),
         half_length=0.3,
         sigma=0.02,

@@ -15,11 +15,13 @@ from neuromast.cli.main import main
 from neuromast.errors import NeuromastError
 from neuromast.fixes import Fixes, Reason
 from neuromast.networks import load_network
+from neuromast.networks.processing import Rezero, scaled
 from neuromast.recordings import write_recording
 from neuromast.rig import preset_text
 from neuromast_export.models import export_model
+from neuromast_export.models.tflite import tflite_model
 from neuromast_export.models.verify import failures
-from neuromast_train.networks import load_trained, store, train_network
+from neuromast_train.networks import load_trained, rounds, store, train_network
 from neuromast_train.networks.clips import clip_of
 from neuromast_train.networks.scores import score
 from neuromast_train.scoring import azimuth_error, position_error
@@ -183,6 +185,16 @@ def test_mishaps_give_no_confident_wrong_fixes(tank, locator, stream, mishap):
         assert judged(tank, fixes, stream)["valid_share"] > 0.3, "it should carry on"
 
 
+def test_the_zero_settles_on_the_offsets_and_not_on_slow_noise(tank, locator):
+    card, water = locator.method.card, moving_stream(tank, 300, 7, TankOptions(empty=True))
+    flow = scaled(card, clip_of(tank, water).values[:, card.channels])
+    for size in (0, 1, 20):
+        offsets, rezero = size * card.floor * np.resize([1, -1], len(card.floor)), Rezero(card)
+        zeros = [row - rezero.step(row, restart=k == 0) for k, row in enumerate(flow + offsets)]
+        misses = (zeros[1000:] - offsets - flow.mean(axis=0)) / card.floor
+        assert np.sqrt(np.mean(misses**2)) < 0.5
+
+
 def test_too_many_dead_channels_are_named(locator, stream):
     samples = stream.samples[:1000].copy()
     samples[:, 6:12] = np.nan
@@ -305,3 +317,10 @@ def test_training_leaves_a_users_files_alone(dipole, tmp_path):
 def test_a_vibrating_source_has_no_lstm(dipole, tmp_path):
     with pytest.raises(NeuromastError, match="choose mlp or elm"):
         train_network(dipole, "lstm", tmp_path)
+
+
+@pytest.mark.parametrize("channels", [6, 16, 48, 192])
+def test_the_lstms_file_fits_64_kb_with_any_array(lstm, home, channels):
+    card = replace(load_trained(home / "lstm").card, channels=np.arange(channels))
+    layers = rounds.first_layers(card, seed=0)
+    assert 55_000 < len(tflite_model(card, layers, [1.0] * len(layers))[0]) <= 64_000

@@ -1,7 +1,7 @@
 """A model's card: every constant around the network itself, stored as NAME.json."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,9 @@ class Card:
     most_variance: float
     settle_fixes: int
 
+    creep_rate: float = 0.0
+    """At which the zero follows a still level between jumps. A stored card may leave it out."""
+
     @property
     def dimensions(self) -> int:
         return len(self.centre)
@@ -77,6 +80,8 @@ class Card:
     def from_json(cls, stored: dict[str, Any]) -> "Card":
         values: dict[str, Any] = {}
         for field in fields(cls):
+            if field.name not in stored and field.default is not MISSING:
+                continue
             value = stored[field.name]
             if field.name.startswith("echo"):
                 values[field.name] = tuple(np.array(part, float) for part in value)

@@ -29,7 +29,10 @@ def scaled(card: Card, values: Array) -> Array:
 
 
 class Rezero:
-    """Follows the sensors' offsets: a level that stays still for long is the new zero."""
+    """Follows the sensors' offsets: a level that stays still for long is the new zero.
+
+    The zero jumps to a far level and creeps to a near one, which averages slow noise out.
+    """
 
     def __init__(self, card: Card) -> None:
         self._card, self._weights = card, 1 / (card.floor**2 * len(card.floor))
@@ -48,6 +51,8 @@ class Rezero:
             drift = self.level - self.zero
             if drift**2 @ self._weights > card.drift_limit:
                 self.zero, self.still = self.level.copy(), 0
+            else:
+                self.zero += card.creep_rate * drift
         return flow - self.zero
 
 

@@ -84,7 +84,8 @@ typedef struct {
     const float *baseline, *scale, *rates, *floor, *centre, *lowest, *highest;
     const nm_layer *layers;
     const nm_float_layer *echo;
-    float feature_limit, level_rate, still_limit, drift_limit, half_length, sigma, sigma_gain;
+    float feature_limit, level_rate, still_limit, drift_limit, creep_rate;
+    float half_length, sigma, sigma_gain;
     float least_power, least_presence, most_misfit, most_variance;
 } nm_network;
 

@@ -16,9 +16,11 @@ static void rezero(const nm_network *network, nm_memory *memory, float *flow) {
         drift += offset * offset * weight;
     }
     memory->still = memory->running && motion < network->still_limit ? memory->still + 1 : 0;
-    if (memory->still >= network->still_fixes && drift > network->drift_limit) {
-        nm_copy(memory->zero, memory->level, sizeof memory->zero);
-        memory->still = 0;
+    if (memory->still >= network->still_fixes) {
+        int jump = drift > network->drift_limit;
+        float rate = jump ? 1.0f : network->creep_rate;
+        NM_EACH(c, count) memory->zero[c] += rate * (memory->level[c] - memory->zero[c]);
+        if (jump) memory->still = 0;
     }
     NM_EACH(c, count) flow[c] -= memory->zero[c];
 }

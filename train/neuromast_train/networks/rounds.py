@@ -35,6 +35,9 @@ PLANS = {
     ),
     "mlp": Plan((("relu", 128), ("relu", 96), ("relu", 96), ("relu", 64)), 6000, 8, 96, 4e-3, 0.02),
 }
+MOST_LSTM_BYTES = 64_000
+# A TFLite file holds a byte a weight, so many bytes more per output of a layer, and the graph.
+OUTPUT_BYTES, GRAPH_BYTES = 28, 5600
 MOST_EPOCHS = 250
 LEAST_STEPS = 800
 FINE_TUNING_RATE = 0.3
@@ -46,6 +49,18 @@ def steps_for_recordings(name: str, tape: Tape) -> int:
     """The plan's steps, or fewer where there is little to learn from."""
     plan = PLANS[name]
     return min(plan.steps, max(LEAST_STEPS, MOST_EPOCHS * tape.labels // (plan.span * plan.lanes)))
+
+
+def first_layers(card: Card, seed: int) -> list[Layer]:
+    """The plan's layers. With many channels an LSTM's are narrowed, so that its file still fits."""
+    for share in np.arange(1, 0, -0.02):
+        hidden = [(kind, round(share * units)) for kind, units in PLANS[card.name].hidden]
+        rng = np.random.default_rng([seed, 3])
+        layers = random_layers(card.feature_count, [*hidden, ("linear", card.output_count)], rng)
+        size = GRAPH_BYTES + sum(x.kernel.size + OUTPUT_BYTES * x.bias.size for x in layers)
+        if card.name != "lstm" or size <= MOST_LSTM_BYTES:
+            break
+    return layers
 
 
 def batch_error(card: Card, run: Callable[[Array, Array], Array], batch: Batch) -> float:
@@ -68,8 +83,7 @@ def train_in_rounds(
     from neuromast_train.networks.descent import Gradients, locating_loss
 
     card, plan = tape.card, PLANS[tape.card.name]
-    shape = (*plan.hidden, ("linear", card.output_count))
-    layers = start or random_layers(card.feature_count, shape, np.random.default_rng([seed, 3]))
+    layers = start or first_layers(card, seed)
     gradients = Gradients(layers, locating_loss(card))
     rate = plan.rate * (FINE_TUNING_RATE if start else 1)
     optimiser = Soap(gradients.matrices, steps, rate, plan.decay)

@@ -52,7 +52,7 @@ def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = F
     held = max(20, count // 20)
     noise = Clip.join(water(count // 80 + 1)).values
     noise = np.nan_to_num(noise - np.nanmean(np.where(rig.enabled, noise, 0), axis=0))
-    judged = round(np.clip(JUDGED_WATER * count / SIMULATED_RUNS, HELD_WATER, JUDGED_WATER))
+    judged = round(np.clip(affordable / 100, HELD_WATER, JUDGED_WATER))
     validation, held_out = (clips(held, 1.0) + water(pieces) for pieces in (judged, HELD_WATER))
     return Corpus(clips(count, FAINT, STRAYING), validation, held_out, "simulator", noise)
 

@@ -23,7 +23,8 @@ LEAST_QUIET_ROWS = 40
 SURVEYED_ROWS = 100_000
 LEAST_POWER = 12.0
 """Of a tone over the noise. Turbulence that all sensors share often reaches a third of this."""
-BEARABLE_DRIFT = 3.0
+LEAST_DRIFT, BEARABLE_DRIFT = 3.0, 4.5
+"""Mean squares, in floors. Slow noise reaches half of the first, and must not become the zero."""
 MAD_TO_RMS = 1.4826
 
 
@@ -79,7 +80,8 @@ def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
         level_rate=1 / (16 * pace),
         still_limit=3.0,
         still_fixes=round(40 * pace),
-        drift_limit=1.5,
+        drift_limit=LEAST_DRIFT,
+        creep_rate=1 / (150 * pace),
         centre=rig.bounds.mean(axis=0),
         half_length=length / 2,
         sigma=length / 100,
@@ -137,6 +139,6 @@ def _spare_slow_objects(card: Card, clips: list[Clip]) -> Card:
         rezero, labelled = Rezero(patient), clip.labelled
         for row, flow in enumerate(scaled(card, clip.values[:5000, card.channels])):
             rezero.step(flow, restart=row == 0 or not labelled[row])
-            if np.mean((rezero.level / card.floor) ** 2) > BEARABLE_DRIFT * card.drift_limit:
+            if np.mean((rezero.level / card.floor) ** 2) > BEARABLE_DRIFT:
                 longest = max(longest, rezero.still)
     return replace(card, still_fixes=max(card.still_fixes, 3 * longest // 2))

@@ -1,6 +1,7 @@
 """Endless training streams: clips spliced at random, with the mishaps of service mixed in."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +24,8 @@ UNNOTICED = 0.3
 GAPS = 0.06
 BEARABLE_OFFSET, WILD_OFFSET = 2.0, (3.0, 40.0)
 """Rms over the channels, in floors. The network works through the one, and refuses the other."""
+ZERO_ERROR = 0.8
+"""Rms, in floors, of a zero that was taken in restless water."""
 GAIN_JITTER = 0.015
 LONGEST_CLIP = 8
 """In crossings. Longer recordings are drawn on in parts."""
@@ -117,6 +120,18 @@ class Tape:
             clip.noise = np.broadcast_to(level, values.shape)
             return [clip]
         return [clip[start : start + length] for start in range(0, len(flow), length)]
+
+    def badly_zeroed(self, water: Sequence[Clip], seed: list[int]) -> list[Clip]:
+        """The same water, with the offsets that a zero taken in it would leave."""
+        card, rng, shifted = self.card, np.random.default_rng(seed), []
+        for clip in water:
+            values = clip.values.copy()
+            for rows in np.split(values, range(0, len(clip), 2 * self._crossing)[1:]):
+                rows[:, card.channels] += (
+                    card.scale * card.floor * rng.normal(0, ZERO_ERROR, len(card.floor))
+                )
+            shifted.append(replace(clip, values=values))
+        return shifted
 
     def draw(self, steps: int, lanes: int, rng: np.random.Generator, mishaps: bool = True) -> Batch:
         """`lanes` streams of `steps` fixes. The mishaps are made-up water and nonsense."""

@@ -131,6 +131,8 @@ def train_on(
         water = tape.made_up_clips(rig, rows, [seed, 7]) if corpus.noise is None else []
         if water:
             held_out = held_out + tape.made_up_clips(rig, rows // 3, [seed, 8])
+        elif not card.vibrating:
+            water = tape.badly_zeroed([c for c in corpus.validation if c.empty.all()], [seed, 7])
         shipped = rounded_layers(layers)
         card = judge.with_echo(tape, shipped, seed, effort)
         card = judge.with_thresholds(card, shipped, judge.replay(card, corpus.validation + water))
