@@ -30,7 +30,7 @@ class Plan:
 
 PLANS = {
     "lstm": Plan(
-        (("relu", 96), ("relu", 64), ("tanh", 40), ("lstm", 56), ("relu", 64), ("relu", 48)),
+        (("relu", 96), ("relu", 64), ("tanh", 40), ("lstm", 56), ("relu", 64), ("relu", 32)),
         *(9000, 80, 20, 0.008, 0.05),
     ),
     "mlp": Plan((("relu", 128), ("relu", 96), ("relu", 96), ("relu", 64)), 6000, 8, 96, 4e-3, 0.02),
