@@ -38,6 +38,8 @@ PLANS = {
 MOST_LSTM_BYTES = 64_000
 # A TFLite file holds a byte a weight, so many bytes more per output of a layer, and the graph.
 OUTPUT_BYTES, GRAPH_BYTES = 28, 5600
+MOST_STRETCH = 2.0
+"""Of the span, for slow objects. It costs lanes, and a step with few lanes is slow."""
 MOST_EPOCHS = 250
 LEAST_STEPS = 800
 FINE_TUNING_RATE = 0.3
@@ -93,7 +95,7 @@ def train_in_rounds(
     saved |= {f"matrix{k}": matrix for k, matrix in enumerate([*gradients.matrices, *best])}
     checkpoint.restore(saved)
 
-    stretch = min(4.0, tape.pace)
+    stretch = min(MOST_STRETCH, tape.pace)
     span, lanes = round(plan.span * stretch), round(plan.lanes / stretch)
     units = sum(layer.units for layer in layers if layer.kind == "lstm")
     done = int(optimiser.state["step"])
