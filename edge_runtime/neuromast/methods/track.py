@@ -45,13 +45,16 @@ class Track(Mle):
         self._overlap = self._period * rig.fix_rate
         # A moving source is reported where it is at the interval's end, not its middle.
         self._ahead = 0.0 if rig.source.vibrating else 0.5 - 0.5 / rig.window_samples
+        self._forget()
+
+    def _forget(self) -> None:
         self._filter: MotionFilter | None = None
         self._last_time = 0.0
         self._usual_misfit, self._intervals = np.zeros(2), 0
 
     def fresh(self) -> Method:
         other = copy.copy(self)
-        other._filter, other._usual_misfit, other._intervals = None, np.zeros(2), 0
+        other._forget()
         return other
 
     def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:

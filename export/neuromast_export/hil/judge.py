@@ -64,9 +64,8 @@ def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> Result:
     _check_agreement(result.fixes[plain], Fixes.join(ours)[plain], result)
 
     fixes, fail = result.fixes, result.failures.append
-    if scenario.empty and fixes.valid.sum() > MOST_FALSE_ALARMS * len(fixes) * (
-        result.method in NETWORKS
-    ):
+    false_alarms = MOST_FALSE_ALARMS * len(fixes) if result.method in NETWORKS else 0
+    if scenario.empty and fixes.valid.sum() > false_alarms:
         fail(f"{fixes.valid.sum()} valid fixes in empty water")
     if not fixes.faults[:, scenario.dead].all():
         fail("a dead sensor's channels were not left out")

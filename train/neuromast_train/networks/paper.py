@@ -51,6 +51,8 @@ class Recipe:
 
 PAPER_LSTM = Recipe()
 PAPER_ELM = Recipe("elm", 30_000, "relu", stride=1)
+COMPARED_NODES = 10_000
+"""Enough to compare with, in a ninth of the memory of the paper's ELM."""
 
 
 @dataclass

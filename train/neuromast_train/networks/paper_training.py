@@ -16,7 +16,7 @@ from neuromast_train.networks.report import write_report
 from neuromast_train.networks.training import Recording, read_runs
 from neuromast_train.simulator.tank import PAPER_PATHS, repeated_runs
 
-RECIPES = {"lstm": paper.PAPER_LSTM, "elm": replace(paper.PAPER_ELM, nodes=10_000)}
+RECIPES = {"lstm": paper.PAPER_LSTM, "elm": replace(paper.PAPER_ELM, nodes=paper.COMPARED_NODES)}
 
 
 def train_paper_recipe(

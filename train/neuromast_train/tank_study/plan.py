@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from neuromast.rig import Rig
-from neuromast_train.networks.paper import PAPER_ELM, PAPER_LSTM, Recipe
+from neuromast_train.networks.paper import COMPARED_NODES, PAPER_ELM, PAPER_LSTM, Recipe
 from neuromast_train.simulator.tank import PAPER_PATHS, PAPER_REPEATS
 from neuromast_train.tank_study import trials
 from neuromast_train.tank_study.trials import Data, Result
@@ -55,7 +55,7 @@ class Size:
 
 FULL = Size()
 QUICK = Size(60, 1, 10, 1, 8, 3, 6, 0.04, 0.08, 20)
-COMPARED_ELM = replace(PAPER_ELM, nodes=10_000, batch=0)
+COMPARED_ELM = replace(PAPER_ELM, nodes=COMPARED_NODES, batch=0)
 """One initial batch gives the same weights as sequential updates, three times sooner."""
 
 
