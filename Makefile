@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 # The shell reads these from its environment, so any file name stays one word.
-export RIG MODELS TARGET
+export RIG MODELS TARGET FORCE
 
 .DEFAULT_GOAL := help
 .PHONY: help export hil test lint bench clean
@@ -10,6 +10,7 @@ export RIG MODELS TARGET
 help:
 	@echo "make export   train, then write and verify build/dipole and build/tank"
 	@echo "              RIG=my.toml builds your own; MODELS=\"lstm elm\" or none picks its networks"
+	@echo "              FORCE=1 also replaces files under build/ that you changed"
 	@echo "make hil      check those bundles against the simulator; TARGET=runtime, c or cortex-m4"
 	@echo "make test     run the tests"
 	@echo "make lint     run ruff and mypy"
@@ -46,4 +47,4 @@ bench: $(READY)
 	$(BIN)/python benchmarks/solvers.py
 
 clean:
-	rm -rf build/dipole build/tank build/dipole-hil build/tank-hil build/presets build/trained/dipole-* build/trained/tank-*
+	rm -rf build/dipole build/tank build/dipole-hil build/tank-hil build/trained/dipole-* build/trained/tank-*

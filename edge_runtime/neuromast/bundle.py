@@ -1,6 +1,5 @@
 """Open a bundle, after checking that it is whole."""
 
-import hashlib
 import json
 import os
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 from neuromast.errors import NeuromastError
 from neuromast.methods.search import SearchTable
 from neuromast.rig import Rig, load_rig
+from neuromast.writing import checksum
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -36,11 +36,6 @@ class Bundle:
 
     def search_table(self) -> SearchTable:
         return SearchTable.load(self.path / SEARCH_TABLE)
-
-
-def checksum(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def load_bundle(path: str | os.PathLike[str]) -> Bundle:

@@ -4,17 +4,16 @@ Steps are compared by content, not by date, so a copied or touched file costs no
 """
 
 import argparse
-import hashlib
+import os
 import subprocess
 import sys
-from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
 
+import neuromast.rig
 from neuromast import NeuromastError, load_bundle, load_rig
-from neuromast.rig import PRESETS, preset_text
+from neuromast.rig import PRESETS
+from neuromast_train.release import TRAINING_PACKAGES, files_in, source_digest
 
-TRAINING_PACKAGES = ("neuromast", "neuromast_train")
 EXPORT_PACKAGES = (*TRAINING_PACKAGES, "neuromast_export", "neuromast_firmware")
 MOVING_MODELS = ("lstm", "elm")
 
@@ -25,12 +24,12 @@ def build(rig_file: Path, folder: Path, models: list[str] | None) -> None:
     if models is None:
         models = [] if rig.source.vibrating else list(MOVING_MODELS)
     trained = [folder / "trained" / f"{rig_file.stem}-{name}" for name in models]
-    recipe = _digest(TRAINING_PACKAGES, [rig.text.encode()])
+    recipe = source_digest(TRAINING_PACKAGES, [rig.text.encode()])
     for name, output in zip(models, trained, strict=True):
         _step(output, recipe, ["train", rig_file, "--model", name, "-o", output])
-    weights = [file.read_bytes() for output in trained for file in _files(output)]
+    weights = [file.read_bytes() for output in trained for file in files_in(output)]
     options = [word for output in trained for word in ("--model", output)]
-    recipe = _digest(EXPORT_PACKAGES, [rig.text.encode(), *weights])
+    recipe = source_digest(EXPORT_PACKAGES, [rig.text.encode(), *weights])
     _step(bundle, recipe, ["export", rig_file, *options, "-o", bundle], _is_whole(bundle))
 
 
@@ -40,6 +39,7 @@ def _step(output: Path, recipe: str, words: list[object], whole: bool = True) ->
         print(f"{output} is up to date", file=sys.stderr)
         return
     stamp.unlink(missing_ok=True)
+    words = [*words, "--force"] if os.environ.get("FORCE") else words
     print("neuromast", *words, file=sys.stderr, flush=True)
     if code := subprocess.call([sys.executable, "-m", "neuromast", *map(str, words)]):
         raise SystemExit(code)
@@ -54,16 +54,6 @@ def _is_whole(bundle: Path) -> bool:
     return True
 
 
-def _digest(packages: Iterable[str], inputs: list[bytes]) -> str:
-    roots = (Path(import_module(name).__path__[0]) for name in packages)
-    sources = [file.read_bytes() for root in roots for file in _files(root)]
-    return hashlib.sha256(b"\0".join(inputs + sources)).hexdigest()
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(f for f in folder.rglob("*") if f.is_file() and f.suffix != ".pyc")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -73,10 +63,7 @@ def main() -> None:
     models = [name for name in args.models.replace(",", " ").split() if name != "none"]
     rigs = [Path(args.rig).expanduser()]
     if not args.rig:
-        rigs = [args.folder / "presets" / f"{name}.toml" for name in PRESETS]
-        rigs[0].parent.mkdir(parents=True, exist_ok=True)
-        for file in rigs:
-            file.write_text(preset_text(file.stem), encoding="utf-8")
+        rigs = [Path(neuromast.rig.__path__[0], "presets", f"{name}.toml") for name in PRESETS]
     try:
         for file in rigs:
             build(file, args.folder, models if args.models else None)

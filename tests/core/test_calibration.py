@@ -102,7 +102,8 @@ def test_the_command_keeps_comments_in_place_and_the_original_file(dipole, tmp_p
     assert '# the wobbly one\n[[sensor]]\nname = "s2"' in written
     assert all(line[line.index("#") :] in written for line in text.splitlines() if "#" in line)
     assert (tmp_path / "rig.toml").read_text() == text
-    assert "exists already" in neuromast("calibrate", "rig.toml", "a.npz", cwd=tmp_path).stderr
+    (tmp_path / "rig-calibrated.toml").write_text(written + "# checked\n")
+    assert "was changed" in neuromast("calibrate", "rig.toml", "a.npz", cwd=tmp_path).stderr
 
 
 @needs_shared_data

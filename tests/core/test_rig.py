@@ -113,5 +113,8 @@ def test_init_writes_a_preset_and_never_overwrites(tank, tmp_path):
     assert neuromast("init", "tank", file).returncode == 0
     again = neuromast("init", "dipole", file)
     assert again.returncode == 1
-    assert again.stderr == f"neuromast: {file}: exists already; choose another name\n"
+    assert (
+        again.stderr
+        == f"neuromast: {file}: exists already; choose another name, or add --force to replace it\n"
+    )
     assert load_rig(file) == tank

@@ -309,7 +309,7 @@ def test_export_refuses_the_papers_recipe(tank, tmp_path):
 
 def test_training_leaves_a_users_files_alone(dipole, tmp_path):
     (tmp_path / "report.html").write_text("mine")
-    with pytest.raises(NeuromastError, match="choose another folder"):
+    with pytest.raises(NeuromastError, match="not part of a trained model"):
         train_network(dipole, "elm", tmp_path, effort=0.01)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 

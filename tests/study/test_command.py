@@ -154,5 +154,5 @@ def test_bad_options_get_one_message_and_write_nothing(states, tmp_path, capsys,
 def test_a_users_own_file_is_not_replaced(states, tmp_path, capsys):
     (tmp_path / "results.csv").write_text("mine")
     assert study("noise", "--methods", "qm", "--states", states, "-o", tmp_path) == 1
-    assert "choose another folder" in capsys.readouterr().err
+    assert "is not from `neuromast study`" in capsys.readouterr().err
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]

@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from neuromast.errors import NeuromastError
 from neuromast.rig import PRESETS, preset_text
+from neuromast.writing import atomic, refuse_to_replace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,11 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    args.file.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with args.file.open("x", encoding="utf-8") as file:
-            file.write(preset_text(args.preset))
-    except FileExistsError:
-        raise NeuromastError(f"{args.file}: exists already; choose another name") from None
+    # A rig is the user's from the start, so not even an unchanged one counts as ours.
+    if args.file.exists():
+        refuse_to_replace(args.file, "exists already")
+    with atomic(args.file) as draft:
+        draft.write_text(preset_text(args.preset), encoding="utf-8")
     print(f"wrote {args.file}", file=sys.stderr)
     return 0

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from neuromast.cli import Once
 from neuromast.errors import NeuromastError
 from neuromast.runtime import use_one_thread
+from neuromast.writing import check_replaceable, replacing
 
 PROGRESS_BYTES = 20_000_000
 """A smaller file is done before a bar could be read."""
@@ -18,7 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("rig", metavar="RIG|BUNDLE", type=Path, help="a rig file or a bundle folder")
     add("recording", type=Path, help="a .csv, .tsv, .npz, .mat, .tdms or .mcap file")
-    add("--method", help="mle, qm, track, or a network in the bundle (default: the bundle's best)")
+    add(
+        "--method",
+        action=Once,
+        help="mle, qm, track, or a network in the bundle (default: the bundle's best)",
+    )
     add("-o", "--output", type=Path, metavar="FILE", help="write .csv, .tsv or JSON lines there")
     add("--plot", type=Path, metavar="FILE", help="draw the array, the fixes and the truth")
 
@@ -39,8 +45,8 @@ def run(args: argparse.Namespace) -> int:
             score.add(result)
     print(score.summary(), file=sys.stderr)
     if plot and score.total:
-        args.plot.parent.mkdir(parents=True, exist_ok=True)
-        plot(locator.rig, *score.kept(), args.plot)
+        with replacing(args.plot) as draft:
+            plot(locator.rig, *score.kept(), draft)
     return 0
 
 
@@ -49,6 +55,7 @@ def _load_plot(args: argparse.Namespace) -> Callable[..., None]:
 
     if args.plot.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise NeuromastError(f"--plot {args.plot}: give a name that ends in .png, .svg or .pdf")
+    check_replaceable(args.plot)
     return metadata.entry_points(group="neuromast.plots")["fixes"].load()
 
 

@@ -1,6 +1,7 @@
 """Dispatch to a subcommand, and turn bad input into one message."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -8,16 +9,20 @@ from importlib import import_module, metadata
 
 from neuromast.cli import Command
 from neuromast.errors import NeuromastError
+from neuromast.writing import writing_as
 
 EDGE_COMMANDS = {
     "init": Command("write a commented rig file", "neuromast.cli.init"),
     "locate": Command("fixes from a recording", "neuromast.cli.locate"),
-    "run": Command("the onboard runtime: fixes from a serial port", "neuromast.cli.run"),
+    "run": Command("the onboard runtime: fixes from a serial port", "neuromast.cli.run", False),
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A console in cp1252 or ASCII cannot show every unit and file name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if not sys.stderr.isatty():
         # A log keeps every frame of a progress bar.
         os.environ.setdefault("TQDM_MININTERVAL", "5")
@@ -53,7 +58,13 @@ def _dispatch(words: list[str]) -> int:
         module = import_module(command.module)
         parser = argparse.ArgumentParser(f"neuromast {words[0]}", description=command.summary)
         module.add_arguments(parser)
-        return module.run(parser.parse_intermixed_args(words[1:]))
+        if command.writes:
+            parser.add_argument(
+                "--force", action="store_true", help="also replace files that you made or changed"
+            )
+        args = parser.parse_intermixed_args(words[1:])
+        with writing_as(words[0], command.writes and args.force):
+            return module.run(args)
 
     parser = argparse.ArgumentParser(
         "neuromast", description="Position fixes from an artificial lateral line."

@@ -4,6 +4,7 @@ import argparse
 import signal
 from pathlib import Path
 
+from neuromast.cli import Once
 from neuromast.runtime import use_one_thread
 
 
@@ -15,7 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--wire", type=str.lower, choices=("binary", "text"), default="binary")
     add("--baud", type=_positive, help="of a UART (default: the rig's node.baud, or 115200)")
-    add("--method", help="mle, qm, track, or a network in the bundle (default: the bundle's best)")
+    add(
+        "--method",
+        action=Once,
+        help="mle, qm, track, or a network in the bundle (default: the bundle's best)",
+    )
     add("--tcp", metavar="[HOST:]PORT", help="also serve the fixes; on loopback, without HOST")
     add("--mavlink", metavar="ADDRESS", help="send fixes to udpout:HOST:PORT, tcp:... or a device")
     add("--mavlink-system", type=_system, default=1, metavar="ID", help="the vehicle's (1)")

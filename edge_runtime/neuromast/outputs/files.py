@@ -7,10 +7,9 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from neuromast.errors import NeuromastError
 from neuromast.outputs.result import Result
 from neuromast.recordings.formats.cells import as_text
-from neuromast.recordings.writer import replacing
+from neuromast.writing import replacing
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _COVARIANCES = {f"cov_{'xyz'[i]}{'xyz'[j]}": (i, j) for i in range(3) for j in range(i, 3)}
@@ -27,7 +26,6 @@ def fix_writer(file: Path | None) -> Iterator[Callable[[Result], object]]:
         yield lambda result: sys.stdout.write("".join(result.lines))
         sys.stdout.flush()
         return
-    _check_replaceable(file)
     target = nullcontext(file) if file.is_char_device() or file.is_fifo() else replacing(file)
     with target as draft, draft.open("w", encoding="utf-8", newline="") as stream:
         if separator := SEPARATORS.get(file.suffix.lower()):
@@ -36,17 +34,6 @@ def fix_writer(file: Path | None) -> Iterator[Callable[[Result], object]]:
             yield lambda result: table.writerows(map(_row, result.records))
         else:
             yield lambda result: stream.write("".join(result.lines))
-
-
-def _check_replaceable(file: Path) -> None:
-    """Earlier fixes may be replaced. Anything else may be the only copy of a measurement."""
-    if not file.is_file():
-        return
-    with file.open("rb") as stream:
-        start = stream.readline(4096).decode(errors="replace")
-    headers = [separator.join(COLUMNS) + "\n" for separator in SEPARATORS.values()]
-    if start and start not in headers and not (start.startswith('{"time"') and '"reason"' in start):
-        raise NeuromastError(f"{file}: exists and holds no fixes of ours; choose another name")
 
 
 def _row(record: dict[str, Any]) -> list[Any]:

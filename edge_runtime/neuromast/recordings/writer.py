@@ -2,17 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import BLOCK_VALUES
 from neuromast.recordings.formats import format_of
 from neuromast.recordings.run import TRUTH_COLUMNS, Run
 from neuromast.rig import Rig
+from neuromast.writing import replacing
 
 
 def write_recording(
@@ -24,25 +23,6 @@ def write_recording(
     names = ["time", "run", *(channel.column for channel in rig.channels), *TRUTH_COLUMNS]
     with replacing(file) as draft:
         writer.write(draft, rig, names, _tables(rig, runs))
-
-
-@contextmanager
-def replacing(file: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `file` if all goes well."""
-    file = file.resolve()
-    if file.exists() and not file.is_file():
-        raise NeuromastError(f"{file}: is not a file; choose another name")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{file.stem}.{os.getpid()}.part{file.suffix}")
-    try:
-        yield draft
-        draft.replace(file)
-    except OSError as error:
-        if error.filename not in (None, str(draft)):
-            raise
-        raise NeuromastError(f"{file}: {error.strerror}; write it elsewhere") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _tables(rig: Rig, runs: Iterable[tuple[int, Run]]) -> Iterator[Array]:

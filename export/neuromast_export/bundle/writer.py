@@ -1,6 +1,5 @@
 """The steps of an export, and the manifest that records them."""
 
-import json
 import math
 import platform
 from collections.abc import Callable, Sequence
@@ -9,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from neuromast import Bundle, NeuromastError, Rig, load_bundle, load_rig
-from neuromast.bundle import FORMAT_VERSION, MANIFEST, RIG_FILE, SEARCH_TABLE, checksum
+from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE
 from neuromast.methods.table import SOLVERS
 from neuromast.methods.tuning import tuned_table
 from neuromast_export.bundle.report import write_report
 from neuromast_export.bundle.scores import score_solver
-from neuromast_export.bundle.staging import staged
+from neuromast_export.bundle.staging import staged, write_manifest
 from neuromast_export.firmware import write_firmware
 from neuromast_export.models import export_model
 from neuromast_export.service import write_service
@@ -32,7 +31,7 @@ def export_bundle(
     """Write and verify a bundle, and return its manifest. `say` hears each step as it starts."""
     trained = _by_name(trained_folders)
     table = tuned_table(rig)
-    with staged(target) as folder:
+    with staged(target, rig.text) as folder:
         (folder / RIG_FILE).write_text(rig.text, encoding="utf-8")
         table.save(folder / SEARCH_TABLE)
         solvers, notes = _solvers_for(rig)
@@ -61,9 +60,7 @@ def export_bundle(
             "notes": notes + firmware["notes"],
         }
         write_report(rig, manifest, scored, folder / "report.html")
-        files = sorted(file for file in folder.rglob("*") if file.is_file())
-        manifest["files"] = {file.relative_to(folder).as_posix(): checksum(file) for file in files}
-        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        write_manifest(folder, manifest)
         load_bundle(folder)
     return manifest
 

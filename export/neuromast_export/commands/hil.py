@@ -3,12 +3,16 @@
 import argparse
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from neuromast.errors import NeuromastError
+from neuromast.writing import adopt, check_replaceable, replacing, workspace
 
-PAGE, JUNIT, MARKER = "report.html", "junit.xml", ".neuromast-hil"
-WRITTEN = (PAGE, JUNIT, "firmware.elf", "target.log", "fixes.jsonl")
+PAGE, JUNIT = "report.html", "junit.xml"
+TARGET_FILES = ("firmware.elf", "target.log", "fixes.jsonl")
+FORMAT_1_MARKER = ".neuromast-hil"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,12 +48,13 @@ def run(args: argparse.Namespace) -> int:
     _claim(folder, junit, home)
 
     options = runner.Options(methods, args.sweep, args.seed, args.timeout)
-    if args.port:
-        opening = targets.port_target(args.port, args.baud or bundle.rig.baud)
-    else:
-        opening = targets.TARGETS[kind](bundle, folder)
-    with threadpool_limits(1), opening as target:
-        results = runner.run_scenarios(bundle, target, options)
+    with threadpool_limits(1), _target_files(folder) as scratch:
+        if args.port:
+            opening = targets.port_target(args.port, args.baud or bundle.rig.baud)
+        else:
+            opening = targets.TARGETS[kind](bundle, scratch)
+        with opening as target:
+            results = runner.run_scenarios(bundle, target, options)
     results += runner.check_output(target, results)
 
     title = f"HIL: {home.name} on {target.name}"
@@ -71,18 +76,24 @@ def _claim(folder: Path, junit: Path, bundle: Path) -> None:
     for path in (folder, junit):
         if path.resolve().is_relative_to(bundle):
             raise NeuromastError(f"{path}: lies in the bundle, which export replaces; go beside it")
-    taken = [folder / name for name in WRITTEN if (folder / name).exists()]
-    if taken and not (folder / MARKER).exists():
-        raise NeuromastError(
-            f"{taken[0]}: exists, and is not from `neuromast hil`; give another -o"
-        )
-    if junit.is_file() and junit.stat().st_size and b'name="HIL: ' not in junit.read_bytes():
-        raise NeuromastError(f"{junit}: exists, and is not from `neuromast hil`; give another name")
-    for path in (folder, junit.parent):
-        path.mkdir(parents=True, exist_ok=True)
-    (folder / MARKER).touch()
-    for file in taken:
-        file.unlink()
+    files = [junit, *(folder / name for name in (PAGE, *TARGET_FILES))]
+    if (folder / FORMAT_1_MARKER).exists():
+        adopt([*files[1:], folder / JUNIT], last=[folder / PAGE, folder / JUNIT])
+    check_replaceable(*files)
+    for file in files:
+        file.unlink(missing_ok=True)
+
+
+@contextmanager
+def _target_files(folder: Path) -> Iterator[Path]:
+    """A place for the target's image and logs. They go to `folder` even if the run fails."""
+    with workspace(folder) as scratch:
+        try:
+            yield scratch
+        finally:
+            for file in filter(Path.exists, (scratch / name for name in TARGET_FILES)):
+                with replacing(folder / file.name) as draft:
+                    file.rename(draft)
 
 
 def _whole(text: str) -> int:

@@ -1,6 +1,7 @@
 """Compile a c/ folder with the Clang inside the ziglang package, which needs no root."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -56,5 +57,7 @@ def _build(files: list[Path], flags: Sequence[str], link: list[str], output: Pat
         commands = [["cc", *FLAGS, *flags, "-c", c, "-o", o] for c, o in objects.items()]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(run, commands))
-        run([*link, *objects.values(), "-o", str(output)])
+        # The linker takes a % in its output's path for a pattern, so it never sees the user's.
+        run([*link, *objects.values(), "-o", f"{scratch}/linked"])
+        shutil.move(f"{scratch}/linked", output)
     return output

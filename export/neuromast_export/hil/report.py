@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from neuromast import Rig
+from neuromast.writing import write_text
 from neuromast_export.hil.judge import Result
 from neuromast_train.plots.page import Page
 
@@ -49,7 +50,7 @@ def write_junit(title: str, results: Sequence[Result], file: Path) -> None:
         cases.append(TestCase(result.scenario, result.method, result.seconds, figures))
         if result.failures:
             cases[-1].add_failure_info("; ".join(result.failures))
-    file.write_text(to_xml_report_string([TestSuite(title, cases)]), encoding="utf-8")
+    write_text(file, to_xml_report_string([TestSuite(title, cases)]))
 
 
 def write_page(title: str, rig: Rig, results: Sequence[Result], file: Path) -> None:

@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from neuromast import NeuromastError, load_rig
+from neuromast import load_rig
 from neuromast.recordings import Run, load_runs
-from neuromast.recordings.writer import replacing
+from neuromast.writing import check_replaceable, write_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +28,7 @@ def run(args: argparse.Namespace) -> int:
 
     rig = load_rig(args.rig)
     output = args.output or args.rig.with_name(f"{args.rig.stem}-calibrated.toml")
-    if output.exists() and (args.output is None or output.suffix.lower() != ".toml"):
-        raise NeuromastError(f"{output}: exists already; name a .toml file to write with -o")
+    check_replaceable(output)
     runs: list[Run] = []
     for file in args.recordings:
         found = load_runs(file, rig)
@@ -37,8 +36,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"{file}: {quiet} quiet run(s), {len(found) - quiet} with truth", file=sys.stderr)
         runs += found
     result = calibrate(rig, runs)
-    with replacing(output) as draft:
-        draft.write_text(result.text, encoding="utf-8")
+    write_text(output, result.text)
     for remark in result.remarks:
         print(remark)
     for sentence in result.undetermined:

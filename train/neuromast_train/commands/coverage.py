@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from neuromast import Locator, NeuromastError, load_rig
+from neuromast.writing import check_replaceable, replacing
 from neuromast_train.scoring import POSITION_THRESHOLDS
 from neuromast_train.simulator.sensors import DEFAULT_NOISE
 from neuromast_train.simulator.tank_scene import Scene
@@ -31,6 +32,7 @@ def run(args: argparse.Namespace) -> int:
     output = args.output or Path(f"{args.rig.stem}-coverage.png")
     if output.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise NeuromastError(f"-o {output}: give a name that ends in .png, .svg or .pdf")
+    check_replaceable(output)
     if args.strength is not None and not 0 < args.strength < math.inf:
         raise NeuromastError(f"--strength must be above zero, not {args.strength}")
     Locator(rig)  # The limit is local, so it would miss a mirror ambiguity that this refuses.
@@ -53,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
             f"{unit}, {coverage.share_under(threshold):.0%} of the region"
             + ("" if cells is None else f" ({cells:.3f} m² in whole 2 cm cells, as published)")
         )
-    output.parent.mkdir(parents=True, exist_ok=True)
-    coverage_figure(coverage).savefig(output, dpi=130, bbox_inches="tight")
+    with replacing(output) as draft:
+        coverage_figure(coverage).savefig(draft, dpi=130, bbox_inches="tight")
     print(f"wrote {output}", file=sys.stderr)
     return 0

@@ -19,6 +19,7 @@ from neuromast.link.text import encode_lines
 from neuromast.link.wire import encode_samples
 from neuromast.recordings import Run, write_recording
 from neuromast.rig import Rig
+from neuromast.writing import check_replaceable
 from neuromast_train.simulator.tank import Tank, TankOptions
 from neuromast_train.simulator.vibrating import Sphere, random_states, vibrating_run
 
@@ -38,7 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-o", "--output", type=Path, metavar="FILE", help="a .csv, .tsv, .npz, .mat, .tdms or .mcap"
     )
-    add("--force", action="store_true", help="replace that file if it exists")
     add("--port", metavar="URL", help="stream in real time to a device or pyserial URL instead")
     add("--wire", choices=("binary", "text"), default="binary", help="(default: binary)")
     add("--baud", type=int, help="of a UART (default: the rig's node.baud, or 115200)")
@@ -76,9 +76,8 @@ def run(args: argparse.Namespace) -> int:
 def _check(rig: Rig, args: argparse.Namespace) -> None:
     if (args.output is None) == (args.port is None):
         raise NeuromastError("give either -o FILE or --port URL")
-    # It could be a measurement, which nothing would bring back.
-    if args.output and not args.force and args.output.is_file() and args.output.stat().st_size:
-        raise NeuromastError(f"{args.output}: exists already; choose another name, or add --force")
+    if args.output:
+        check_replaceable(args.output)
     for name in MOVING_ONLY if rig.source.vibrating else VIBRATING_ONLY:
         if getattr(args, name) is not None and getattr(args, name) is not False:
             option = name.replace("_", "-")

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from neuromast.arrays import Array
 from neuromast.rig import Rig
+from neuromast.writing import replacing
 from neuromast_train.networks.store import PLOTS, REPORT
 from neuromast_train.plots.page import Page
 from neuromast_train.scoring import cell_medians
@@ -125,6 +126,7 @@ def write_report(
     for line in summary(description):
         page.text(line)
     for file, (caption, figure) in zip(PLOTS, figures.items(), strict=True):
-        figure.savefig(folder / file, dpi=110)
+        with replacing(folder / file) as draft:
+            figure.savefig(draft, dpi=110)
         page.image((folder / file).read_bytes(), caption)
     page.write(folder / REPORT)

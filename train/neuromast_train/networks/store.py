@@ -1,6 +1,5 @@
 """A trained model's folder: JSON and plain arrays, with a version and no pickle."""
 
-import io
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,14 @@ from neuromast.errors import NeuromastError
 from neuromast.networks.card import Card
 from neuromast.networks.method import NetworkMethod
 from neuromast.rig import Rig
+from neuromast.writing import (
+    adopt,
+    atomic,
+    check_replaceable,
+    refuse_to_replace,
+    replacing,
+    write_text,
+)
 from neuromast_train.networks.clips import Clip
 from neuromast_train.networks.layers import FloatNetwork, Layer
 
@@ -81,20 +88,18 @@ def rig_traits(rig: Rig) -> dict[str, Any]:
 
 
 def claim_folder(folder: Path) -> None:
-    """Make sure that training here overwrites nothing but an earlier model."""
-    names = (DESCRIPTION, WEIGHTS, HELD_OUT, CHECKPOINT, REPORT, *PLOTS)
-    if taken := [name for name in names if (folder / name).exists()]:
-        try:
-            ours = json.loads((folder / DESCRIPTION).read_bytes())["format"] == FORMAT
-        except _DAMAGE:
-            ours = False
-        if not ours:
-            raise NeuromastError(
-                f"{folder / taken[0]}: exists, and is not part of a trained model; choose another "
-                "folder"
-            )
+    """Make sure that training here overwrites nothing but an earlier, unchanged model."""
+    files = [folder / name for name in (DESCRIPTION, WEIGHTS, HELD_OUT, REPORT, *PLOTS)]
+    try:
+        is_model = json.loads((folder / DESCRIPTION).read_bytes())["format"] == FORMAT
+    except _DAMAGE:
+        is_model = False
+    if is_model:
+        adopt(files, last=[file for file in files[:2] if file.exists()])
+        check_replaceable(*files)
         return
-    folder.mkdir(parents=True, exist_ok=True)
+    for file in filter(Path.exists, (*files, folder / CHECKPOINT)):
+        refuse_to_replace(file, "exists already, and is not part of a trained model")
     _describe(folder, {"unfinished": True})
 
 
@@ -188,16 +193,9 @@ def _clip_arrays(clips: Sequence[Clip]) -> dict[str, Array]:
 
 def _describe(folder: Path, description: dict[str, Any]) -> None:
     whole = {"format": FORMAT, "format_version": FORMAT_VERSION, **description}
-    _replace(folder / DESCRIPTION, json.dumps(whole, indent=1).encode())
+    write_text(folder / DESCRIPTION, json.dumps(whole, indent=1))
 
 
 def _save_arrays(file: Path, arrays: Mapping[str, Any]) -> None:
-    content = io.BytesIO()
-    np.savez(content, **arrays)
-    _replace(file, content.getvalue())
-
-
-def _replace(file: Path, content: bytes) -> None:
-    partial = file.with_name(f".{file.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(file)
+    with (atomic if file.name == CHECKPOINT else replacing)(file) as draft:
+        np.savez(draft, **arrays)

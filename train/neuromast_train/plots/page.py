@@ -9,6 +9,8 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from neuromast.writing import write_text
+
 _TEMPLATE = Path(__file__).with_name("page.html.j2")
 
 
@@ -39,4 +41,4 @@ class Page:
 
     def write(self, file: Path) -> None:
         template = jinja2.Template(_TEMPLATE.read_text(encoding="utf-8"), autoescape=True)
-        file.write_text(template.render(title=self.title, blocks=self._blocks), encoding="utf-8")
+        write_text(file, template.render(title=self.title, blocks=self._blocks))

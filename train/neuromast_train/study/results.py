@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from neuromast.arrays import Array
+from neuromast.writing import replacing
 from neuromast_train.bound import bound_errors
 from neuromast_train.scoring import POSITION_THRESHOLDS, azimuth_error, cell_medians, position_error
 from neuromast_train.study.conditions import Condition
 from neuromast_train.study.jobs import Job
 from neuromast_train.study.methods import LIMIT
 from neuromast_train.study.plan import Entry, Plan
-from neuromast_train.tasks import Result, replacing
+from neuromast_train.tasks import Result
 
 # In radians. The paper labels its direction areas 0.01π and so on, but computed them at these.
 DIRECTION_THRESHOLDS = POSITION_THRESHOLDS

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from neuromast.errors import NeuromastError
+from neuromast.writing import atomic, check_replaceable
 from neuromast_train.study import RECORD
 from neuromast_train.study.conditions import study_rig
 from neuromast_train.study.jobs import run_jobs
@@ -11,10 +12,10 @@ from neuromast_train.study.plan import Plan
 from neuromast_train.study.report import write_report
 from neuromast_train.study.results import Score, score, write_tables
 from neuromast_train.study.tuning import tuned_entries
-from neuromast_train.tasks import Runner, digest, replacing
+from neuromast_train.tasks import Runner, digest
 
 VERSION = 1
-OUTPUTS = ("results.csv", "times.csv", "predictions.npz", "report.html", "tasks")
+OUTPUTS = ("results.csv", "times.csv", "predictions.npz", "report.html")
 
 
 def run_study(
@@ -27,8 +28,7 @@ def run_study(
         results = run_jobs(runner, [entry.job for entry in entries], plan.study.analysis)
     scores = score(plan, entries, results)
     write_tables(folder, plan, scores)
-    with replacing(folder / "report.html") as draft:
-        write_report(draft, plan, scores)
+    write_report(folder / "report.html", plan, scores)
     return scores
 
 
@@ -42,11 +42,11 @@ def _claim(folder: Path, plan: Plan) -> None:
         "--states": digest(plan.states),
         "--quick": study.quick,
     }
+    check_replaceable(*(folder / name for name in OUTPUTS))
     if not file.exists():
-        for name in filter(lambda name: (folder / name).exists(), OUTPUTS):
-            raise NeuromastError(f"{folder / name}: is not this study's; choose another folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as draft:
+        if (folder / "tasks").exists():
+            raise NeuromastError(f"{folder / 'tasks'}: is not this study's; choose another folder")
+        with atomic(file) as draft:
             draft.write_text(json.dumps({"format_version": VERSION, **record}, indent=1) + "\n")
         return
     try:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from neuromast.errors import NeuromastError
 from neuromast.rig import Rig, load_preset
+from neuromast.writing import check_replaceable, replacing
 from neuromast_train.simulator.tank_scene import Scene
 from neuromast_train.tank_study.plan import EXPERIMENTS, FULL, QUICK, tasks_for
 from neuromast_train.tank_study.report import write_report
 from neuromast_train.tank_study.results import outcomes, write_results
-from neuromast_train.tasks import replacing, run_tasks
+from neuromast_train.tasks import run_tasks
 
 RESULTS, REPORT, TASKS = "results.csv", "report.html", "tasks"
 LEAST_CROSSING_FIXES = 40
@@ -42,13 +43,10 @@ def run_tank_study(
             f"{rig.origin}: the study needs {LEAST_CROSSING_FIXES} fixes or more while the "
             "sphere crosses the region; raise fix_rate, or lower simulation.speed"
         )
-    for name in (RESULTS, REPORT):
-        if (folder / name).exists() and not (folder / TASKS).is_dir():
-            raise NeuromastError(f"{folder / name}: is not from a study; choose another folder")
+    check_replaceable(folder / RESULTS, folder / REPORT)
     size = QUICK if quick else FULL
     size = replace(size, experiments=tuple(experiments) or EXPERIMENTS, folds=folds or size.folds)
     found = outcomes(run_tasks(tasks_for(rig, size, seed), folder / TASKS, scheduler, workers))
     with replacing(folder / RESULTS) as draft:
         write_results(draft, found)
-    with replacing(folder / REPORT) as draft:
-        write_report(draft, rig, size, found)
+    write_report(folder / REPORT, rig, size, found)

@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from neuromast.errors import NeuromastError
+from neuromast_train.release import release
 from neuromast_train.tasks.store import Result, Store, digest
 
 Task = Callable[[], Result]
@@ -91,7 +92,7 @@ class Runner(ExitStack):
         for place, key in enumerate(waiting):
             # Dask shuts down a worker that cannot unpickle a task, and then waits for ever. Sent
             # as bytes, behind a lambda that needs no import, such a task fails like any other.
-            packed = cloudpickle.dumps(partial(_execute, tasks[key]))
+            packed = cloudpickle.dumps(partial(_execute, tasks[key], release()))
             future = client.submit(
                 lambda data: pickle.loads(data)(), packed, key=f"{key}-{batch}", priority=-place
             )
@@ -161,8 +162,13 @@ class Runner(ExitStack):
         return self.enter_context(Client(self.enter_context(cluster), set_as_default=False))
 
 
-def _execute(task: Task) -> Result | NeuromastError:
+def _execute(task: Task, wanted_release: str) -> Result | NeuromastError:
     """Bad input comes back as a value, so that no worker logs a traceback for it."""
+    if release() != wanted_release:
+        return NeuromastError(
+            "a worker runs another release of Neuromast, and a study does not mix releases; "
+            "install the same one on every worker"
+        )
     try:
         # Sums split over threads round differently, and results must not depend on the machine.
         with threadpool_limits(1):

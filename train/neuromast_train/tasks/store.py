@@ -1,9 +1,7 @@
 """One file per finished task, stamped with the settings that made it."""
 
 import hashlib
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from functools import partial
 from pathlib import Path
@@ -17,10 +15,12 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.formats import reading_as
 from neuromast.rig import Rig
+from neuromast.writing import atomic, forced
+from neuromast_train.release import release
 
 Result = dict[str, Array]
 VERSION = 1
-_STAMP, _VERSION = "__settings__", "__version__"
+_STAMP, _VERSION, _RELEASE = "__settings__", "__version__", "__release__"
 
 
 def digest(value: object) -> str:
@@ -49,19 +49,6 @@ def _plain(value: Any) -> object:
     return tokenize(value) if "<" in name or hasattr(value, "__self__") else name
 
 
-@contextmanager
-def replacing(file: Path) -> Iterator[Path]:
-    """A draft that takes the place of `file` only once it is whole and on disk."""
-    draft = file.with_name(f".{file.name}.{os.getpid()}.partial")
-    try:
-        yield draft
-        with draft.open("rb+") as stream:
-            os.fsync(stream.fileno())
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -70,7 +57,7 @@ class Store:
         return self.folder / f"{quote(key, safe='+=,')}.npz"
 
     def load(self, key: str, settings: str) -> Result | None:
-        """The saved result, if any. One that other settings made is refused."""
+        """The saved result, if any. One that other settings or another release made is refused."""
         file = self._file(key)
         if not file.exists():
             return None
@@ -81,6 +68,13 @@ class Store:
             raise NeuromastError(f"{file}: is damaged; delete it to have it made again") from error
         if result.pop(_VERSION, VERSION) > VERSION:
             raise NeuromastError(f"{file}: was written by a newer Neuromast; upgrade this one")
+        if str(result.pop(_RELEASE, "")) != release():
+            if forced():
+                return None
+            raise NeuromastError(
+                f"{file}: was computed by another release of Neuromast, and a study does not mix "
+                "releases; choose another folder, or add --force to compute it all again"
+            )
         if str(result.pop(_STAMP, "")) != settings:
             raise NeuromastError(
                 f"{file}: holds a result of other settings; repeat the command that made it, "
@@ -89,7 +83,7 @@ class Store:
         return result
 
     def save(self, key: str, settings: str, result: Result) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
         arrays: dict[str, Any] = {**result, _STAMP: settings, _VERSION: VERSION}
-        with replacing(self._file(key)) as draft, draft.open("wb") as stream:
+        arrays[_RELEASE] = release()
+        with atomic(self._file(key)) as draft, draft.open("wb") as stream:
             np.savez(stream, **arrays)
