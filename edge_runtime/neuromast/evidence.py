@@ -11,7 +11,7 @@ from neuromast.arrays import Array
 
 @dataclass
 class Evidence:
-    """Calibrated flow per channel. Disabled and faulty channels are NaN in `values`."""
+    """Calibrated readings per channel, in m/s or Pa. Disabled and faulty channels are NaN."""
 
     time: Array
     """(n,), in seconds."""
@@ -30,11 +30,13 @@ class Evidence:
 
     None means that the sign is known, unless the source vibrates with no stated phase.
     """
-    probes: Array | None = None
+    amplitudes: Array | None = None
+    """(n, channels), complex, turned to the source's phase. Their real parts are `values`."""
+    noise_samples: Array | None = None
     """(n, k, channels): draws of the noise alone, which show how it is correlated."""
-    probe_freedom: Array | None = None
-    """(n,): how many independent draws `probes` amounts to."""
-    bare: bool = False
+    noise_degrees_of_freedom: Array | None = None
+    """(n,): how many independent draws `noise_samples` amounts to."""
+    from_amplitudes: bool = False
     """True for amplitudes that the user took, which belong to no stream."""
 
     def __len__(self) -> int:

@@ -11,9 +11,10 @@ from neuromast.bundle import Bundle, load_rig_or_bundle
 from neuromast.errors import NeuromastError
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
-from neuromast.frontend import FrontEnd, amplitude_evidence, make_extractor
+from neuromast.frontend import FrontEnd, Solver, amplitude_evidence, make_extractor
 from neuromast.methods.base import Method
-from neuromast.methods.table import make_method
+from neuromast.methods.mle import Mle
+from neuromast.methods.registry import make_method
 from neuromast.rig import Rig
 
 
@@ -34,7 +35,7 @@ class Locator:
             name = method or (self.bundle.default_method if self.bundle else "mle")
             method = make_method(name.lower(), self.rig, self.bundle)
         self.method = method
-        self._extractor = make_extractor(self.rig)
+        self._extractor = make_extractor(self.rig, _peak_solver)
 
     def locate(self, samples: ArrayLike) -> Fixes:
         """Fixes for a whole recording of raw samples, (samples, channels). NaN is a missing one."""
@@ -82,6 +83,20 @@ class Stream:
 
     def _estimate(self, batches: Iterable[Evidence]) -> Fixes:
         return Fixes.join([self._method.estimate(batch) for batch in batches] or [self._nothing])
+
+
+def evidence_of(rig: Rig, samples: Array) -> Evidence:
+    """The evidence in a whole run of raw samples, (samples, channels)."""
+    batches = list(FrontEnd(rig, make_extractor(rig, _peak_solver)).push(samples))
+    return Evidence.join(batches or [amplitude_evidence(rig, np.empty((0, len(rig.channels))))])
+
+
+def _peak_solver(rig: Rig) -> Solver | None:
+    """None for an array that only a network can serve."""
+    try:
+        return Mle(rig).estimate
+    except NeuromastError:
+        return None
 
 
 def _as_table(values: ArrayLike, rig: Rig, what: str) -> Array:

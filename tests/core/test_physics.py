@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neuromast.physics.dipole import DipoleField
 from neuromast.physics.linalg import solve
+from neuromast.physics.response import Response
 from neuromast_train.simulator.vibrating import (
     Sphere,
     random_states,
@@ -24,8 +24,8 @@ def unit_vectors(rng, count):
 def test_no_water_passes_through_the_sphere(seed):
     rng = np.random.default_rng(seed)
     radius, (centre, velocity), normals = 0.03, rng.standard_normal((2, 3)), unit_vectors(rng, 20)
-    field = DipoleField(centre + radius * normals, normals)
-    flow = field.flow(centre[:, None], radius**3 / 2 * velocity[:, None])
+    response = Response.in_free_water(centre + radius * normals, normals)
+    flow = response.readings(centre[:, None], radius**3 / 2 * velocity[:, None])
     np.testing.assert_allclose(flow[:, 0], normals @ velocity, atol=1e-9)
 
 
@@ -39,18 +39,22 @@ def test_the_field_is_a_close_source_and_sink(seed, size):
         return ((places - at) * axes).sum(axis=1) / np.linalg.norm(places - at, axis=1) ** 3
 
     pair = (monopole(centre + 1e-5 * moment) - monopole(centre - 1e-5 * moment)) / 2e-5
-    flow = DipoleField(places, axes, size).flow(centre[:size, None], moment[:size, None])
+    flow = Response.in_free_water(places, axes, size).readings(
+        centre[:size, None], moment[:size, None]
+    )
     np.testing.assert_allclose(flow[:, 0], pair, atol=1e-8)
 
 
 @given(seeds, st.sampled_from([2, 3]), st.sampled_from([1, 9]))
 def test_the_derivatives_match_differences(seed, size, count):
     rng = np.random.default_rng(seed)
-    field = DipoleField(2 * unit_vectors(rng, 5), unit_vectors(rng, 5), size)
+    response = Response.in_free_water(2 * unit_vectors(rng, 5), unit_vectors(rng, 5), size)
     state = rng.uniform(-0.5, 0.5, (2 * size, count))
-    jacobian = field.jacobian(state[size:], state[:size])
+    jacobian = response.jacobian(state[size:], state[:size])
     for row, nudge in zip(jacobian, 1e-6 * np.eye(2 * size)[:, :, None], strict=True):
-        ahead, behind = (field.flow(s[size:], s[:size]) for s in (state + nudge, state - nudge))
+        ahead, behind = (
+            response.readings(s[size:], s[:size]) for s in (state + nudge, state - nudge)
+        )
         np.testing.assert_allclose(row, (ahead - behind) / 2e-6, atol=1e-8)
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.physics.dipole import DipoleField
 from neuromast.physics.linalg import gram, solve
 from neuromast.rig import Rig
 from neuromast_train.simulator.sensors import simulated_noise
@@ -17,14 +16,14 @@ def position_bound(rig: Rig, states: Array, strength: float | None = None) -> Ar
     moment in m⁴/s, by default that of the simulator's vibrating sphere.
     """
     size = rig.dimensions
-    noise = simulated_noise(rig) * np.sqrt((1 + rig.source.vibrating) / rig.window_samples)
-    field = DipoleField(rig.positions, rig.axes * (rig.enabled / noise)[:, None], size)
+    noise = simulated_noise(rig) * rig.noise_factor
+    response = rig.response(size, weights=rig.enabled / noise)
     strength = strength or Sphere.of(rig).strength
     bounds = []
     for block in np.array_split(states, 1 + len(states) // BLOCK):
         cos, sin = np.cos(block[:, 3]), np.sin(block[:, 3])
         moment = strength * np.stack([cos, sin, 0 * cos][:size])
-        jacobian = field.jacobian(block[:, :size].T, moment)
+        jacobian = response.jacobian(block[:, :size].T, moment)
         if rig.source.amplitude is not None:
             # Only turns of the moment stay unknown: about z, and in 3D out of the plane.
             jacobian[1] = cos * jacobian[1] - sin * jacobian[0]

@@ -4,16 +4,17 @@ The strongest tone is often mains hum. So every clear peak is measured, and the 
 in the region explains is kept.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
-from neuromast.fixes import Reason
+from neuromast.fixes import Fixes, Reason
 from neuromast.frontend import health
 from neuromast.frontend.spectrum import NOISE_BINS, RAW_BINS, TAPERS, measure_tone
 from neuromast.frontend.vibrating import ToneExtractor
-from neuromast.methods.mle import Mle
 from neuromast.rig import Rig
 
 MOST_PEAKS = 8
@@ -29,11 +30,15 @@ MAINS_SNR = 30.0
 # A near source has overtones, which are no dipoles. Its own tone has this many times their power.
 OVERTONE_RATIO = 10.0
 
+Solver = Callable[[Evidence], Fixes]
+
 
 class BandExtractor(ToneExtractor):
-    def __init__(self, rig: Rig) -> None:
+    """`solver` tells which peaks a dipole explains. Without one, the loudest is kept."""
+
+    def __init__(self, rig: Rig, solver: Solver | None) -> None:
         super().__init__(rig)
-        self._judge = Mle(rig)
+        self._solver = solver
         self._band = np.array(rig.source.band) * self.seconds
         self._band_bins = np.floor(self._band + 0.5).astype(int)
         angles = 2 * np.pi * self.demodulator.time
@@ -60,7 +65,7 @@ class BandExtractor(ToneExtractor):
             response[peak] = (carrier @ table).view(complex)
         usable = health.usable_channels(rig, faults[rows])
         tone = measure_tone(raw, response, demodulator.noise_bins(cycles), usable)
-        peaks = self.weigh(tone, faults[rows], ends[rows], cycles)
+        peaks = self.evidence(tone, faults[rows], ends[rows], cycles)
         peaks.code[overtone] = Reason.FREQUENCY
         return self._choose(peaks, rows)
 
@@ -101,12 +106,18 @@ class BandExtractor(ToneExtractor):
 
     def _choose(self, peaks: Evidence, rows: Array) -> Evidence:
         """One row per window: a valid fix before an invalid one, then not mains, then loudest."""
-        fixes = self._judge.estimate(peaks)
         assert peaks.frequency is not None
+        assert peaks.noise is not None
+        if self._solver:
+            fixes = self._solver(peaks)
+            valid, snr = fixes.valid, fixes.snr
+        else:
+            valid = peaks.code == 0
+            snr = 10 * np.log10(np.nansum((peaks.values / peaks.noise) ** 2, axis=1))
         mains = _is_mains(peaks.frequency, MAINS_BINS / self.seconds)
-        snr = np.nan_to_num(fixes.snr, nan=-np.inf)
+        snr = np.nan_to_num(snr, nan=-np.inf)
         peaks.code[(peaks.code == 0) & mains & (snr < MAINS_SNR)] = Reason.NO_TONE
-        valid = fixes.valid & (peaks.code == 0)
+        valid &= peaks.code == 0
         order = np.lexsort((-snr, mains, ~valid, rows))
         return peaks[order[np.flatnonzero(np.diff(rows[order], prepend=-1))]]
 

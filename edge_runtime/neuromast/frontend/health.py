@@ -50,12 +50,9 @@ def usable_channels(rig: Rig, faults: Array) -> Array:
     return (faults == 0) & rig.enabled
 
 
-def channel_objection(rig: Rig, faults: Array) -> Array:
-    """GAP or TOO_FEW_CHANNELS for each row of faults, or OK."""
-    code = np.zeros(len(faults), np.uint8)
-    code[usable_channels(rig, faults).sum(axis=1) < rig.fewest_channels] = Reason.TOO_FEW_CHANNELS
-    code[(faults[:, rig.enabled] == Fault.MISSING).all(axis=1)] = Reason.GAP
-    return code
+def gap_code(rig: Rig, faults: Array) -> Array:
+    """GAP for each row of faults in which every channel is missing, and otherwise OK."""
+    return (faults[:, rig.enabled] == Fault.MISSING).all(axis=1) * np.uint8(Reason.GAP)
 
 
 def masked_median(values: Array, keep: Array) -> Array:

@@ -60,7 +60,7 @@ class IntervalExtractor:
                 )
         faults *= rig.enabled
         values[~health.usable_channels(rig, faults)] = np.nan
-        code = health.channel_objection(rig, faults)
+        code = health.gap_code(rig, faults)
         return Evidence(fix_times(rig, ends), values, faults, code, noise)
 
 
@@ -80,6 +80,6 @@ def amplitude_evidence(rig: Rig, amplitudes: Array) -> Evidence:
         faults[amplitudes == 0] = Fault.FLAT
         faults[~(sizes < health.LARGEST_SAMPLE)] = Fault.MISSING
         faults *= rig.enabled
-        values, code = np.where(faults, np.nan, values), health.channel_objection(rig, faults)
+        values, code = np.where(faults, np.nan, values), health.gap_code(rig, faults)
     time = np.arange(count, dtype=float) / rig.fix_rate
-    return Evidence(time, values, faults, code, bare=True)
+    return Evidence(time, values, faults, code, from_amplitudes=True)

@@ -53,12 +53,22 @@ class Tone(NamedTuple):
     """Complex, (n, channels)."""
     variance: Array
     """Of the amplitude's real part, (n, channels)."""
-    probes: Array
-    """Noise alone, (n, k, channels), with that variance as its mean square."""
-    freedom: Array
-    """Independent draws in `probes`, (n,)."""
-    lean: Array
+    noise_bins: Array
+    """Complex, (n, channels, bins). Their parts are draws of the noise, with that mean square."""
+    degrees_of_freedom: Array
+    """Independent draws in `noise_bins`, (n,)."""
+    frequency_slope: Array
     """The amplitude times the tone's offset from the nominal frequency in bins, (n, channels)."""
+
+    def divided(self, transfer: Array) -> "Tone":
+        """The tone before the channels multiplied it by `transfer`, (n or 1, channels)."""
+        return Tone(
+            self.amplitude / transfer,
+            self.variance / np.abs(transfer) ** 2,
+            self.noise_bins / transfer[..., None],
+            self.degrees_of_freedom,
+            self.frequency_slope / transfer,
+        )
 
 
 class Demodulator:
@@ -101,7 +111,7 @@ def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> 
 
     `response` holds the raw bins of the carrier's two tones, (n or 1, 2, raw bins), through which
     the tone, its mirror image and what the drift took from it are removed exactly. `allowed` is
-    from `noise_bins`, and `usable`, (n, channels), says which channels get a say.
+    from `noise_bins`, and `usable`, (n, channels), says which channels take part.
     """
     tapering = TAPERING.transpose(1, 0, 2)
     bins, unit = raw[:, None] @ tapering, response[:, None] @ tapering
@@ -113,8 +123,8 @@ def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> 
 
     # From here on the axes are (n, tapers, channels, bins).
     power = bins.real**2 + bins.imag**2
-    say = usable[:, None] / (np.einsum("ntcb,ntb->ntc", power, allowed * 1.0) + 1e-200)
-    pooled = np.einsum("ntcb,ntc->ntb", power, say)
+    channel_weights = usable[:, None] / (np.einsum("ntcb,ntb->ntc", power, allowed * 1.0) + 1e-200)
+    pooled = np.einsum("ntcb,ntc->ntb", power, channel_weights)
     loud = pooled > OTHER_TONE * masked_median(pooled, allowed)
     quiet = allowed & ~loud
     # A taper spreads another tone, whose skirts are no noise either.
@@ -122,12 +132,12 @@ def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> 
     quiet[:, 1:, :-1] &= ~loud[:, 1:, 1:]
     counts = quiet.sum(axis=-1)
     variance = np.einsum("ntcb,ntb->ntc", power, quiet / (2 * counts[..., None]))
-    say = usable / (variance.sum(axis=1) + 1e-200)
-    score = np.einsum("ntc,nc->nt", variance, say)
+    channel_weights = usable / (variance.sum(axis=1) + 1e-200)
+    score = np.einsum("ntc,nc->nt", variance, channel_weights)
     # The far bins understate what leaks in from a tone nearby. The nearest pair brackets it.
     for lighter, first in enumerate(FIRST_NOISE_BIN[:-1]):
         pair = power[:, lighter, :, NOISE_BINS - first : NOISE_BINS + first + 1 : 2 * first]
-        leak = np.sqrt(np.einsum("ncb,nc->nb", pair, say).prod(axis=1)) / 2
+        leak = np.sqrt(np.einsum("ncb,nc->nb", pair, channel_weights).prod(axis=1)) / 2
         score[:, lighter] = np.maximum(score[:, lighter], LEAK_WEIGHT * leak)
     taper = score.argmin(axis=1)
 
@@ -137,7 +147,7 @@ def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> 
     return Tone(
         (real + 1j * imaginary)[chosen],
         variance[chosen],
-        kept.view(np.float64).transpose(0, 2, 1),
+        kept,
         2 * counts / np.array(BINS_PER_DRAW)[taper],
         (bins[..., NOISE_BINS + 1] - bins[..., NOISE_BINS - 1]) / OFFSET_SLOPES[taper, None],
     )

@@ -7,34 +7,22 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fault, Reason
 from neuromast.frontend import health
+from neuromast.frontend.noise import channel_variances
 from neuromast.frontend.spectrum import Demodulator, Tone, measure_tone
 from neuromast.frontend.stream import fix_times
-from neuromast.methods.verdict import DETECTION, noise_bound
 from neuromast.rig import Rig
+from neuromast.thresholds import Thresholds, noise_bound
 
 # A window may lack this share of a channel's samples.
 BRIDGED_SHARE = 0.05
-# A channel's own noise estimate replaces the shared one between these ratios to it.
-OWN_NOISE = (2.0, 4.0)
-# The same, for the shared estimate against the rig's stated noise, which is a floor.
-LOUDER_THAN_STATED = (1.2, 1.5)
-# A channel is left out at this many times the shared noise power, unless its signal is far above.
-NOISY_RATIO = 100.0
-CLEAR_SIGNAL = 1e4
-# The data contradict a stated frequency (in bins) or phase (in radians) beyond these, plus
-# CONTRADICTION_SIGMAS of their own uncertainty.
-FREQUENCY_TOLERANCE = 0.05
-PHASE_TOLERANCE = 0.2
-CONTRADICTION_SIGMAS = 4.0
-# One source moves every channel in step. This share of the power may be out of step.
-QUADRATURE_TOLERANCE = 0.15**2
 
 
 class ToneExtractor:
     """For a source at a stated frequency."""
 
     def __init__(self, rig: Rig) -> None:
-        self.rig = rig
+        self.rig, self._thresholds = rig, Thresholds.of(rig)
+        self._plain = not (rig.pressure.any() or rig.lags.any() or rig.delays.any())
         self.seconds = rig.window_samples / rig.sample_rate
         self.demodulator = demodulator = Demodulator(rig.window_samples)
         if rig.source.frequency:
@@ -51,7 +39,7 @@ class ToneExtractor:
         raw = raw.reshape(*faults.shape, -1) / self.rig.gains[:, None]
         usable = health.usable_channels(self.rig, faults)
         tone = measure_tone(raw, self.response, self.noise_bins, usable)
-        return self.weigh(tone, faults, ends, np.repeat(self.cycles, len(ends)))
+        return self.evidence(tone, faults, ends, np.repeat(self.cycles, len(ends)))
 
     def cut(self, samples: Array, starts: Array) -> tuple[Array, Array, Array]:
         """Windows (n, channels, samples), their faults, and which have holes to bridge.
@@ -86,79 +74,59 @@ class ToneExtractor:
         terms = np.linalg.solve(normal.reshape(-1, len(model), len(model)), known[..., None])
         return np.where(present, windows, terms[..., 0] @ model)
 
-    def weigh(self, tone: Tone, faults: Array, ends: Array, cycles: Array) -> Evidence:
+    def evidence(self, tone: Tone, faults: Array, ends: Array, cycles: Array) -> Evidence:
         """Settle each channel's noise, find the source's phase, and test what the rig states."""
-        rig, source = self.rig, self.rig.source
-        variance = self._noise(tone, faults)
+        rig, source, thresholds = self.rig, self.rig.source, self._thresholds
+        tone = tone._replace(variance=channel_variances(rig, tone, faults))
+        if not self._plain:
+            tone = tone.divided(rig.transfer(cycles / self.seconds))
         usable = health.usable_channels(rig, faults)
-        weights = np.where(usable, 1 / variance, 0)
+        weights = np.where(usable, 1 / tone.variance, 0)
+        noise_samples = tone.noise_bins.view(np.float64).transpose(0, 2, 1)
         centres = (ends - (rig.window_samples + 1) / 2) / rig.window_samples
         turn = np.exp(-1j * (2 * np.pi * (cycles * centres % 1) + (source.phase or 0.0)))
         amplitude = tone.amplitude * turn[:, None]
         phase = np.angle((weights * amplitude**2).sum(axis=1)) / 2
         aligned = amplitude * np.exp(-1j * phase)[:, None]
         power = (weights * aligned.real**2).sum(axis=1)
-        along = np.einsum("nkc,nc->nk", tone.probes, weights * aligned.real)
+        along = np.einsum("nkc,nc->nk", noise_samples, weights * aligned.real)
         snr = power / np.maximum((along**2).mean(axis=1) / power, 1)
-        doubt = CONTRADICTION_SIGMAS / np.sqrt(snr)
-        offset = (weights * (tone.lean * tone.amplitude.conj()).real).sum(axis=1) / power
+        margin = thresholds.contradiction_sigmas / np.sqrt(snr)
+        offset = (weights * (tone.frequency_slope * tone.amplitude.conj()).real).sum(axis=1) / power
 
         channels = usable.sum(axis=1)
-        heard = snr > DETECTION + 2 * channels
-        code = health.channel_objection(rig, faults)
+        detected = snr > thresholds.detection + 2 * channels
+        code = health.gap_code(rig, faults)
 
-        def object_to(where: Array, reason: Reason) -> None:
-            code[(code == 0) & heard & where] = reason
+        def reject(where: Array, reason: Reason) -> None:
+            code[(code == 0) & detected & where] = reason
 
-        phase_doubt = doubt
+        phase_margin = margin
         if source.band:
             # The phase is carried back to t = 0 at the frequency that was found.
-            phase_doubt = doubt + 2 * np.pi * centres * (doubt + np.abs(offset))
-        off_tone = np.abs(offset) > FREQUENCY_TOLERANCE + doubt
-        object_to(off_tone, Reason.FREQUENCY)
-        out_of_step = (weights * aligned.imag**2).sum(axis=1)
-        object_to(out_of_step > noise_bound(channels) + QUADRATURE_TOLERANCE * power, Reason.MISFIT)
+            phase_margin = margin + 2 * np.pi * centres * (margin + np.abs(offset))
+        off_tone = np.abs(offset) > thresholds.frequency_tolerance + margin
+        reject(off_tone, Reason.FREQUENCY)
+        quadrature = (weights * aligned.imag**2).sum(axis=1)
+        allowed = noise_bound(channels) + thresholds.quadrature_share * power
+        reject(quadrature > allowed, Reason.MISFIT)
         signed = np.zeros(len(ends), bool)
         if source.phase is not None:
-            object_to(np.abs(phase) > PHASE_TOLERANCE + phase_doubt, Reason.PHASE)
-            signed = (phase_doubt < np.pi / 2) | (source.band is None)
+            reject(np.abs(phase) > thresholds.phase_tolerance + phase_margin, Reason.PHASE)
+            signed = (phase_margin < np.pi / 2) | (source.band is None)
             # A weak signal tells the phase less well than the rig does.
-            trust = np.where(signed, snr / (snr + DETECTION), 1)
-            aligned = amplitude * np.exp(-1j * phase * trust)[:, None]
+            shrinkage = np.where(signed, snr / (snr + thresholds.detection), 1)
+            aligned = amplitude * np.exp(-1j * phase * shrinkage)[:, None]
+        aligned[~usable] = np.nan
         return Evidence(
             fix_times(rig, ends),
-            np.where(usable, aligned.real, np.nan),
+            aligned.real,
             faults,
             code,
-            noise=np.sqrt(variance),
-            frequency=(cycles + np.where(heard & ~off_tone, offset, 0)) / self.seconds,
+            noise=np.sqrt(tone.variance),
+            frequency=(cycles + np.where(detected & ~off_tone, offset, 0)) / self.seconds,
             signed=signed,
-            probes=tone.probes,
-            probe_freedom=tone.freedom,
+            amplitudes=aligned,
+            noise_samples=noise_samples,
+            noise_degrees_of_freedom=tone.degrees_of_freedom,
         )
-
-    def _noise(self, tone: Tone, faults: Array) -> Array:
-        """Each channel's noise variance, (n, channels). Marks the wildly noisy ones in `faults`.
-
-        One window measures a channel's noise roughly, and weights that rough would cost accuracy.
-        So channels share one level, unless their own is clearly another.
-        """
-        rig = self.rig
-        expected = rig.gains**-2.0 if rig.fix_noise is None else rig.fix_noise**2
-        usable = health.usable_channels(rig, faults)
-        signal = np.abs(tone.amplitude) ** 2 / expected
-        own = tone.variance / expected + health.ROUNDING * signal.max(axis=1, keepdims=True)
-        shared = health.masked_median(own, usable)
-        if rig.fix_noise is not None:
-            shared = _if_clear(shared, LOUDER_THAN_STATED)
-            own = np.maximum(own, 1)
-        ratio = own / shared
-        noisy = (ratio > NOISY_RATIO) & (signal < CLEAR_SIGNAL * own)
-        health.flag(faults, noisy & usable, Fault.NOISY)
-        return expected * shared * _if_clear(ratio, OWN_NOISE) / _if_clear(1 / ratio, OWN_NOISE)
-
-
-def _if_clear(ratio: Array, ramp: tuple[float, float]) -> Array:
-    """1 below the ramp and the ratio itself above it, with no jump between."""
-    low, high = ramp
-    return np.maximum(np.minimum(1 + (ratio - low) * (high - 1) / (high - low), ratio), 1)

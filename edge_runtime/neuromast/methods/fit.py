@@ -12,16 +12,14 @@ from numpy.typing import DTypeLike
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
-from neuromast.physics.dipole import DipoleField
 from neuromast.physics.linalg import dot, gram, solve
 from neuromast.rig import Rig
+from neuromast.thresholds import Thresholds
 
 # A step may cover this share of the distance to the nearest sensor.
 STEP_LIMIT = 0.5
 # The search runs this share past each side of the region, so that a source on the edge is inside.
 REGION_MARGIN = 0.004
-# A stated strength is used while the data lie within this many variances of it.
-STRENGTH_GATE = 10.0
 # Relative damping of the normal equations, just above float32 rounding.
 DAMPING = 1e-6
 
@@ -37,7 +35,7 @@ class Problem(NamedTuple):
     """The length that was divided out, (n,)."""
     variance: Array | None
     """Noise variance of each entry of `data`, (n,). None if it is unknown."""
-    freedom: Array
+    degrees_of_freedom: Array
     """Channels in use less unknowns, (n,)."""
     strength: Array | None
     """The stated strength on the scale of `data`, (n,)."""
@@ -52,10 +50,10 @@ class Fit(NamedTuple):
     position: Array
     """Where the step from there leads, (dimensions, n)."""
     step: Array
-    pull: Array | None
+    constraint_step: Array | None
     """The part of the step that rests on the stated strength."""
     moment: Array
-    spread: Array
+    unit_covariance: Array
     """Covariance of the position per unit noise variance, (dimensions, dimensions, n)."""
     residual: Array
     """Residual power before the step, (n,)."""
@@ -65,10 +63,12 @@ class Fit(NamedTuple):
     """log(stated / fitted strength); zero where none is stated."""
     strength_cost: Array
     """What holding the strength to the stated one adds to `misfit`."""
-    closeness: Array
+    inverse_range_squared: Array
     """1/distance² to the nearest sensor."""
     jacobian: Array
-    """By moment, then position, (2 × dimensions, channels, n)."""
+    """By moment, then position, (unknowns, channels, n)."""
+    ambiguous: Array | None = None
+    """Whether another position fits about as well. None if no other was tried."""
 
     def take(self, rows: Array) -> "Fit":
         return Fit(*_take(self, rows))
@@ -78,47 +78,41 @@ def _take(arrays: Iterable[Array | None], rows: Array) -> list[Any]:
     return [None if a is None else a.take(rows, axis=-1) for a in arrays]
 
 
-def channel_weights(rig: Rig) -> Array:
-    """Each channel's weight, at most 1: the inverse of its stated noise, and 0 if disabled."""
-    noise = 1 / np.abs(rig.gains) if rig.sample_noise is None else rig.sample_noise
-    return rig.enabled * noise[rig.enabled].min() / noise
-
-
 class Fitter:
     """The rig's constants, in one floating-point type."""
 
     def __init__(self, rig: Rig, dtype: DTypeLike) -> None:
-        self.rig, self.dtype, self.size = rig, np.dtype(dtype), rig.dimensions
-        self.rig_weights = weights = channel_weights(rig)
-        self.field = DipoleField(rig.positions, rig.axes * weights[:, None], self.size, dtype)
+        self.rig, self.dtype, self.ndim = rig, np.dtype(dtype), rig.dimensions
+        self.thresholds, weights = Thresholds.of(rig), rig.channel_weights
+        self.response = rig.response(self.ndim, dtype, weights)
         margin = REGION_MARGIN * np.diff(rig.bounds, axis=0) * [[-1], [1]]
         self.low, self.high = (rig.bounds + margin).astype(dtype)[:, :, None]
         noise = rig.fix_noise
         self._noise = None if noise is None else float(noise[rig.enabled].min())
         self._weights = weights.astype(dtype)[:, None]
         self._disabled = np.flatnonzero(~rig.enabled)
-        self._freedom = rig.spare_channels
-        unknowns = 2 * self.size
+        self._spare_channels = rig.spare_channels
+        self._unknowns = unknowns = rig.unknowns
         self._damping = (1 + DAMPING * np.eye(unknowns, unknowns + 1)).astype(dtype)[:, :, None]
         self._step_limit = np.array(STEP_LIMIT, dtype)
-        # Right-hand sides after the step's: the pull of a stated strength, then the unit vectors
-        # that give the position's covariance.
-        self._sides = np.zeros((unknowns, 1 + self.size, 1), dtype)
-        self._sides[self.size :, 1:, 0] = np.eye(self.size)
+        # Right-hand sides after the step's: the stated strength's constraint, then the unit
+        # vectors that give the position's covariance.
+        self._sides = np.zeros((unknowns, 1 + self.ndim, 1), dtype)
+        self._sides[self.ndim :, 1:, 0] = np.eye(self.ndim)
 
-    def pose(self, evidence: Evidence) -> Problem:
+    def whiten(self, evidence: Evidence) -> Problem:
         """Weigh and scale the evidence."""
         data = np.array(evidence.values.T, self.dtype, order="C")
         data *= self._weights
         if len(self._disabled):
             data[self._disabled] = 0
         weights, noise = None, self._noise
-        freedom = np.empty(len(evidence), self.dtype)
-        freedom[:] = self._freedom
+        degrees_of_freedom = np.empty(len(evidence), self.dtype)
+        degrees_of_freedom[:] = self._spare_channels
         if evidence.noise is not None or np.count_nonzero(evidence.faults):
             usable = np.isfinite(evidence.values.T)
             weights = np.array(usable, self.dtype, order="C")
-            freedom = weights.sum(axis=0) - 2 * self.size
+            degrees_of_freedom = weights.sum(axis=0) - self._unknowns
             if evidence.noise is not None:
                 levels = np.where(usable, evidence.noise.T * self._weights, np.inf)
                 noise = levels.min(axis=0)
@@ -132,76 +126,88 @@ class Fitter:
         source = self.rig.source
         stated = source.strength_at(source.frequency or evidence.frequency)
         strength = None if stated is None else np.divide(stated, scale, dtype=self.dtype)
-        return Problem(data, weights, scale, variance, freedom, strength)
+        return Problem(data, weights, scale, variance, degrees_of_freedom, strength)
 
-    def advance(self, position: Array, step: Array, closeness: Array) -> Array:
+    def advance(self, position: Array, step: Array, inverse_range_squared: Array) -> Array:
         """Take a step, shortened to STEP_LIMIT and kept within the region."""
-        stretch = np.maximum(np.sqrt(dot(step, step) * closeness), self._step_limit)
+        stretch = np.maximum(np.sqrt(dot(step, step) * inverse_range_squared), self._step_limit)
         return self.confine(position + step * (self._step_limit / stretch))
 
     def confine(self, position: Array) -> Array:
         return np.minimum(np.maximum(position, self.low), self.high)
 
+    def contains(self, position: Array) -> Array:
+        """Whether each position lies strictly inside the region and its margin."""
+        return np.logical_and.reduce((position > self.low) & (position < self.high))
+
     def descend(self, problem: Problem, position: Array, steps: int) -> Fit:
         """Take a fixed number of steps from `position`, (dimensions, n)."""
-        size, unknowns = self.size, 2 * self.size
+        ndim, unknowns, response = self.ndim, self._unknowns, self.response
         rows = np.empty((unknowns + 1, *problem.data.shape), self.dtype)
-        jacobian, basis, gradient = rows[:unknowns], rows[:size], rows[size:unknowns]
+        jacobian, basis, gradient = rows[:unknowns], rows[:ndim], rows[ndim:unknowns]
         residual = rows[unknowns]
-        system = np.empty((unknowns, unknowns + 2 + size, len(problem.scale)), self.dtype)
+        system = np.empty((unknowns, unknowns + 2 + ndim, len(problem.scale)), self.dtype)
         for remaining in range(steps - 1, -1, -1):
-            geometry = self.field.geometry(position)
+            geometry = response.geometry(position)
+            response.basis_at(geometry, basis)
             if problem.weights is not None:
-                np.multiply(geometry.inverse_cube, problem.weights, geometry.inverse_cube)
-            self.field.basis_from(geometry, basis)
-            rows[size] = problem.data
-            moment = solve(gram(basis, rows[: size + 1]))[:, 0]
+                basis *= problem.weights
+            rows[ndim] = problem.data
+            moment = solve(gram(basis, rows[: ndim + 1]))[:, 0]
             np.subtract(problem.data, dot(basis, moment[:, None]), residual)
-            self.field.gradient_from(geometry, moment, gradient)
+            response.gradient_at(geometry, moment, gradient)
+            if problem.weights is not None:
+                gradient *= problem.weights
             normal = gram(jacobian, rows)
             normal *= self._damping
             # The first step starts too far off for the linear model to judge a stated strength.
-            judged = not remaining or (problem.strength is not None and remaining < steps - 1)
-            if judged:
+            constrained = not remaining or (problem.strength is not None and remaining < steps - 1)
+            if constrained:
                 system[:, : unknowns + 1] = normal
                 system[:, unknowns + 1 :] = self._sides
-                system[:size, unknowns + 1] = moment
+                system[:ndim, unknowns + 1] = moment
                 solved = solve(system[:, : unknowns + 2] if remaining else system)
                 change = solved[:, 0]
                 power = dot(residual, residual)
                 misfit = np.abs(power - dot(change, normal[:, unknowns]))
-                change, error, cost = _hold_strength(problem, moment, solved, misfit)
+                change, error, cost = self._constrain(problem, moment, solved, misfit)
             else:
                 change = solve(normal)[:, 0]
-            step = change[size:]
-            closeness = np.maximum.reduce(geometry.inverse_square)
-            position = self.advance(position, step, closeness)
-        moment = moment + change[:size]
-        spread = solved[size:, 2:]
-        pull = None if problem.strength is None else step - solved[size:, 0]
+            step = change[ndim:]
+            inverse_range_squared = response.inverse_range_squared(geometry)
+            position = self.advance(position, step, inverse_range_squared)
         return Fit(
-            position, step, pull, moment, spread, power, misfit, error, cost, closeness, jacobian
+            position,
+            step,
+            None if problem.strength is None else step - solved[ndim:, 0],
+            moment + change[:ndim],
+            solved[ndim:, 2:],
+            power,
+            misfit,
+            error,
+            cost,
+            inverse_range_squared,
+            jacobian,
         )
+
+    def _constrain(
+        self, problem: Problem, moment: Array, solved: Array, misfit: Array
+    ) -> tuple[Array, Array, Array]:
+        """The step with the stated strength imposed, unless the data speak against it."""
+        change = solved[:, 0]
+        if problem.strength is None:
+            error, cost = np.zeros((2, len(misfit)), misfit.dtype)
+            return change, error, cost
+        power = dot(moment, moment)
+        along = dot(solved[: len(moment), :2], moment[:, None]) / power
+        error = np.log(problem.strength / np.sqrt(power)) - along[0]
+        multiplier = error / along[1]
+        cost = multiplier * error * power
+        multiplier[cost > self.thresholds.strength_gate * noise_variance(problem, misfit)] = 0
+        return change + solved[:, 1] * multiplier, error, cost
 
 
 def noise_variance(problem: Problem, misfit: Array) -> Array:
     """The stated noise variance, or what the residual shows if that is more."""
-    shown = misfit / np.maximum(problem.freedom, 1)
+    shown = misfit / np.maximum(problem.degrees_of_freedom, 1)
     return shown if problem.variance is None else np.maximum(shown, problem.variance)
-
-
-def _hold_strength(
-    problem: Problem, moment: Array, solved: Array, misfit: Array
-) -> tuple[Array, Array, Array]:
-    """The step with the stated strength imposed, unless the data speak against that strength."""
-    change = solved[:, 0]
-    if problem.strength is None:
-        error, cost = np.zeros((2, len(misfit)), misfit.dtype)
-        return change, error, cost
-    power = dot(moment, moment)
-    along = dot(solved[: len(moment), :2], moment[:, None]) / power
-    error = np.log(problem.strength / np.sqrt(power)) - along[0]
-    pull = error / along[1]
-    cost = pull * error * power
-    pull[cost > STRENGTH_GATE * noise_variance(problem, misfit)] = 0
-    return change + solved[:, 1] * pull, error, cost

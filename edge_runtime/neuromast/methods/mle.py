@@ -5,13 +5,15 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
+from neuromast.methods.assessment import Assessor
 from neuromast.methods.base import Method
+from neuromast.methods.covariance import Uncertainty
 from neuromast.methods.fit import Fit, Fitter, Problem
+from neuromast.methods.observability import check_sensors
 from neuromast.methods.search import SearchTable
 from neuromast.methods.silence import SilenceCheck
 from neuromast.methods.starts import best_fit
 from neuromast.methods.tuning import tuned_table
-from neuromast.methods.verdict import Verdict
 from neuromast.rig import Rig
 
 # Channels times rows per pass, chosen to stay in the processor's cache.
@@ -26,14 +28,15 @@ class ModelMethod(Method):
 
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)
+        check_sensors(rig)
         self.single, self.double = Fitter(rig, np.float32), Fitter(rig, np.float64)
-        self.verdicts = {fitter: Verdict(fitter) for fitter in (self.single, self.double)}
+        self.assessors = {fitter: Assessor(fitter) for fitter in (self.single, self.double)}
         self._block = max(16, BLOCK_VALUES // len(rig.channels))
 
     def estimate(self, evidence: Evidence) -> Fixes:
         fixes = self.blank_fixes(evidence)
         # Rounding varies with the batch size. A stream must not show that, so it takes doubles.
-        fitter = self.single if evidence.bare else self.double
+        fitter = self.single if evidence.from_amplitudes else self.double
         with np.errstate(all="ignore"):
             if 0 < len(evidence) <= self._block:
                 self.fill(fitter, evidence, fixes)
@@ -59,48 +62,47 @@ class Mle(ModelMethod):
         self._silence = SilenceCheck(rig)
 
     def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
-        self.judge(fitter, evidence, fixes)
+        self.solve_block(fitter, evidence, fixes)
 
-    def judge(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> tuple[Problem, Fit, Array]:
-        """Write the fixes, and return the problem, the fit and the variance behind them."""
+    def solve_block(
+        self, fitter: Fitter, evidence: Evidence, fixes: Fixes
+    ) -> tuple[Problem, Fit, Uncertainty]:
+        """Write the fixes, and return what they rest on."""
 
         def attempt(trial: Evidence) -> tuple[Array, Array]:
             found = self.blank_fixes(trial)
-            problem, fit, _ = self._judge_as_given(fitter, trial, found)
+            problem, fit, _ = self._solve_as_given(fitter, trial, found)
             assert problem.variance is not None
             return found.valid, fit.residual / problem.variance
 
-        judged = self._judge_as_given(fitter, evidence, fixes)
-        mended = self._silence.mend(evidence, judged[0], judged[1], attempt)
-        if mended is None:
-            return judged
-        fixes.code[:], fixes.faults[:] = mended.code, mended.faults
-        return self._judge_as_given(fitter, mended, fixes)
+        solution = self._solve_as_given(fitter, evidence, fixes)
+        reduced = self._silence.exclude(evidence, solution[0], solution[1], attempt)
+        if reduced is None:
+            return solution
+        fixes.code[:], fixes.faults[:] = reduced.code, reduced.faults
+        return self._solve_as_given(fitter, reduced, fixes)
 
-    def _judge_as_given(
+    def _solve_as_given(
         self, fitter: Fitter, evidence: Evidence, fixes: Fixes
-    ) -> tuple[Problem, Fit, Array]:
-        problem = fitter.pose(evidence)
-        fit, ambiguous = self._fit(fitter, evidence, problem)
-        return problem, fit, self.verdicts[fitter].fill(fixes, evidence, problem, fit, ambiguous)
+    ) -> tuple[Problem, Fit, Uncertainty]:
+        problem = fitter.whiten(evidence)
+        fit = self._fit(fitter, evidence, problem)
+        return problem, fit, self.assessors[fitter].assess(fixes, evidence, problem, fit)
 
-    def _fit(
-        self, fitter: Fitter, evidence: Evidence, problem: Problem
-    ) -> tuple[Fit, Array | bool]:
-        """The best fit of each row, and whether another position rivals it."""
+    def _fit(self, fitter: Fitter, evidence: Evidence, problem: Problem) -> Fit:
         table = self.table
         usual = table.starts, table.steps
         if problem.weights is None or not evidence.faults.any():
             return best_fit(fitter, table, problem, *usual)
         rows = np.flatnonzero(evidence.faults.any(axis=1))
         effort = max(table.starts, DEGRADED_STARTS), max(table.steps, DEGRADED_STEPS)
-        again, rivalled = best_fit(fitter, table, problem.take(rows), *effort)
+        degraded = best_fit(fitter, table, problem.take(rows), *effort)
         if len(rows) == len(evidence):
-            return again, rivalled
-        fit, ambiguous = best_fit(fitter, table, problem, *usual)
-        for whole, part in zip(fit, again, strict=True):
+            return degraded
+        fit = best_fit(fitter, table, problem, *usual)
+        if fit.ambiguous is None:
+            fit = fit._replace(ambiguous=np.zeros(len(evidence), bool))
+        for whole, part in zip(fit, degraded, strict=True):
             if whole is not None:
                 whole[..., rows] = part
-        ambiguous = np.zeros(len(evidence), bool) | ambiguous
-        ambiguous[rows] = rivalled
-        return fit, ambiguous
+        return fit

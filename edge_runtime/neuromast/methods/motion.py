@@ -27,62 +27,64 @@ class MotionFilter:
     """Measurements are the position and the log strength. Time is counted in fix periods."""
 
     def __init__(self, measured: Array, noise: Array, distance: float, may_rest: bool) -> None:
-        self.size = size = len(measured) - 1
+        self.ndim = ndim = len(measured) - 1
         models = len(AGILITY)
-        self._seen, self._speed = slice(size + 1), np.arange(size + 1, 2 * size + 1)
-        self._states = np.tile(np.r_[measured, np.zeros(size)], (models, 1))
-        self._covariances = np.zeros((models, 2 * size + 1, 2 * size + 1))
-        self._covariances[:, self._seen, self._seen] = noise
+        self._observed, self._speed = slice(ndim + 1), np.arange(ndim + 1, 2 * ndim + 1)
+        self._states = np.tile(np.r_[measured, np.zeros(ndim)], (models, 1))
+        self._covariances = np.zeros((models, 2 * ndim + 1, 2 * ndim + 1))
+        self._covariances[:, self._observed, self._observed] = noise
         self._covariances[:, self._speed, self._speed] = (START_SPEED[:, None] * distance) ** 2
         still = STILL_PRIOR * may_rest
-        self._chances = np.r_[still, np.full(models - 1, (1 - still) / (models - 1))]
+        self._probabilities = np.r_[still, np.full(models - 1, (1 - still) / (models - 1))]
 
     def predict(self, periods: float, distance: float) -> None:
-        size, speed, place = self.size, self._speed, np.arange(self.size)
+        ndim, speed, place = self.ndim, self._speed, np.arange(self.ndim)
         switch = min(SWITCH_CHANCE * periods, 0.1)
-        flows = self._chances * (switch + (1 - len(AGILITY) * switch) * np.eye(len(AGILITY)))
-        self._chances = flows.sum(axis=1)
-        shares = flows / self._chances[:, None]
+        transitions = self._probabilities * (
+            switch + (1 - len(AGILITY) * switch) * np.eye(len(AGILITY))
+        )
+        self._probabilities = transitions.sum(axis=1)
+        shares = transitions / self._probabilities[:, None]
         states, covariances = _mix(shares, self._states, self._covariances)
         covariances[:, speed, speed] += ((START_SPEED * distance) ** 2 * shares[:, 0])[:, None]
         states[0, speed] = covariances[0, speed] = covariances[0, :, speed] = 0
 
         step = self._step(periods)
         self._states, self._covariances = states @ step.T, step @ covariances @ step.T
-        kick = (AGILITY[:, None] * distance) ** 2 * periods
+        process_noise = (AGILITY[:, None] * distance) ** 2 * periods
         added = self._covariances
-        added[:, place, place] += kick * periods**2 / 3 + (CREEP * distance) ** 2 * periods
-        added[:, place, speed] += kick * periods / 2
-        added[:, speed, place] += kick * periods / 2
-        added[:, speed, speed] += kick
-        added[:, size, size] += STRENGTH_WANDER**2 * periods
+        added[:, place, place] += process_noise * periods**2 / 3 + (CREEP * distance) ** 2 * periods
+        added[:, place, speed] += process_noise * periods / 2
+        added[:, speed, place] += process_noise * periods / 2
+        added[:, speed, speed] += process_noise
+        added[:, ndim, ndim] += STRENGTH_WANDER**2 * periods
 
     def update(self, measured: Array, noise: Array) -> bool:
         """Take in a measurement. False, and no change, if no model can explain it."""
-        surprise = (measured - self._states[:, self._seen])[..., None]
-        spread = self._covariances[:, self._seen, self._seen] + noise
-        inverse = np.linalg.inv(spread)
-        costs = (surprise * (inverse @ surprise)).sum(axis=(1, 2))
+        innovation = (measured - self._states[:, self._observed])[..., None]
+        innovation_covariance = self._covariances[:, self._observed, self._observed] + noise
+        inverse = np.linalg.inv(innovation_covariance)
+        costs = (innovation * (inverse @ innovation)).sum(axis=(1, 2))
         if not costs.min() < JUMP:
             return False
-        gain = self._covariances[:, :, self._seen] @ inverse
-        self._states += (gain @ surprise)[..., 0]
-        self._covariances -= gain @ self._covariances[:, self._seen]
+        gain = self._covariances[:, :, self._observed] @ inverse
+        self._states += (gain @ innovation)[..., 0]
+        self._covariances -= gain @ self._covariances[:, self._observed]
         self._covariances = (self._covariances + self._covariances.swapaxes(1, 2)) / 2
-        costs += np.linalg.slogdet(spread)[1]
-        self._chances *= np.exp((costs.min() - costs) / 2)
-        self._chances /= self._chances.sum()
+        costs += np.linalg.slogdet(innovation_covariance)[1]
+        self._probabilities *= np.exp((costs.min() - costs) / 2)
+        self._probabilities /= self._probabilities.sum()
         return True
 
     def estimate(self, ahead: float = 0.0) -> tuple[Array, Array]:
         """Position and log strength, with their covariance, `ahead` periods from now."""
-        states, covariances = _mix(self._chances[None], self._states, self._covariances)
-        step = self._step(ahead)[self._seen]
+        states, covariances = _mix(self._probabilities[None], self._states, self._covariances)
+        step = self._step(ahead)[self._observed]
         return step @ states[0], step @ covariances[0] @ step.T
 
     def _step(self, periods: float) -> Array:
-        width = 2 * self.size + 1
-        return np.eye(width) + periods * np.eye(width, k=self.size + 1)
+        width = 2 * self.ndim + 1
+        return np.eye(width) + periods * np.eye(width, k=self.ndim + 1)
 
 
 def _mix(shares: Array, states: Array, covariances: Array) -> tuple[Array, Array]:

@@ -14,8 +14,9 @@ from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
 from neuromast.methods.fit import Fitter
 from neuromast.methods.mle import ModelMethod
-from neuromast.physics.dipole import DipoleField
+from neuromast.methods.observability import check_sensors
 from neuromast.physics.linalg import dot, gram, solve
+from neuromast.physics.response import Response
 from neuromast.rig import Rig
 
 ANCHOR_LEVEL = 0.458
@@ -37,15 +38,18 @@ class Line:
         def refuse(problem: str) -> NeuromastError:
             return NeuromastError(f"{rig.origin}: qm needs {problem}; use the method mle instead")
 
+        check_sensors(rig)
+        if (rig.pressure & rig.enabled).any():
+            raise refuse("velocity sensors, and this rig feels pressure")
         if not rig.source.vibrating:
             raise refuse("a vibrating source, and this one moves")
         if rig.dimensions != 2:
             raise refuse("a plane region, and this one has z")
-        sensors: dict[str, list[int]] = {}
-        for index, channel in enumerate(rig.channels):
-            if channel.enabled:
-                planar = abs(channel.axis[2]) < STRAIGHTNESS
-                sensors.setdefault(channel.sensor, []).extend([index] * planar)
+        sensors = {
+            sensor.name: [k for k in sensor.channels if abs(rig.axes[k, 2]) < STRAIGHTNESS]
+            for sensor in rig.sensors
+            if sensor.enabled
+        }
         for name, channels in sensors.items():
             if len(channels) != 2:
                 raise refuse(f"two-axis sensors that feel x and y, and {name} is not one")
@@ -79,7 +83,7 @@ class Quadrature:
         self.line, self.fitter, count = line, fitter, len(line.x)
         halved = np.array([1, np.sqrt(0.5)])[:, None]
         axes = np.pad(line.frame * halved, ((0, 0), (0, 1))).repeat(count, axis=0)
-        self.field = DipoleField(np.tile(line.places, (2, 1)), axes, 2, dtype)
+        self.response = Response.in_free_water(np.tile(line.places, (2, 1)), axes, 2, dtype)
         self.turn = (line.turn * halved[:, None]).astype(dtype)
         self.x, self.frame, self.origin = (
             a.astype(dtype) for a in (line.x, line.frame, line.origin[:, None])
@@ -131,7 +135,7 @@ class Quadrature:
     ) -> Array:
         """The circular median of two candidates per channel, φ' ± α, as a unit vector."""
         # The field per unit moment along and across the array is the paper's scaled wavelets.
-        basis = self.field.basis(position)
+        basis = self.response.basis(position)
         wavelets = (self.frame @ basis.reshape(2, -1)).reshape(basis.shape)
         if mask is not None:
             wavelets *= np.tile(mask, (2, 1))
@@ -165,9 +169,9 @@ class Quadrature:
         mask: Array | None,
     ) -> Array:
         """One Gauss-Newton step of the fit to the curve, with the direction held."""
-        geometry = self.field.geometry(position)
-        flow = dot(self.field.basis_from(geometry), direction[:, None]).reshape(2, *curve.shape)
-        gradient = self.field.gradient_from(geometry, direction).reshape(2, *flow.shape)
+        geometry = self.response.geometry(position)
+        flow = dot(self.response.basis_at(geometry), direction[:, None]).reshape(2, *curve.shape)
+        gradient = self.response.gradient_at(geometry, direction).reshape(2, *flow.shape)
         model = np.sqrt(dot(flow, flow))
         rows = np.empty((3, *curve.shape), curve.dtype)
         np.einsum("dasn,asn->dsn", gradient, flow, out=rows[:2])
@@ -182,8 +186,8 @@ class Quadrature:
         np.subtract(curve / strength, model, rows[2])
         normal = gram(rows[:2], rows)
         normal *= self._damping
-        closeness = np.maximum.reduce(geometry.inverse_square)
-        return self.fitter.advance(position, solve(normal)[:, 0], closeness)
+        inverse_range_squared = self.response.inverse_range_squared(geometry)
+        return self.fitter.advance(position, solve(normal)[:, 0], inverse_range_squared)
 
 
 class Qm(ModelMethod):
@@ -197,16 +201,9 @@ class Qm(ModelMethod):
         self._steps = {f: Quadrature(self.line, f, f.dtype) for f in (self.single, self.double)}
 
     def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
-        problem = fitter.pose(evidence)
+        problem = fitter.whiten(evidence)
         values = (evidence.values.T / problem.scale).astype(fitter.dtype, order="C")
         position, direction = self._steps[fitter].locate(values, problem.strength)
-        verdict = self.verdicts[fitter]
-        verdict.fill(
-            fixes,
-            evidence,
-            problem,
-            fitter.descend(problem, position, CHECK_STEPS),
-            False,
-            position,
-        )
-        fixes.azimuth[:] = verdict.azimuth(evidence, np.arctan2(direction[1], direction[0]))
+        assessor, check = self.assessors[fitter], fitter.descend(problem, position, CHECK_STEPS)
+        assessor.assess(fixes, evidence, problem, check, position)
+        fixes.azimuth[:] = assessor.azimuth(evidence, np.arctan2(direction[1], direction[0]))

@@ -12,8 +12,8 @@ import numpy as np
 
 from neuromast import limits
 from neuromast.arrays import Array
-from neuromast.physics.dipole import DipoleField
 from neuromast.physics.linalg import solve
+from neuromast.physics.response import Response
 from neuromast.rig import Rig
 
 # Scores per pass, few enough to stay in cache and for BLAS to start no threads.
@@ -74,13 +74,13 @@ class SearchTable:
             for share in shares[1:]:
                 shares[0] += share
             return shares[0]
-        size = len(bases)
+        ndim = len(bases)
         shares = (data * weights) @ bases
-        system = np.empty((size, size + 1, *shares.shape[1:]), data.dtype)
-        system[:, :size] = (weights * weights) @ self._products.astype(data.dtype, copy=False)
-        system[range(size), range(size)] += BASIS_RIDGE
-        system[:, size] = shares
-        solved = solve(system.reshape(size, size + 1, -1)).reshape(shares.shape)
+        system = np.empty((ndim, ndim + 1, *shares.shape[1:]), data.dtype)
+        system[:, :ndim] = (weights * weights) @ self._products.astype(data.dtype, copy=False)
+        system[range(ndim), range(ndim)] += BASIS_RIDGE
+        system[:, ndim] = shares
+        solved = solve(system.reshape(ndim, ndim + 1, -1)).reshape(shares.shape)
         return np.einsum("inp,inp->np", solved, shares)
 
     @cached_property
@@ -97,7 +97,7 @@ def most_points(rig: Rig) -> int:
 
 
 def build_table(
-    rig: Rig, field: DipoleField, spacing: float, starts: int, steps: int
+    rig: Rig, response: Response, spacing: float, starts: int, steps: int
 ) -> SearchTable | None:
     """A table whose cells are at most `spacing` times their distance from the nearest sensor.
 
@@ -107,7 +107,7 @@ def build_table(
     if points is None:
         return None
     # A point on a sensor has no finite basis; nudging every point keeps clear of that.
-    basis = field.basis(points.T * (1 + 1e-6) + 1e-7)
+    basis = response.basis(points.T * (1 + 1e-6) + 1e-7)
     orthonormal = np.linalg.qr(basis.transpose(2, 1, 0))[0].transpose(2, 1, 0)
     return SearchTable(
         np.array(points.T, np.float32, order="C"),
@@ -123,7 +123,7 @@ def _grid(rig: Rig, spacing: float) -> Array | None:
 
     Halves stay side by side in the order, so points that are close in it are close in space.
     """
-    sensors = np.unique(rig.positions[rig.enabled], axis=0)
+    sensors = rig.ports
     pitch = np.median(np.sort(_distances(sensors, sensors), axis=1)[:, min(1, len(sensors) - 1)])
     centres, sizes = rig.bounds.mean(axis=0)[None], np.diff(rig.bounds, axis=0)
     large = np.ones(1, bool)

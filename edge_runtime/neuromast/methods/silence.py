@@ -9,15 +9,12 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fault
 from neuromast.methods.fit import Fit, Problem
-from neuromast.methods.verdict import noise_bound
 from neuromast.rig import Rig
+from neuromast.thresholds import Thresholds, noise_bound
 
 # A channel under this many noise variances may be silent.
 SILENT_POWER = 16.0
-# Leaving the sensor out must remove this many variances from the residual. A moving source's wake
-# often gives the smaller figure by chance.
-VIBRATING_GAIN, MOVING_GAIN = 25.0, 50.0
-# It must also leave noise alone, or at most this share of the residual.
+# Leaving the sensor out must leave noise alone, or at most this share of the residual.
 MOST_LEFT = 0.02
 # Spare channels that must remain, so that the new fit still proves something.
 SPARE_CHANNELS = 4
@@ -28,12 +25,11 @@ Solver = Callable[[Evidence], tuple[Array, Array]]
 
 class SilenceCheck:
     def __init__(self, rig: Rig) -> None:
-        owners = np.array([channel.sensor for channel in rig.channels])
-        self._sensors = (np.unique(owners[rig.enabled])[:, None] == owners) & rig.enabled
+        self._sensors = rig.sensor_masks & rig.enabled
         self._bound = float(noise_bound(np.maximum(rig.spare_channels, 0)))
-        self._least_gain = VIBRATING_GAIN if rig.source.vibrating else MOVING_GAIN
+        self._least_gain = Thresholds.of(rig).silence_gain
 
-    def mend(
+    def exclude(
         self, evidence: Evidence, problem: Problem, fit: Fit, solve: Solver
     ) -> Evidence | None:
         """The evidence with at most one silent sensor a row left out, or None if there is none."""
@@ -43,22 +39,22 @@ class SilenceCheck:
         (rows,) = (residual > self._bound).nonzero()
         if not len(rows):
             return None
-        heard = problem.data.take(rows, 1) ** 2 > SILENT_POWER * problem.variance[rows]
-        sensors, which = (~(self._sensors @ heard)).nonzero()
+        detected = problem.data.take(rows, 1) ** 2 > SILENT_POWER * problem.variance[rows]
+        sensors, which = (~(self._sensors @ detected)).nonzero()
         if not len(which):
             return None
         rows = rows[which]
         channels = self._sensors[sensors] & np.isfinite(evidence.values[rows])
         lost = channels.sum(axis=1)
-        worth = (lost > 0) & (problem.freedom[rows] - lost >= SPARE_CHANNELS)
-        rows, channels = rows[worth], channels[worth]
+        testable = (lost > 0) & (problem.degrees_of_freedom[rows] - lost >= SPARE_CHANNELS)
+        rows, channels = rows[testable], channels[testable]
         if not len(rows):
             return None
 
         valid, left = solve(_without(evidence[rows], channels))
         before = residual[rows]
-        cured = valid & (left < np.maximum(self._bound, MOST_LEFT * before))
-        trials = np.flatnonzero(cured & (before - left > self._least_gain))
+        explained = valid & (left < np.maximum(self._bound, MOST_LEFT * before))
+        trials = np.flatnonzero(explained & (before - left > self._least_gain))
         if not len(trials):
             return None
         trials = trials[np.argsort(left[trials], kind="stable")]

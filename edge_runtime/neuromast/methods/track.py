@@ -13,13 +13,14 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.methods.base import Method
-from neuromast.methods.fit import STRENGTH_GATE, Fit, Fitter, Problem
+from neuromast.methods.covariance import PADDED_SHRINK
+from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.methods.mle import Mle
 from neuromast.methods.motion import MotionFilter
 from neuromast.methods.search import SearchTable
-from neuromast.methods.verdict import PADDED_SHRINK, PRECISION, STRENGTH_TOLERANCE
 from neuromast.physics.linalg import gram
 from neuromast.rig import Rig
+from neuromast.thresholds import Thresholds
 
 # Windows that `mle` cannot use alone, but that still inform a track.
 INFORMATIVE = (Reason.OK, Reason.IMPRECISE, Reason.OUTSIDE_REGION, Reason.AMBIGUOUS)
@@ -45,6 +46,8 @@ class Track(Mle):
         self._overlap = self._period * rig.fix_rate
         # A moving source is reported where it is at the interval's end, not its middle.
         self._ahead = 0.0 if rig.source.vibrating else 0.5 - 0.5 / rig.window_samples
+        self._thresholds = Thresholds.of(rig)
+        self._swing_floor = self.assessors[self.double].covariance_model.swing_floor
         self._forget()
 
     def _forget(self) -> None:
@@ -58,15 +61,18 @@ class Track(Mle):
         return other
 
     def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
-        problem, fit, variance = self.judge(self.double, evidence, fixes)
-        lasting = variance
+        problem, fit, uncertainty = self.solve_block(self.double, evidence, fixes)
+        lasting = variance = uncertainty.variance
         if not self.rig.source.vibrating and problem.variance is not None:
             lasting = self._usual_variance(variance, problem.variance)
             # In a wake an interval may fit by chance, so none is trusted more than is usual.
             widening = np.maximum(lasting / variance, 1)
             variance = variance * widening
             fixes.covariance[:] *= widening[:, None, None]
-            wide = fixes.covariance.trace(axis1=1, axis2=2) * fit.closeness >= PRECISION**2
+            wide = (
+                fixes.covariance.trace(axis1=1, axis2=2) * fit.inverse_range_squared
+                >= self._thresholds.precision**2
+            )
             fixes.code[fixes.valid & wide] = Reason.IMPRECISE
         # What noise does not explain is a fault of the model, which no averaging removes.
         noise = 0 if problem.variance is None else problem.variance
@@ -93,14 +99,14 @@ class Track(Mle):
         self, fix: Fixes, problem: Problem, alone: Fit, variance: float, bias_share: float
     ) -> None:
         """Update the track with one window, and overwrite its fix, which `mle` made `alone`."""
-        size, distance = self.rig.dimensions, float(alone.closeness[0] ** -0.5)
+        ndim, distance = self.rig.dimensions, float(alone.inverse_range_squared[0] ** -0.5)
         periods = (fix.time[0] - self._last_time) / self._period
         track = self._filter if periods <= LONGEST_COAST else None
         stated = None if problem.strength is None else np.log(problem.strength * problem.scale)[0]
         measurement = None
         if track is not None:
             track.predict(periods, distance)
-            predicted = _hold_strength(*track.estimate(), stated)[0][:size, None]
+            predicted = self._constrain(*track.estimate(), stated)[0][:ndim, None]
             measurement = self._measure(problem, self.double.confine(predicted), variance)
         if measurement is None and fix.code[0] != Reason.AMBIGUOUS:
             measurement = self._measure(problem, alone.position, variance)
@@ -113,59 +119,60 @@ class Track(Mle):
                 self._filter = MotionFilter(measured, noise, distance, self.rig.source.vibrating)
             return
         self._filter = track
-        floor = self.verdicts[self.double].swing_floor(alone.closeness)
-        bias = bias_share * noise[:size, :size] + np.eye(size) * floor
+        floor = self._swing_floor(alone.inverse_range_squared)
+        bias = bias_share * noise[:ndim, :ndim] + np.eye(ndim) * floor
         self._report(fix, track, stated, bias, distance)
 
     def _measure(
         self, problem: Problem, position: Array, variance: float
     ) -> tuple[Array, Array] | None:
         """Position and log strength with their covariance, or None if `position` is too far off."""
-        size = self.rig.dimensions
+        ndim = self.rig.dimensions
         # Against a strength of one, the fit's strength error is minus its log strength.
         fit = self.double.descend(problem._replace(strength=1 / problem.scale), position, 1)
-        assert fit.pull is not None
-        step = (fit.step - fit.pull)[:, 0]
+        assert fit.constraint_step is not None
+        step = (fit.step - fit.constraint_step)[:, 0]
         jacobian = fit.jacobian[..., 0]
-        moment = np.linalg.lstsq(jacobian[:size].T, problem.data[:, 0], rcond=None)[0]
-        wanted = np.eye(size + 1, 2 * size, size)
-        wanted[size, :size] = moment / (moment @ moment)
+        moment = np.linalg.lstsq(jacobian[:ndim].T, problem.data[:, 0], rcond=None)[0]
+        wanted = np.eye(ndim + 1, self.rig.unknowns, ndim)
+        wanted[ndim, :ndim] = moment / (moment @ moment)
         normal = gram(fit.jacobian, fit.jacobian)[..., 0]
         noise = wanted @ np.linalg.solve(normal, wanted.T) * variance
-        floor = self.verdicts[self.double].swing_floor(fit.closeness)[0]
-        error = (step @ step) ** 2 * fit.closeness[0]
-        if not error <= LINEAR**2 * (noise[:size, :size].trace() + floor):
+        floor = self._swing_floor(fit.inverse_range_squared)[0]
+        error = (step @ step) ** 2 * fit.inverse_range_squared[0]
+        if not error <= LINEAR**2 * (noise[:ndim, :ndim].trace() + floor):
             return None
-        noise += np.diag([floor] * size + [floor * fit.closeness[0]])
+        noise += np.diag([floor] * ndim + [floor * fit.inverse_range_squared[0]])
         return np.r_[position[:, 0] + step, -fit.strength_error], noise
 
     def _report(
         self, fix: Fixes, track: MotionFilter, stated: float | None, bias: Array, distance: float
     ) -> None:
-        size = self.rig.dimensions
-        free, spread = track.estimate(self._ahead)
-        state, contradicted = _hold_strength(free, spread, stated)
-        pull = (state - free)[:size]
-        covariance = spread[:size, :size] * (1 if stated is None else PADDED_SHRINK)
-        covariance += np.outer(pull, pull) + bias
-        position = self.double.confine(state[:size, None])[:, 0]
-        if (position != state[:size]).any():
+        ndim = self.rig.dimensions
+        free, free_covariance = track.estimate(self._ahead)
+        state, contradicted = self._constrain(free, free_covariance, stated)
+        constraint_step = (state - free)[:ndim]
+        covariance = free_covariance[:ndim, :ndim] * (1 if stated is None else PADDED_SHRINK)
+        covariance += np.outer(constraint_step, constraint_step) + bias
+        position = self.double.confine(state[:ndim, None])[:, 0]
+        if (position != state[:ndim]).any():
             fix.code[0] = Reason.OUTSIDE_REGION
         elif contradicted:
             fix.code[0] = Reason.STRENGTH
         else:
-            precise = covariance.trace() < (PRECISION * distance) ** 2
+            precise = covariance.trace() < (self._thresholds.precision * distance) ** 2
             fix.code[0] = Reason.OK if precise else Reason.IMPRECISE
-        fix.position[0, :size] = position
-        fix.covariance[0, :size, :size] = (covariance + covariance.T) / 2
-        fix.strength[0] = np.exp(state[size])
+        fix.position[0, :ndim] = position
+        fix.covariance[0, :ndim, :ndim] = (covariance + covariance.T) / 2
+        fix.strength[0] = np.exp(state[ndim])
 
-
-def _hold_strength(state: Array, covariance: Array, stated: float | None) -> tuple[Array, bool]:
-    """The state given the stated log strength, and whether the data contradict that."""
-    if stated is None:
-        return state, False
-    error = stated - state[-1]
-    if error**2 > STRENGTH_GATE * covariance[-1, -1]:
-        return state, abs(error) > STRENGTH_TOLERANCE
-    return state + covariance[-1] * (error / covariance[-1, -1]), False
+    def _constrain(
+        self, state: Array, covariance: Array, stated: float | None
+    ) -> tuple[Array, bool]:
+        """The state given the stated log strength, and whether the data contradict that."""
+        if stated is None:
+            return state, False
+        error = stated - state[-1]
+        if error**2 > self._thresholds.strength_gate * covariance[-1, -1]:
+            return state, abs(error) > self._thresholds.strength_tolerance
+        return state + covariance[-1] * (error / covariance[-1, -1]), False

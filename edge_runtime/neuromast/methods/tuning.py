@@ -7,7 +7,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.methods.fit import Fitter, Problem
-from neuromast.methods.geometry import check_geometry
+from neuromast.methods.observability import check_observability
 from neuromast.methods.search import SearchTable, build_table, most_points
 from neuromast.methods.starts import best_fit
 from neuromast.physics.linalg import dot
@@ -20,19 +20,22 @@ TRIALS = 1000
 MISSED_SHARE = 0.003
 MOST_MISSED = 2
 # With fewer spare channels than this, noise alone can favour a false minimum.
-AMPLE_FREEDOM = 6
+AMPLE_SPARE_CHANNELS = 6
 
 
 @lru_cache(maxsize=8)
 def tuned_table(rig: Rig) -> SearchTable:
     """The search table for a rig. Refuses a rig that cannot determine a position."""
-    fitter, exact = Fitter(rig, np.float32), Fitter(rig, np.float64)
-    check_geometry(rig, exact.field)
-    ample = rig.spare_channels >= AMPLE_FREEDOM
+    fitter, response = (
+        Fitter(rig, np.float32),
+        rig.response(rig.dimensions, float, rig.channel_weights),
+    )
+    check_observability(rig)
+    ample = rig.spare_channels >= AMPLE_SPARE_CHANNELS
     efforts = [effort for effort in EFFORTS if ample or effort[1] > 1]
     table = None
     for effort in efforts:
-        finer = build_table(rig, exact.field, *effort)
+        finer = build_table(rig, response, *effort)
         if finer is None:
             break
         table = finer
@@ -40,9 +43,9 @@ def tuned_table(rig: Rig) -> SearchTable:
             break
         with np.errstate(all="ignore"):
             truth, problem = _trials(rig, fitter, table)
-            fit = best_fit(fitter, table, problem, table.starts, table.steps)[0]
+            fit = best_fit(fitter, table, problem, table.starts, table.steps)
             error = fit.position - truth
-            found = dot(error, error) * fit.closeness < MISSED_SHARE**2
+            found = dot(error, error) * fit.inverse_range_squared < MISSED_SHARE**2
         if (~found).sum() <= MOST_MISSED:
             break
     if table is None:
@@ -63,7 +66,7 @@ def _trials(rig: Rig, fitter: Fitter, table: SearchTable) -> tuple[Array, Proble
     truth[:, ::2] = rng.uniform(low, high, truth[:, ::2].shape)
     moment = rng.standard_normal(truth.shape)
     moment /= np.linalg.norm(moment, axis=0)
-    data = fitter.field.flow(truth, moment).astype(np.float32)
+    data = fitter.response.readings(truth, moment)
     scale = np.sqrt(dot(data, data))
     strength = None if rig.source.amplitude is None else 1 / scale
     spare = np.full(TRIALS, rig.spare_channels, np.float32)

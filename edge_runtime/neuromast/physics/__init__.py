@@ -1,1 +1,1 @@
-"""Pure kernels: the dipole field, its derivatives and small batched linear algebra."""
+"""Pure kernels: the dipole field, the sensor model and small batched linear algebra."""

@@ -1,6 +1,6 @@
 """The rig: the array, its region and its source, as the user describes them."""
 
-from neuromast.rig.model import Channel, Mount, Rig, Source
+from neuromast.rig.model import Channel, Mount, Rig, Sensor, Source
 from neuromast.rig.reader import PRESETS, load_preset, load_rig, parse_rig, preset_text
 
 __all__ = [
@@ -8,6 +8,7 @@ __all__ = [
     "Channel",
     "Mount",
     "Rig",
+    "Sensor",
     "Source",
     "load_preset",
     "load_rig",

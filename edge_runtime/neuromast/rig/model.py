@@ -2,24 +2,35 @@
 
 import math
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from neuromast.arrays import Array
+from neuromast.physics.response import Response
+from neuromast.rig.response import build_response
 from neuromast.rig.table import Table
 
 Vector = tuple[float, float, float]
+Kind = Literal["velocity", "pressure"]
 USUAL_BAUD = 115_200
+FRESH_WATER_DENSITY = 1000.0
+
+
+def dipole_strength(radius: float, amplitude: float, frequency: Any) -> Any:
+    """A vibrating sphere's peak dipole moment, a³ωA/2, in m⁴/s."""
+    return radius**3 * math.pi * frequency * amplitude
 
 
 @dataclass(frozen=True)
 class Channel:
-    """One column of samples: the flow at `position` along the unit vector `axis`.
+    """One column of samples: the flow at `position` along the unit vector `axis`, or the pressure.
 
-    A sample is `gain * flow + offset`. `noise` and `range` are in the samples' unit.
+    A sample is `gain * reading + offset`, for a reading in m/s or Pa. `noise` and `range` are in
+    the samples' unit. A pressure channel's axis is zero.
     """
 
     name: str
@@ -32,6 +43,25 @@ class Channel:
     noise: float | None = None
     range: tuple[float, float] = (-math.inf, math.inf)
     enabled: bool = True
+    kind: Kind = "velocity"
+    reference: Vector | None = None
+    """The port whose pressure a differential sensor subtracts."""
+    lag: float = 0.0
+    """Radians by which the channel trails the water, at the source's frequency."""
+    delay: float = 0.0
+    """Seconds after its row's tick at which the channel is sampled."""
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """The channels that share one [[sensor]] table."""
+
+    name: str
+    kind: Kind
+    position: Vector
+    enabled: bool
+    channels: list[int]
+    """Their indices in the rig."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +81,19 @@ class Source:
     def vibrating(self) -> bool:
         return self.kind == "vibrating"
 
+    @property
+    def nominal_frequency(self) -> float:
+        """The frequency for which the sensor model states pressure, in Hz.
+
+        The front end scales a tone at another frequency to it. A moving source takes 1 rad/s.
+        """
+        return self.frequency or (math.sqrt(math.prod(self.band)) if self.band else 0.5 / math.pi)
+
     def strength_at(self, frequency: Any) -> Any:
-        """Peak dipole moment a³ωA/2 in m⁴/s, or None where the rig does not state it."""
+        """The peak dipole moment in m⁴/s, or None where the rig does not state it."""
         if self.radius is None or self.amplitude is None or frequency is None:
             return None
-        return self.radius**3 * math.pi * frequency * self.amplitude
+        return dipole_strength(self.radius, self.amplitude, frequency)
 
     @property
     def strength(self) -> float | None:
@@ -80,6 +118,7 @@ class Rig:
     source: Source
     channels: tuple[Channel, ...]
     mount: Mount = Mount()
+    density: float = FRESH_WATER_DENSITY
     origin: str = field(default="rig", compare=False)
     text: str = field(default="", compare=False, repr=False)
     host_tables: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
@@ -87,6 +126,40 @@ class Rig:
     def table(self, name: str) -> Table:
         """A table that only a host command reads, such as `budget`. Empty if absent."""
         return Table(self.host_tables.get(name, {}), self.origin, f"{name}.")
+
+    def response(
+        self, dimensions: int = 3, dtype: DTypeLike = np.float64, weights: Array | None = None
+    ) -> Response:
+        """What the channels read, in m/s and Pa, each times its entry of `weights`.
+
+        With two dimensions, the source lies and moves in z = 0.
+        """
+        ones = np.ones(len(self.channels))
+        return build_response(self, dimensions, dtype, ones if weights is None else ones * weights)
+
+    def transfer(self, frequency: ArrayLike) -> Array:
+        """A tone's complex amplitude over the sensor model's, (..., channels), at these Hz.
+
+        Pressure trails velocity by a quarter turn, and grows with the frequency.
+        """
+        hertz = np.asarray(frequency)[..., None]
+        kind = np.where(self.pressure, -1j * hertz / self.source.nominal_frequency, 1)
+        return kind * np.exp(1j * (2 * np.pi * hertz * self.delays - self.lags))
+
+    def subset(self, channels: ArrayLike) -> "Rig":
+        """This rig with only these channels, given as a mask or as indices."""
+        kept = np.arange(len(self.channels))[np.asarray(channels)]
+        return replace(self, channels=tuple(self.channels[k] for k in kept))
+
+    def with_channels(self, **columns: Any) -> "Rig":
+        """This rig with fields of its channels replaced. Each value has an entry per channel."""
+        rows = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
+        changes = ([tuple(v) if isinstance(v, list) else v for v in row] for row in rows)
+        channels = (
+            replace(channel, **dict(zip(columns, change, strict=True)))
+            for channel, change in zip(self.channels, changes, strict=True)
+        )
+        return replace(self, channels=tuple(channels))
 
     @property
     def baud(self) -> int:
@@ -100,6 +173,43 @@ class Rig:
     @property
     def channel_names(self) -> list[str]:
         return [channel.name for channel in self.channels]
+
+    @cached_property
+    def sensors(self) -> tuple[Sensor, ...]:
+        sensors: dict[str, Sensor] = {}
+        for index, c in enumerate(self.channels):
+            sensor = Sensor(c.sensor, c.kind, c.position, c.enabled, [])
+            sensors.setdefault(c.sensor, sensor).channels.append(index)
+        return tuple(sensors.values())
+
+    @cached_property
+    def sensor_masks(self) -> Array:
+        """Which channels each sensor has, (sensors, channels)."""
+        return np.array([np.isin(np.arange(len(self.channels)), s.channels) for s in self.sensors])
+
+    @cached_property
+    def pressure(self) -> Array:
+        """Which channels feel pressure."""
+        return np.array([channel.kind == "pressure" for channel in self.channels])
+
+    @cached_property
+    def kinds(self) -> tuple[Array, ...]:
+        """A mask of the channels for each kind in the rig. Only those of one kind compare."""
+        return tuple(mask for mask in (~self.pressure, self.pressure) if mask.any())
+
+    @cached_property
+    def ports(self) -> Array:
+        """The distinct points at which enabled sensors feel the water, (points, 3)."""
+        enabled = [channel for channel in self.channels if channel.enabled]
+        return np.unique([p for c in enabled for p in (c.position, c.reference) if p], axis=0)
+
+    @cached_property
+    def lags(self) -> Array:
+        return np.array([channel.lag for channel in self.channels])
+
+    @cached_property
+    def delays(self) -> Array:
+        return np.array([channel.delay for channel in self.channels])
 
     @cached_property
     def bounds(self) -> Array:
@@ -137,30 +247,59 @@ class Rig:
         return all(c.enabled and c.gain == 1 and c.offset == 0 for c in self.channels)
 
     @property
+    def unknowns(self) -> int:
+        """What a solver fits: the source's moment and its position."""
+        return 2 * self.dimensions
+
+    @property
     def spare_channels(self) -> int:
-        """Enabled channels less the unknowns, which are position and moment."""
-        return int(self.enabled.sum()) - 2 * self.dimensions
+        return int(self.enabled.sum()) - self.unknowns
 
     @property
     def fewest_channels(self) -> int:
-        """Position and moment, plus one to check them by, which a stated strength can stand for."""
-        return 2 * self.dimensions + (self.source.amplitude is None)
+        """For a solver: the unknowns, and a channel or a stated strength to check them by."""
+        return self.unknowns + (self.source.amplitude is None)
 
     @cached_property
     def sample_noise(self) -> Array | None:
-        """Stated rms noise of one sample of each channel, as flow; None if it is not stated."""
-        stated = [channel.noise for channel in self.channels if channel.noise is not None]
-        if not stated:
+        """Stated rms noise of one sample of each channel, in m/s or Pa; None if it is not stated.
+
+        A channel that states none takes the largest of its kind.
+        """
+        noise = np.array([channel.noise or 0.0 for channel in self.channels])
+        if not noise.any():
             return None
-        noise = [channel.noise or max(stated) for channel in self.channels]
-        return np.array(noise) / np.abs(self.gains)
+        for kind in self.kinds:
+            noise[kind & (noise == 0)] = noise[kind].max() or noise.max()
+        return noise / np.abs(self.gains)
+
+    @property
+    def noise_factor(self) -> float:
+        """From the white noise in one sample to that in the amplitude or mean behind one fix."""
+        return math.sqrt((1 + self.source.vibrating) / self.window_samples)
 
     @cached_property
     def fix_noise(self) -> Array | None:
         """Stated noise of the amplitude or interval mean behind one fix, per channel."""
-        if self.sample_noise is None:
-            return None
-        return self.sample_noise * math.sqrt((1 + self.source.vibrating) / self.window_samples)
+        return None if self.sample_noise is None else self.sample_noise * self.noise_factor
+
+    @cached_property
+    def channel_weights(self) -> Array:
+        """Each channel's weight in a fit, at most 1: the inverse of its noise, and 0 if disabled.
+
+        Without a stated noise, channels of one kind are equally noisy in the samples' unit, and
+        each kind has the same share in a typical source.
+        """
+        if self.sample_noise is not None:
+            weights = self.enabled / self.sample_noise
+            return weights / weights.max()
+        weights = self.enabled * np.abs(self.gains)
+        if len(self.kinds) > 1:
+            points = np.random.default_rng(0).uniform(*self.bounds, (32, self.dimensions)).T
+            basis = self.response(self.dimensions, weights=weights).basis(points)
+            for kind in self.kinds:
+                weights[kind] /= np.median(np.linalg.norm(basis[:, kind], axis=(0, 1))) or 1.0
+        return weights / weights.max()
 
     @property
     def samples_per_fix(self) -> float:

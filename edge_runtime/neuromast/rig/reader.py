@@ -6,12 +6,13 @@ from pathlib import Path
 
 from neuromast import limits
 from neuromast.errors import NeuromastError
-from neuromast.rig.model import Mount, Rig, Source
+from neuromast.rig.model import FRESH_WATER_DENSITY, Mount, Rig, Source
 from neuromast.rig.sensors import MAX_METRES, read_channels, read_position, read_rotation
 from neuromast.rig.table import Table
 
-PRESETS = ("dipole", "tank")
+PRESETS = ("dipole", "tank", "pressure")
 HOST_TABLES = ("budget", "node", "simulation")
+VIBRATING_KEYS = ("window", "frequency", "amplitude", "phase")
 # The front end tells a tone from a steady current, and from its own alias, beyond this many bins.
 MIN_CYCLES = 4
 
@@ -46,8 +47,13 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
         top = Table(tomllib.loads(text), origin)
     except tomllib.TOMLDecodeError as error:
         raise NeuromastError(f"{origin}: not valid TOML: {error}; correct that line") from None
+    except (ValueError, RecursionError):
+        raise NeuromastError(
+            f"{origin}: holds a number that is too long, or brackets nested too deeply; correct it"
+        ) from None
     top.allow(
-        "sample_rate", "fix_rate", "noise", "region", "source", "sensor", "mount", *HOST_TABLES
+        *("sample_rate", "fix_rate", "noise", "density"),
+        *("region", "source", "sensor", "mount", *HOST_TABLES),
     )
     top.require("sample_rate", "sample_rate = 2048.0, in Hz, above the first table")
     top.require("fix_rate", "fix_rate = 1.0, in fixes per second, above the first table")
@@ -57,6 +63,9 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
     fix_rate = top.number("fix_rate", positive=True, most=limits.MAX_FIX_RATE) or 0.0
     if fix_rate > sample_rate:
         top.fail("fix_rate", f"is above sample_rate; lower it to {sample_rate:g} or less")
+    if sample_rate / fix_rate > limits.MAX_SAMPLES_PER_FIX:
+        least = sample_rate / limits.MAX_SAMPLES_PER_FIX
+        top.fail("fix_rate", f"is too low for this sample_rate; raise it to {least:.3g} or more")
     mount = Table(top.values.get("mount", {}), origin, "mount.")
     mount.allow("position", "rotation", "rotation_deg")
     rig = Rig(
@@ -66,6 +75,7 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
         source=_read_source(Table(top.values["source"], origin, "source."), sample_rate),
         channels=read_channels(top, top.number("noise", positive=True)),
         mount=Mount(read_position(mount), read_rotation(mount)),
+        density=top.number("density", positive=True, most=1e5) or FRESH_WATER_DENSITY,
         origin=origin,
         text=text,
         host_tables={name: top.values[name] for name in HOST_TABLES if name in top},
@@ -82,10 +92,13 @@ def _read_region(table: Table) -> tuple[tuple[float, float], ...]:
 
 
 def _read_source(table: Table, sample_rate: float) -> Source:
-    table.allow("kind", "window", "frequency", "radius", "amplitude", "phase", "speed")
+    table.allow("kind", "radius", "speed", *VIBRATING_KEYS)
     table.require("kind", 'kind = "vibrating" or kind = "moving"')
     radius = table.number("radius", positive=True, most=MAX_METRES)
     if table.choice("kind", ("vibrating", "moving")) == "moving":
+        for key in VIBRATING_KEYS:
+            if key in table:
+                table.fail(key, 'is for kind = "vibrating"; remove it, or change source.kind')
         speed = table.number("speed", positive=True, most=limits.MAX_SPEED)
         return Source("moving", radius=radius, speed=speed)
 

@@ -1,6 +1,7 @@
 """From the rig file's [[sensor]] tables to channels."""
 
 import math
+from typing import Any
 
 from neuromast import limits
 from neuromast.errors import NeuromastError
@@ -9,6 +10,9 @@ from neuromast.rig.model import Channel, Vector
 from neuromast.rig.table import Table
 
 MAX_METRES = 1e4
+MAX_DELAY = 1.0
+VELOCITY_KEYS = ("axes", "rotation", "rotation_deg")
+PRESSURE_KEYS = ("reference",)
 RESERVED_COLUMNS = ("time", "run", "source_x", "source_y", "source_z", "source_azimuth")
 
 
@@ -26,11 +30,12 @@ def read_channels(top: Table, noise: float | None) -> tuple[Channel, ...]:
     _check_distinct([channel.column for channel in channels], "columns", top.origin)
     if not any(channel.enabled for channel in channels):
         top.fail("sensor", "has enabled = false everywhere; enable the working sensors")
+    _check_noise(top, channels)
     return tuple(channels)
 
 
-def read_position(table: Table) -> Vector:
-    x, y, z = (*(table.numbers("position", [2, 3], most=MAX_METRES) or (0.0, 0.0)), 0.0)[:3]
+def read_position(table: Table, key: str = "position") -> Vector:
+    x, y, z = (*(table.numbers(key, [2, 3], most=MAX_METRES) or (0.0, 0.0)), 0.0)[:3]
     return x, y, z
 
 
@@ -48,45 +53,81 @@ def read_rotation(table: Table) -> Vector:
 
 def _sensor_channels(table: Table, default_noise: float | None) -> list[Channel]:
     table.allow(
-        *("name", "position", "axes", "rotation", "rotation_deg", "gain", "offset"),
-        *("noise", "range", "enabled", "columns"),
+        *("name", "kind", "position", "gain", "offset", "lag", "delay"),
+        *("noise", "range", "enabled", "columns", *VELOCITY_KEYS, *PRESSURE_KEYS),
     )
     table.require("name", 'name = "s1"')
     table.require("position", "position = [x, y] in metres")
-    table.require("axes", 'axes = "xy"')
     name = table.text("name") or ""
     if not name.isprintable():
         table.fail("name", f"holds a control character, {name!r}; remove it")
+    is_pressure = table.choice("kind", ("velocity", "pressure")) == "pressure"
+    for key in VELOCITY_KEYS if is_pressure else PRESSURE_KEYS:
+        if key in table:
+            other = "velocity" if is_pressure else "pressure"
+            table.fail(key, f'is for kind = "{other}"; remove it, or change the kind')
+    axes = {name: (0.0, 0.0, 0.0)} if is_pressure else _velocity_axes(table, name)
+    count = len(axes)
+
+    def per_axis(key: str, default: float, **checks: Any) -> tuple[float, ...]:
+        values = table.numbers(key, [1, count], **checks) or (default,)
+        return values * (count // len(values))
+
+    gains, offsets = per_axis("gain", 1.0), per_axis("offset", 0.0)
+    noises = per_axis("noise", default_noise or 0.0, positive=True)
+    lags, delays = per_axis("lag", 0.0), per_axis("delay", 0.0)
+    if min(map(abs, gains)) < 1e-30:
+        table.fail("gain", "must not be zero; to leave a sensor out, write enabled = false")
+    if max(map(abs, lags)) > 2 * math.pi:
+        table.fail("lag", "is in radians, and this is over a full turn; convert it")
+    if max(map(abs, delays)) > MAX_DELAY:
+        table.fail("delay", f"is in seconds, and the limit is {MAX_DELAY:g}; convert it")
+    position = read_position(table)
+    reference = read_position(table, "reference") if "reference" in table else None
+    if reference == position:
+        table.fail("reference", "is the sensor's own position; give the second port's")
+    columns = _columns(table, list(axes))
+    return [
+        Channel(
+            name=channel,
+            sensor=name,
+            position=position,
+            axis=axis,
+            column=columns[index],
+            gain=gains[index],
+            offset=offsets[index],
+            noise=noises[index] or None,
+            range=_range(table),
+            enabled=table.flag("enabled", True),
+            kind="pressure" if is_pressure else "velocity",
+            reference=reference,
+            lag=lags[index],
+            delay=delays[index],
+        )
+        for index, (channel, axis) in enumerate(axes.items())
+    ]
+
+
+def _velocity_axes(table: Table, name: str) -> dict[str, Vector]:
+    """Each channel's name and unit axis."""
+    table.require("axes", 'axes = "xy", or kind = "pressure"')
     letters = sorted((table.text("axes") or "").lower())
     if len(set(letters)) < len(letters) or not set(letters) <= set("xyz"):
         table.fail("axes", f'must be some of x, y and z, as in "xy", not {table.text("axes")!r}')
-    count = len(letters)
-
-    def per_axis(key: str, positive: bool = False) -> tuple[float, ...] | None:
-        values = table.numbers(key, [1, count], positive=positive)
-        return values and values * (count // len(values))
-
-    gains, offsets, noises = per_axis("gain"), per_axis("offset"), per_axis("noise", True)
-    if gains and min(map(abs, gains)) < 1e-30:
-        table.fail("gain", "must not be zero; to leave a sensor out, write enabled = false")
-    names = [f"{name}_{letter}" for letter in letters]
-    columns = _columns(table, names)
     turned = rotation_matrix(*read_rotation(table)).T.tolist()
-    return [
-        Channel(
-            name=names[index],
-            sensor=name,
-            position=read_position(table),
-            axis=tuple(turned["xyz".index(letter)]),
-            column=columns[index],
-            gain=gains[index] if gains else 1.0,
-            offset=offsets[index] if offsets else 0.0,
-            noise=noises[index] if noises else default_noise,
-            range=_range(table),
-            enabled=table.flag("enabled", True),
-        )
-        for index, letter in enumerate(letters)
-    ]
+    return {f"{name}_{letter}": tuple(turned["xyz".index(letter)]) for letter in letters}
+
+
+def _check_noise(top: Table, channels: list[Channel]) -> None:
+    """One kind's noise says nothing of the other's."""
+    stated = {channel.kind for channel in channels if channel.noise}
+    for channel in channels:
+        if stated and channel.enabled and channel.kind not in stated:
+            top.fail(
+                "noise",
+                f"is stated for {stated.pop()} sensors only; state it for {channel.sensor} too, "
+                "or for none",
+            )
 
 
 def _range(table: Table) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from neuromast import Bundle, NeuromastError, Rig, load_bundle, load_rig
 from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE
-from neuromast.methods.table import SOLVERS
+from neuromast.methods.registry import SOLVERS
 from neuromast.methods.tuning import tuned_table
 from neuromast_export.bundle.report import write_report
 from neuromast_export.bundle.scores import score_solver

@@ -38,10 +38,12 @@ def add_demodulation(source: Source, rig: Rig) -> None:
         bin_hertz=rig.sample_rate / length,
         tapers=len(spectrum.TAPERS),
         taper_terms=max(map(len, spectrum.TAPERS)),
+        has_transfer=bool((rig.transfer(rig.source.frequency or 0) != 1).any()),
     )
     # A block of one sample pairs it with itself.
     angles = 2 * np.pi * float(step) * ((block - 1) / 2 - np.arange((block + 1) // 2))
     source.array("demodulation", np.c_[np.cos(angles) / (1 + (block == 1)), np.sin(angles)])
+    source.array("transfer", _parts(rig.transfer(rig.source.frequency or 0), -1))
     bits = KNOTS.bit_length() - 1
     slots = [int(f"{(k + KNOTS // 2) % KNOTS:0{bits}b}"[::-1], 2) for k in range(KNOTS + 1)]
     source.array("knot_slots", slots, "uint8")

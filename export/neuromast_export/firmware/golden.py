@@ -8,7 +8,6 @@ import numpy as np
 
 from neuromast import Fixes, Locator, Rig
 from neuromast.arrays import Array
-from neuromast.physics.dipole import DipoleField
 from neuromast_export.firmware.source import Source, braces, initialiser, real
 from neuromast_export.firmware.tables import open_windows
 from neuromast_train.networks import Trained
@@ -61,15 +60,18 @@ def _for_solver(locator: Locator) -> Iterator[Golden]:
     rig, name, rng = locator.rig, locator.method.name, np.random.default_rng(0)
     states = random_states(rig, CANDIDATES, rng, margin=0.1)
     moments = np.array([np.cos(states[:, 3]), np.sin(states[:, 3]), 0 * states[:, 3]])
-    flow = DipoleField(rig.positions, rig.axes).flow(states[:, :3].T, moments).T * rig.enabled
-    averaging = math.sqrt((1 + rig.source.vibrating) / rig.window_samples)
-    peaks = np.abs(flow).max(axis=1, keepdims=True)
+    flow = rig.response(weights=rig.enabled).readings(states[:, :3].T, moments).T
+    # Each channel's noise, but for a common factor, and each source's loudest channel in that unit.
+    unit = rig.enabled / np.where(rig.enabled, rig.channel_weights, 1)
+    peaks, averaging = np.abs(flow * rig.channel_weights).max(axis=1)[:, None], rig.noise_factor
     if rig.sample_noise is None:
-        flow *= rig.source.strength or _fitting_level(rig) / peaks
-        noise = np.abs(flow).max(axis=1, keepdims=True) / ASSUMED_SNR / averaging + 0 * flow
+        strength = rig.source.strength or _fitting_level(rig) / peaks
+        noise = np.broadcast_to(strength * peaks * unit / ASSUMED_SNR / averaging, flow.shape)
     else:
         noise = np.broadcast_to(rig.sample_noise, flow.shape)
-        flow *= rig.source.strength or ASSUMED_SNR * averaging * noise.max() / peaks
+        quietest = (rig.sample_noise * rig.channel_weights).max()
+        strength = rig.source.strength or ASSUMED_SNR * averaging * quietest / peaks
+    flow *= strength
     rows, noise = flow * rig.gains, noise * np.abs(rig.gains)
     bare = rows + rng.standard_normal(rows.shape) * noise * averaging
     bare = (bare + rig.offsets * (not rig.source.vibrating)).astype(np.float32)
@@ -88,9 +90,11 @@ def _for_solver(locator: Locator) -> Iterator[Golden]:
 
 
 def _fitting_level(rig: Rig) -> float:
-    """A flow that no channel's range clips."""
-    room = np.abs(rig.ranges - rig.offsets).min(axis=0) / np.abs(rig.gains)
-    return float(min(room.min() / 2, 1 / np.abs(rig.gains).max())) or 1.0
+    """A weighted reading that no channel's range clips."""
+    room = np.minimum(np.abs(rig.ranges - rig.offsets).min(axis=0) / 2, 1) / np.abs(rig.gains)
+    # Float32 samples resolve a signal only well above a millionth of their offset.
+    least = (1e-3 * np.abs(rig.offsets / rig.gains) * rig.channel_weights).max()
+    return float(max((room * rig.channel_weights)[rig.enabled].min(), least)) or 1.0
 
 
 def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
@@ -137,7 +141,8 @@ def _stream(locator: Locator, label: str, rows: Array, noise: Array) -> Golden:
     samples = rows[index // _hold(rig)].astype(float)
     if rig.source.frequency:
         angles = 2 * np.pi * rig.source.frequency * index / rig.sample_rate
-        samples *= np.cos(angles + (rig.source.phase or 0))[:, None]
+        angles += rig.source.phase or 0
+        samples *= (np.exp(1j * angles)[:, None] * rig.transfer(rig.source.frequency)).real
     samples += ((states >> 8) / 2**24 - 0.5) * noise * math.sqrt(12) + rig.offsets
     fix = locator.locate(samples.astype(np.float32))[-1]
     return Golden(locator.method.name, label, rows, noise, fix)

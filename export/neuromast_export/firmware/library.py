@@ -15,6 +15,7 @@ from neuromast.networks import load_network
 from neuromast_export.firmware import tables
 from neuromast_export.firmware.demodulation import add_demodulation
 from neuromast_export.firmware.golden import Golden, add_goldens, make_goldens
+from neuromast_export.firmware.macros import shared_macros
 from neuromast_export.firmware.networks import add_networks
 from neuromast_export.firmware.source import BANNER, Source
 from neuromast_firmware import C_SOURCES
@@ -28,8 +29,8 @@ MOST_TABLE_VALUES = 2**19
 MOST_HOP = 2**24
 
 COMMON = ("math", "stream", "link", "self_test")
-SOLVING = ("fit", "verdict")
-FRONT_ENDS = {"vibrating": ("tone", "spectrum", "weigh"), "moving": ("interval",)}
+SOLVING = ("response", "fit", "assessment")
+FRONT_ENDS = {"vibrating": ("tone", "spectrum", "evidence"), "moving": ("interval",)}
 
 
 @dataclass
@@ -46,6 +47,7 @@ def write_library(rig: Rig, bundle: Path, models: Mapping[str, Trained]) -> Libr
     library.methods = methods = list(locators)
     models = {name: model for name, model in models.items() if name in methods}
     tables.add_wire(source, rig)
+    source.define(False, **shared_macros(rig))
     source.define(True, method_count=len(methods), has_network=bool(models))
     source.define(True, **{f"has_{m}": m in methods for m in ("mle", "qm", "lstm", "elm", "mlp")})
     if methods:
@@ -114,7 +116,6 @@ def _locators(
 def _write(source: Source, kernels: list[str], folder: Path) -> None:
     names = ["nm_internal.h", "CMakeLists.txt", "neuromast.h", *(f"nm_{k}.c" for k in kernels)]
     texts = {name: (C_SOURCES / name).read_text(encoding="utf-8") for name in names}
-    tables.add_thresholds(source, "".join(texts.values()))
     rig_part = BANNER + "\n".join(source.public)
     texts["neuromast.h"] = texts["neuromast.h"].replace("/* @RIG@ */", rig_part)
     texts["nm_tables.h"] = BANNER + "\n".join(source.private) + "\n"

@@ -1,7 +1,6 @@
 """The rig's sizes, geometry and thresholds, and the solvers' tables, as the kernels want them."""
 
 import math
-import re
 import zlib
 from collections.abc import Sequence
 from fractions import Fraction
@@ -10,32 +9,22 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.fixes import Fault, Reason
-from neuromast.frontend import health, moving, spectrum, vibrating
+from neuromast.frontend.noise import expected_variances
 from neuromast.link import wire
-from neuromast.methods import fit, mle, qm, search, starts, verdict
-from neuromast.networks import processing
-from neuromast.physics.dipole import DipoleField
+from neuromast.methods import fit, qm, search
+from neuromast.methods.covariance import CovarianceModel
+from neuromast.physics.dipole import Taps
+from neuromast.physics.response import Response
 from neuromast.recordings.pieces import longest_gap
 from neuromast.rig import Rig
+from neuromast.thresholds import residual_limits
 from neuromast_export.firmware.source import Source, braces, initialiser
 
-MIRRORED = (health, moving, spectrum, vibrating, fit, mle, qm, search, starts, verdict, processing)
 LANES = 4
 # Points per group of the search table: one group's sums must fit the M4's registers.
 GROUP_SUMS = 24
 HOP_PARTS = 2**24
 WAVELET_REACH, WAVELET_POINTS = 4.0, 129
-
-
-def add_thresholds(source: Source, kernels: str) -> None:
-    """Define each NM_MODULE_NAME that the kernels use as that Python module's constant."""
-    for module in MIRRORED:
-        prefix = module.__name__.rpartition(".")[2].upper()
-        for name, place in sorted(set(re.findall(rf"NM_{prefix}_(\w+?)(?:_(\d))?\b", kernels))):
-            if hasattr(module, name):
-                value = getattr(module, name)
-                key = f"{prefix}_{name}" + (f"_{place}" if place else "")
-                source.define(False, **{key: value[int(place)] if place else value})
 
 
 def crc_table() -> list[int]:
@@ -95,37 +84,67 @@ def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -
         frequency=float(rig.source.frequency or math.nan),
         has_phase=rig.source.phase is not None,
         has_noise=stated is not None,
+        has_pressure=bool(rig.pressure.any()),
+        kinds=len(rig.kinds),
         has_ranges=bool(np.isfinite(rig.ranges[:, rig.enabled]).any()),
     )
     source.array("enabled", rig.enabled, "uint8")
+    source.array("kind", np.argmax(rig.kinds, axis=0), "uint8")
     source.array("inverse_gains", 1 / rig.gains)
     source.array("offsets", rig.offsets)
     source.array("ranges", rig.ranges)
-    source.array("expected_variance", rig.gains**-2.0 if stated is None else stated**2)
-    source.array("limits", verdict.Verdict(fit.Fitter(rig, np.float64)).limits.T)
+    source.array("expected_variance", expected_variances(rig))
+    source.array("limits", residual_limits(rig).T)
 
 
 def add_fit(source: Source, rig: Rig) -> None:
     fitter = fit.Fitter(rig, np.float64)
-    judge, stated = verdict.Verdict(fitter), rig.fix_noise
+    model, stated = CovarianceModel(fitter), rig.fix_noise
     source.define(
-        sensor_dimensions=3 if rig.positions[:, 2].any() else rig.dimensions,
         has_strength=rig.source.strength is not None,
         strength=float(rig.source.strength or 0),
         fix_noise=0.0 if stated is None else float(stated[rig.enabled].min()),
-        swing_variance=float(judge.swing_variance),
-        most_swing_variance=float(judge.most_swing_variance),
+        swing_variance=float(model.swing_variance),
+        most_swing_variance=float(model.most_swing_variance),
     )
-    source.array("weights", fitter.rig_weights)
+    source.array("weights", rig.channel_weights)
     source.array("region", np.array([fitter.low, fitter.high])[..., 0])
-    _add_array(source, rig, "channels", rig.positions, rig.axes * fitter.rig_weights[:, None])
+    _add_response(source, rig, fitter.response)
 
 
-def _add_array(source: Source, rig: Rig, name: str, positions: Array, axes: Array) -> None:
-    """The padding sits on the last sensor, with no axis."""
-    padding = (0, 0), (0, -(-len(rig.channels) // LANES) * LANES - len(positions))
-    rows = np.pad(positions.T, padding, "edge"), np.pad(axes.T, padding)
-    source.constant(f"const nm_array nm_{name}", braces(map(initialiser, rows)))
+def _add_response(source: Source, rig: Rig, response: Response) -> None:
+    """The taps come in blocks as wide as the channels, and the mix as each block's entries."""
+    taps, mix = response.tables()
+    blocks = _tap_blocks(rig, taps)
+    source.define(
+        sensor_dimensions=3 if taps.positions[:, 2].any() else rig.dimensions,
+        has_mix=mix is not None,
+        tap_blocks=len(blocks),
+    )
+    source.constant(f"const nm_taps nm_tap_blocks[{len(blocks)}]", braces(blocks))
+    if mix is not None:
+        width, (columns, channels) = _block_width(rig), mix.T.nonzero()
+        firsts = np.searchsorted(columns, np.arange(len(blocks) + 1) * width)
+        source.array("mix_firsts", firsts, "uint32")
+        source.array("mix_places", np.c_[channels, columns % width], "uint16")
+        source.array("mix_weights", mix[channels, columns])
+
+
+def _block_width(rig: Rig) -> int:
+    return -(-len(rig.channels) // LANES) * LANES
+
+
+def _tap_blocks(rig: Rig, taps: Taps) -> list[str]:
+    """The padding sits on the last tap, and feels nothing."""
+    width = _block_width(rig)
+    padding = (0, -len(taps.positions) % width)
+    parts = (
+        np.pad(taps.positions.T, ((0, 0), padding), "edge"),
+        np.pad(taps.axes.T, ((0, 0), padding)),
+        np.pad(taps.potential, padding),
+    )
+    firsts = range(0, len(parts[2]), width)
+    return [braces(initialiser(part[..., k : k + width]) for part in parts) for k in firsts]
 
 
 def add_search(source: Source, table: search.SearchTable) -> None:
@@ -157,8 +176,7 @@ def add_qm(source: Source, rig: Rig) -> None:
     source.array("qm_turn", steps.turn)
     for name in ("x", "frame", "origin"):
         source.array(f"qm_{name}", getattr(line, name))
-    axes = np.pad(line.frame * [[1], [np.sqrt(0.5)]], ((0, 0), (0, 1))).repeat(len(line.x), axis=0)
-    _add_array(source, rig, "qm_line", np.tile(line.places, (2, 1)), axes)
+    source.constant("const nm_taps nm_qm_line", _tap_blocks(rig, steps.response.tables()[0])[0])
     source.define(True, wavelet_reach=WAVELET_REACH, wavelet_points=WAVELET_POINTS)
     source.array("qm_wavelets", wavelets(), scope="public")
 
@@ -166,5 +184,6 @@ def add_qm(source: Source, rig: Rig) -> None:
 def wavelets() -> Array:
     """The field of a unit moment at unit distance, along the array: even, odd and navelet."""
     rho = np.linspace(-WAVELET_REACH, WAVELET_REACH, WAVELET_POINTS)
-    basis = DipoleField(np.zeros((2, 3)), np.eye(3)[:2], 2).basis(np.array([rho, 1 + 0 * rho]))
+    response = Response.in_free_water(np.zeros((2, 3)), np.eye(3)[:2], 2)
+    basis = response.basis(np.array([rho, 1 + 0 * rho]))
     return np.array([basis[0, 0], basis[1, 0], basis[1, 1]])

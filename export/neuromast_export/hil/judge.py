@@ -8,7 +8,7 @@ from neuromast import Fixes, Locator
 from neuromast.arrays import Array
 from neuromast.fixes import Reason
 from neuromast.link import wire
-from neuromast.methods.table import NETWORKS
+from neuromast.methods.registry import NETWORKS
 from neuromast.networks.card import read_card
 from neuromast.networks.method import NetworkMethod
 from neuromast_export.firmware.golden import tolerance

@@ -8,7 +8,7 @@ from functools import cache
 from tqdm import tqdm
 
 from neuromast import Bundle, Locator
-from neuromast.methods.table import NETWORKS
+from neuromast.methods.registry import NETWORKS
 from neuromast_export.hil.dialogue import Dialogue, Silent
 from neuromast_export.hil.judge import Result, check_original, judge
 from neuromast_export.hil.scenarios import Leg, Scenario, make_scenarios, other_rig

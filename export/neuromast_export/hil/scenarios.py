@@ -59,8 +59,8 @@ def make_scenarios(bundle: Bundle, network: bool, size: int, seed: int) -> list[
     """`size` is the number of sources in the sweep, or of passages of a moving one."""
     rig = bundle.rig
     scene = (_Vibrating if rig.source.vibrating else _Moving)(bundle, network, seed)
-    working = [channel.sensor for channel in rig.channels if channel.enabled]
-    dead = [k for k, c in enumerate(rig.channels) if c.sensor == working[len(working) // 3]]
+    working = [sensor for sensor in rig.sensors if sensor.enabled]
+    dead = working[len(working) // 3].channels
     maimed = scene.clear()
     maimed.samples[:, dead] = 0
     return [

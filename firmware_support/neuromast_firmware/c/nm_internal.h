@@ -56,9 +56,10 @@
 
 typedef float nm_row[NM_PADDED];
 
+/* Points in free water. Each reads the velocity along its axis, plus some of the potential. */
 typedef struct {
-    nm_row position[3], axis[3];
-} nm_array;
+    nm_row position[3], axis[3], potential;
+} nm_taps;
 
 enum { NM_LINEAR, NM_RELU, NM_TANH, NM_GATED };
 
@@ -163,67 +164,72 @@ float nm_decibels(float ratio);
 
 #if NM_METHOD_COUNT
 
-/* Calibrated flow, NaN where unusable. The front end's faults and objection go to the fix. */
+/* Calibrated readings, NaN where unusable. The front end's faults and objection go to the fix. */
 typedef struct {
     float values[NM_CHANNELS], noise[NM_CHANNELS];
     int has_noise, is_signed;
-    const float *probes; /* probe_count rows of NM_CHANNELS */
-    int probe_count;
-    float probe_freedom;
+    const float *noise_samples; /* noise_sample_count rows of NM_CHANNELS */
+    int noise_sample_count;
+    float noise_degrees_of_freedom;
 } nm_evidence;
 
-/* The front end: nm_tone.c, nm_spectrum.c and nm_weigh.c, or nm_interval.c. */
+/* The front end: nm_tone.c, nm_spectrum.c and nm_tone_evidence.c, or nm_interval.c. */
 void nm_open_window(nm_window *window);
 void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix);
-uint8_t nm_channel_objection(const uint8_t *faults);
+uint8_t nm_gap_code(const uint8_t *faults);
 NM_INLINE int nm_usable(const nm_fix *fix, int c) { return nm_enabled[c] && !fix->faults[c]; }
 
 #if NM_VIBRATING
 typedef struct {
-    float amplitude[NM_CHANNELS][2], lean[NM_CHANNELS][2], variance[NM_CHANNELS];
+    float amplitude[NM_CHANNELS][2], frequency_slope[NM_CHANNELS][2], variance[NM_CHANNELS];
 } nm_tone;
 
 void nm_add_block(nm_window *window, uint32_t filled);
 void nm_measure_tone(nm_window *window, const nm_fix *fix, nm_tone *tone, nm_evidence *evidence);
-void nm_weigh(const nm_tone *tone, uint32_t stated, nm_evidence *evidence, nm_fix *fix);
+void nm_tone_evidence(const nm_tone *tone, uint32_t stated, nm_evidence *evidence, nm_fix *fix);
 #else
 void nm_add_sample(nm_window *window, const float *sample);
 #endif
 
 void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix);
 
-/* nm_fit.c */
 typedef struct {
     nm_row data, weights;
     float scale, variance, strength;
-    int has_variance, uneven, freedom;
+    int has_variance, uneven, degrees_of_freedom;
 } nm_problem;
 
 typedef struct {
-    nm_row offset[NM_DIMENSIONS], inverse_square, inverse_cube, lean;
-    float closeness;
+    nm_row offset[NM_DIMENSIONS], inverse_square, inverse_cube, axial_term;
+    float inverse_range_squared;
+    const float *source, *weights;
 } nm_geometry;
 
 typedef struct {
-    float position[NM_DIMENSIONS], step[NM_DIMENSIONS], pull[NM_DIMENSIONS];
-    float moment[NM_DIMENSIONS], spread[NM_DIMENSIONS][NM_DIMENSIONS];
-    float residual, misfit, strength_error, strength_cost, closeness;
+    float position[NM_DIMENSIONS], step[NM_DIMENSIONS], constraint_step[NM_DIMENSIONS];
+    float moment[NM_DIMENSIONS], unit_covariance[NM_DIMENSIONS][NM_DIMENSIONS];
+    float residual, misfit, strength_error, strength_cost, inverse_range_squared;
     float origin[NM_DIMENSIONS]; /* where the last step began */
 } nm_fit;
 
-void nm_basis(const nm_array *array, const float *source, const float *weights,
-              nm_geometry *geometry, nm_row *basis);
-void nm_gradient(const nm_array *array, const nm_geometry *geometry, const float *moment,
-                 nm_row *gradient);
+/* nm_response.c. A gradient takes the geometry that the basis left, while the source stays put. */
+void nm_tap_basis(const nm_taps *taps, const float *source, const float *weights,
+                  nm_geometry *geometry, nm_row *basis);
+void nm_tap_gradient(const nm_taps *taps, const nm_geometry *geometry, const float *moment,
+                     nm_row *gradient);
+void nm_basis(const float *source, const float *weights, nm_geometry *geometry, nm_row *basis);
+void nm_gradient(const nm_geometry *geometry, const float *moment, nm_row *gradient);
+
+/* nm_fit.c */
 void nm_best_moment(nm_row *rows, float *moment); /* from the basis, and the data after it */
-void nm_pose(const nm_evidence *evidence, nm_problem *problem);
+void nm_whiten(const nm_evidence *evidence, nm_problem *problem);
 void nm_confine(float *position);
-void nm_advance(float *position, const float *step, float closeness);
+void nm_advance(float *position, const float *step, float inverse_range_squared);
 void nm_descend(const nm_problem *problem, const float *start, int steps, nm_fit *fit);
 float nm_noise_variance(const nm_problem *problem, float misfit);
 
 /* `position`, unless null, is another method's estimate, from which `fit` started. */
-void nm_verdict(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
+void nm_assess(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
                 int ambiguous, const float *position, nm_fix *fix);
 void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_DIMENSIONS]);
 

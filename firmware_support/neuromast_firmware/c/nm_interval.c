@@ -64,5 +64,5 @@ void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
     NM_EACH(c, NM_CHANNELS) {
         if (!nm_usable(fix, c)) evidence->values[c] = NM_NAN;
     }
-    fix->reason = nm_channel_objection(fix->faults);
+    fix->reason = nm_gap_code(fix->faults);
 }

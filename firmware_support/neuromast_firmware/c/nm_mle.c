@@ -73,14 +73,14 @@ static int take_best(float *scores) {
 static int is_distinct(const nm_fit *best, const nm_fit *other, float variance) {
     float apart[SIZE], system[SIZE * (SIZE + 1)], span = 0.0f;
     NM_EACH(i, SIZE) {
-        NM_EACH(j, SIZE) system[i * (SIZE + 1) + j] = best->spread[i][j];
+        NM_EACH(j, SIZE) system[i * (SIZE + 1) + j] = best->unit_covariance[i][j];
         system[i * (SIZE + 1) + SIZE] = apart[i] = other->position[i] - best->position[i];
     }
     nm_eliminate(system, SIZE, SIZE + 1, SIZE + 1);
     NM_EACH(i, SIZE) span += apart[i] * system[i * (SIZE + 1) + SIZE];
-    return span > NM_STARTS_RIVAL_DISTANCE * variance &&
-           nm_dot(apart, apart,
-                  SIZE) * best->closeness > NM_STARTS_RIVAL_SHARE * NM_STARTS_RIVAL_SHARE;
+    return span > NM_THRESHOLD_RIVAL_DISTANCE * variance &&
+           nm_dot(apart, apart, SIZE) * best->inverse_range_squared >
+               NM_THRESHOLD_RIVAL_SHARE * NM_THRESHOLD_RIVAL_SHARE;
 }
 
 /* The best of several fits. Another one may rival it. */
@@ -93,12 +93,13 @@ static int choose(const nm_problem *problem, const nm_fit *fits, int starts, int
     }
     float variance = nm_max(nm_noise_variance(problem, least), NM_STARTS_MODEL_ERROR);
     NM_EACH(k, starts) {
-        float unpaid = fits[k].misfit + fits[k].strength_cost - fits[k].residual;
-        if (unpaid > 0.0f) costs[k] += nm_min(unpaid, NM_STARTS_MOST_STRENGTH_COST * variance);
+        float uncounted = fits[k].misfit + fits[k].strength_cost - fits[k].residual;
+        if (uncounted > 0.0f)
+            costs[k] += nm_min(uncounted, NM_STARTS_MOST_STRENGTH_COST * variance);
         if (costs[k] < costs[best]) best = k;
     }
     NM_EACH(k, starts) {
-        if (costs[k] < costs[best] + NM_STARTS_RIVAL_COST * variance)
+        if (costs[k] < costs[best] + NM_THRESHOLD_RIVAL_COST * variance)
             *ambiguous |= is_distinct(&fits[best], &fits[k], variance);
     }
     return best;
@@ -111,9 +112,9 @@ void nm_mle(const nm_evidence *evidence, nm_fix *fix) {
     int degraded = 0, ambiguous = 0;
     NM_EACH(c, NM_CHANNELS) degraded |= fix->faults[c];
     int starts = degraded ? MOST_STARTS : NM_STARTS, steps = degraded ? MOST_STEPS : NM_STEPS;
-    nm_pose(evidence, &problem);
+    nm_whiten(evidence, &problem);
     (problem.uneven ? score_weighted : score_evenly)(&problem, scores);
     NM_EACH(k, starts) nm_descend(&problem, nm_search_points[take_best(scores)], steps, &fits[k]);
     int best = starts > 1 ? choose(&problem, fits, starts, &ambiguous) : 0;
-    nm_verdict(evidence, &problem, &fits[best], ambiguous, NULL, fix);
+    nm_assess(evidence, &problem, &fits[best], ambiguous, NULL, fix);
 }

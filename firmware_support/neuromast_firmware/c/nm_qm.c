@@ -65,7 +65,7 @@ static void find_direction(const profile *seen, const float *position, float *di
     nm_row basis[3];
     float candidates[2][4 * SENSORS], strength = seen->strength;
     int count = 0;
-    nm_basis(&nm_qm_line, position, seen->working, &geometry, basis);
+    nm_tap_basis(&nm_qm_line, position, seen->working, &geometry, basis);
     if (!NM_HAS_STRENGTH) {
         float moment[2];
         nm_copy(basis[2], seen->flow, sizeof(nm_row));
@@ -95,8 +95,8 @@ static void fit_curve(const profile *seen, const float *direction, float *positi
     nm_geometry geometry;
     nm_row basis[2], gradient[2];
     float model[SENSORS], rows[3][SENSORS], system[2 * 3], strength = seen->strength;
-    nm_basis(&nm_qm_line, position, seen->working, &geometry, basis);
-    nm_gradient(&nm_qm_line, &geometry, direction, gradient);
+    nm_tap_basis(&nm_qm_line, position, seen->working, &geometry, basis);
+    nm_tap_gradient(&nm_qm_line, &geometry, direction, gradient);
     NM_EACH(s, SENSORS) {
         float along = basis[0][s] * direction[0] + basis[1][s] * direction[1];
         float across = basis[0][SENSORS + s] * direction[0] + basis[1][SENSORS + s] * direction[1];
@@ -120,7 +120,7 @@ static void fit_curve(const profile *seen, const float *direction, float *positi
     }
     nm_eliminate(system, 2, 3, 3);
     float step[2] = {system[2], system[5]};
-    nm_advance(position, step, geometry.closeness);
+    nm_advance(position, step, geometry.inverse_range_squared);
 }
 
 void nm_qm(const nm_evidence *evidence, nm_fix *fix) {
@@ -128,7 +128,7 @@ void nm_qm(const nm_evidence *evidence, nm_fix *fix) {
     nm_fit fit;
     profile seen;
     float position[2], direction[2];
-    nm_pose(evidence, &problem);
+    nm_whiten(evidence, &problem);
     take_profile(evidence, &problem, &seen);
     anchor(&seen, position);
     find_direction(&seen, position, direction);
@@ -137,6 +137,6 @@ void nm_qm(const nm_evidence *evidence, nm_fix *fix) {
         find_direction(&seen, position, direction);
     }
     nm_descend(&problem, position, (int)NM_QM_CHECK_STEPS, &fit);
-    nm_verdict(evidence, &problem, &fit, 0, position, fix);
+    nm_assess(evidence, &problem, &fit, 0, position, fix);
     fix->azimuth = nm_azimuth(direction[1], direction[0], evidence->is_signed);
 }

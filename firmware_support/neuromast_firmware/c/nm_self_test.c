@@ -9,10 +9,13 @@ static void make_sample(const nm_golden *golden, uint32_t index, uint32_t *seed,
     const float *row = golden->rows + index / NM_GOLDEN_HOLD * NM_CHANNELS;
     float carrier = 1.0f;
 #if NM_VIBRATING
-    float sine;
-    nm_turn((uint32_t)((index * NM_PHASE_STEP + NM_FIRST_PHASE) >> 32), &carrier, &sine);
+    float cosine, sine;
+    nm_turn((uint32_t)((index * NM_PHASE_STEP + NM_FIRST_PHASE) >> 32), &cosine, &sine);
 #endif
     NM_EACH(c, NM_CHANNELS) {
+#if NM_VIBRATING
+        carrier = cosine * nm_transfer[c][0] - sine * nm_transfer[c][1];
+#endif
         *seed = *seed * NM_GOLDEN_MULTIPLIER + NM_GOLDEN_INCREMENT;
         float noise = ((float)(*seed >> 8) / 16777216.0f - 0.5f) * golden->noise[c];
         sample[c] = row[c] * carrier + noise + nm_offsets[c];

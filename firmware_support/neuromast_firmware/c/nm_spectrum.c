@@ -116,13 +116,14 @@ NM_RARE int sum_power(bin *bins, const uint8_t *kept, float *restrict sums) {
 /* Each channel's noise, from the bins that hold no other tone. */
 NM_RARE void measure_noise(bin *bins, int taper, const float *usable, view *restrict seen) {
     const uint8_t *allowed = nm_noise_bins[taper];
-    float say[NM_CHANNELS], pooled[BINS], ordered[BINS];
+    float channel_weights[NM_CHANNELS], pooled[BINS], ordered[BINS];
     int count = 0, changed = 0;
     seen->count = sum_power(bins, allowed, seen->variance);
-    NM_UNROLL NM_EACH(c, NM_CHANNELS) say[c] = usable[c] / (seen->variance[c] + NM_TINY);
+    NM_UNROLL NM_EACH(c, NM_CHANNELS)
+        channel_weights[c] = usable[c] / (seen->variance[c] + NM_TINY);
     NM_EACH(k, BINS) {
         float sum = -0.0f;
-        NM_UNROLL NM_EACH(c, NM_CHANNELS) sum += power(bins[k], c) * say[c];
+        NM_UNROLL NM_EACH(c, NM_CHANNELS) sum += power(bins[k], c) * channel_weights[c];
         pooled[k] = sum;
         if (allowed[k]) ordered[count++] = sum;
     }
@@ -145,18 +146,18 @@ NM_RARE void measure_noise(bin *bins, int taper, const float *usable, view *rest
 }
 
 static int quietest_taper(const view *views, const float *usable) {
-    float say[NM_CHANNELS], least = NM_INFINITY;
+    float channel_weights[NM_CHANNELS], least = NM_INFINITY;
     int best = 0;
     NM_EACH(c, NM_CHANNELS) {
         float sum = NM_TINY;
         NM_UNROLL NM_EACH(taper, NM_TAPERS) sum += views[taper].variance[c];
-        say[c] = usable[c] / sum;
+        channel_weights[c] = usable[c] / sum;
     }
     NM_EACH(taper, NM_TAPERS) {
         const view *seen = &views[taper];
-        float score = nm_dot(seen->variance, say, NM_CHANNELS);
-        float leak = nm_sqrt(nm_dot(seen->nearest[0], say, NM_CHANNELS) *
-                             nm_dot(seen->nearest[1], say, NM_CHANNELS)) / 2;
+        float score = nm_dot(seen->variance, channel_weights, NM_CHANNELS);
+        float leak = nm_sqrt(nm_dot(seen->nearest[0], channel_weights, NM_CHANNELS) *
+                             nm_dot(seen->nearest[1], channel_weights, NM_CHANNELS)) / 2;
         if (taper < NM_TAPERS - 1) score = nm_max(score, NM_SPECTRUM_LEAK_WEIGHT * leak);
         if (score < least) {
             least = score;
@@ -164,6 +165,15 @@ static int quietest_taper(const view *views, const float *usable) {
         }
     }
     return best;
+}
+
+/* Takes a complex value back through a channel's gain, lag, delay and kind. */
+NM_INLINE void calibrate(int c, float real, float imaginary, float *out_real,
+                         float *out_imaginary) {
+    float cosine = NM_HAS_TRANSFER ? nm_transfer[c][0] * nm_inverse_gains[c] : nm_inverse_gains[c];
+    float sine = nm_transfer[c][1] * nm_inverse_gains[c];
+    *out_real = NM_HAS_TRANSFER ? real * cosine + imaginary * sine : real * cosine;
+    *out_imaginary = NM_HAS_TRANSFER ? imaginary * cosine - real * sine : imaginary * cosine;
 }
 
 void nm_measure_tone(nm_window *window, const nm_fix *fix, nm_tone *tone, nm_evidence *evidence) {
@@ -183,21 +193,24 @@ void nm_measure_tone(nm_window *window, const nm_fix *fix, nm_tone *tone, nm_evi
     if (taper) apply_taper((float *)window->knots, taper, bins, seen->amplitude);
 
     NM_EACH(c, NM_CHANNELS) {
-        float scale = nm_inverse_gains[c];
-        tone->variance[c] = seen->variance[c] * scale * scale;
+        float slope[2], *amplitude = tone->amplitude[c], *out = tone->frequency_slope[c];
         NM_EACH(part, 2) {
-            float tilt = bins[SIDE + 1][part][c] - bins[SIDE - 1][part][c];
-            tone->amplitude[c][part] = seen->amplitude[part][c] * scale;
-            tone->lean[c][part] = tilt * scale / nm_offset_slopes[taper];
+            slope[part] =
+                (bins[SIDE + 1][part][c] - bins[SIDE - 1][part][c]) / nm_offset_slopes[taper];
         }
+        tone->variance[c] = seen->variance[c] * nm_inverse_gains[c] * nm_inverse_gains[c];
+        calibrate(c, seen->amplitude[0][c], seen->amplitude[1][c], amplitude, amplitude + 1);
+        calibrate(c, slope[0], slope[1], out, out + 1);
     }
-    /* The knots are spent, so the probes take their place. */
-    float *probe = (float *)window->knots;
-    evidence->probes = probe;
-    evidence->probe_count = 2 * seen->count;
-    evidence->probe_freedom = (float)evidence->probe_count / nm_bins_per_draw[taper];
-    NM_EACH(k, BINS) NM_EACH(part, 2) {
+    /* The knots are spent, so the noise samples take their place. */
+    float *draw = (float *)window->knots;
+    evidence->noise_samples = draw;
+    evidence->noise_sample_count = 2 * seen->count;
+    evidence->noise_degrees_of_freedom = (float)(2 * seen->count) / nm_bins_per_draw[taper];
+    NM_EACH(k, BINS) {
         if (!seen->quiet[k]) continue;
-        NM_UNROLL NM_EACH(c, NM_CHANNELS) *probe++ = bins[k][part][c] * nm_inverse_gains[c];
+        NM_UNROLL_4 NM_EACH(c, NM_CHANNELS)
+            calibrate(c, bins[k][0][c], bins[k][1][c], draw + c, draw + NM_CHANNELS + c);
+        draw += 2 * NM_CHANNELS;
     }
 }

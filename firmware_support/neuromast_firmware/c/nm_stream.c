@@ -64,7 +64,7 @@ nm_status nm_init(nm_state *state, int method, uint32_t first_index) {
 }
 
 static void start_fix(nm_evidence *evidence, nm_fix *fix, uint32_t index) {
-    evidence->has_noise = evidence->probe_count = 0;
+    evidence->has_noise = evidence->noise_sample_count = 0;
     evidence->is_signed = !NM_VIBRATING || NM_HAS_PHASE;
     fix->index = index;
     fix->reason = NM_REASON_OK;
@@ -139,19 +139,16 @@ nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix 
         if (!NM_VIBRATING) value -= nm_offsets[c];
         evidence.values[c] = nm_usable(fix, c) ? value * nm_inverse_gains[c] : NM_NAN;
     }
-    fix->reason = nm_channel_objection(fix->faults);
+    fix->reason = nm_gap_code(fix->faults);
     nm_estimate(state, &evidence, fix);
     return NM_READY;
 }
 
-uint8_t nm_channel_objection(const uint8_t *faults) {
-    int usable = 0, present = 0;
+uint8_t nm_gap_code(const uint8_t *faults) {
     NM_EACH(c, NM_CHANNELS) {
-        usable += nm_enabled[c] && !faults[c];
-        present += nm_enabled[c] && faults[c] != NM_FAULT_MISSING;
+        if (nm_enabled[c] && faults[c] != NM_FAULT_MISSING) return NM_REASON_OK;
     }
-    if (!present) return NM_REASON_GAP;
-    return usable < NM_FEWEST_CHANNELS ? NM_REASON_TOO_FEW_CHANNELS : NM_REASON_OK;
+    return NM_REASON_GAP;
 }
 
 void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_DIMENSIONS]) {
@@ -171,7 +168,13 @@ void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix) {
         return;
     }
 #endif
-    if (fix->reason == NM_REASON_GAP || fix->reason == NM_REASON_TOO_FEW_CHANNELS) return;
+    int usable = 0;
+    if (fix->reason == NM_REASON_GAP) return;
+    NM_EACH(c, NM_CHANNELS) usable += nm_usable(fix, c);
+    if (usable < NM_FEWEST_CHANNELS) {
+        fix->reason = NM_REASON_TOO_FEW_CHANNELS;
+        return;
+    }
 #if NM_HAS_MLE
     if (state->method == NM_MLE) nm_mle(evidence, fix);
 #endif

@@ -132,5 +132,5 @@ void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
     }
     nm_tone tone;
     nm_measure_tone(window, fix, &tone, evidence);
-    nm_weigh(&tone, window->phase, evidence, fix);
+    nm_tone_evidence(&tone, window->phase, evidence, fix);
 }

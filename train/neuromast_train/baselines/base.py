@@ -13,7 +13,6 @@ from neuromast.frontend import amplitude_evidence
 from neuromast.methods.fit import Fitter
 from neuromast.methods.mle import ModelMethod
 from neuromast.methods.qm import CHECK_STEPS
-from neuromast.physics.dipole import DipoleField
 from neuromast.rig import Rig
 
 PAPER_AREA = 0.5
@@ -55,12 +54,16 @@ class Baseline(ModelMethod):
                 f"{rig.origin}: {self.name} needs a plane region and a vibrating source with a "
                 "stated frequency, radius and amplitude; use the method mle instead"
             )
+        if rig.pressure.any():
+            raise NeuromastError(
+                f"{rig.origin}: {self.name} needs velocity sensors; use the method mle instead"
+            )
         super().__init__(rig)
         self.settings = self.settle(settings)
         self.rng = np.random.default_rng(seed)
         self.scale, self.strength = region_scale(rig), rig.source.strength
         self.centre = rig.positions[rig.enabled, :2].mean(axis=0)
-        self.field = DipoleField(rig.positions[rig.enabled], rig.axes[rig.enabled], 2)
+        self.response = rig.subset(rig.enabled).response(2)
         self._ready = not self.learns()
 
     @classmethod
@@ -126,16 +129,16 @@ class Baseline(ModelMethod):
                 f"not {np.shape(predicted)}"
             )
         states[:, whole] = np.transpose(predicted)
-        problem, verdict = fitter.pose(evidence), self.verdicts[fitter]
+        problem, assessor = fitter.whiten(evidence), self.assessors[fitter]
         check = fitter.descend(problem, states[:2].astype(fitter.dtype), CHECK_STEPS)
-        verdict.fill(fixes, evidence, problem, check, False, states[:2])
-        fixes.azimuth[:] = verdict.azimuth(evidence, states[2] % (2 * np.pi))
+        assessor.assess(fixes, evidence, problem, check, states[:2])
+        fixes.azimuth[:] = assessor.azimuth(evidence, states[2] % (2 * np.pi))
 
     def moment(self, azimuth: Array) -> Array:
         return self.strength * np.array([np.cos(azimuth), np.sin(azimuth)])
 
     def oriented(self, states: Array, flow: Array) -> Array:
         """The states, each turned by π where the opposite motion explains the flow better."""
-        expected = self.field.flow(states[:, :2].T, self.moment(states[:, 2])).T
+        expected = self.response.readings(states[:, :2].T, self.moment(states[:, 2])).T
         states[(expected * flow).sum(axis=1) < 0, 2] += np.pi
         return states

@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.methods.qm import Line
-from neuromast.physics.dipole import DipoleField
+from neuromast.physics.response import Response
 from neuromast.rig import Rig
 from neuromast_train.baselines.base import Baseline, Setting
 from neuromast_train.baselines.fits import MOST_ITERATIONS, TOLERANCE
@@ -46,7 +46,7 @@ class Cwt(Baseline):
         before = np.arange(line.x[0] - step, ends.min(), -step)
         x = np.concatenate([line.x, before, np.arange(line.x[-1] + step, ends.max(), step)])
         places = np.tile(x, 2)[:, None] * [1, 0, 0]
-        self._extended = DipoleField(places, np.eye(2, 3).repeat(len(x), axis=0), 2)
+        self._extended = Response.in_free_water(places, np.eye(2, 3).repeat(len(x), axis=0), 2)
 
     def learn(self, flow: Array, states: Array) -> None:
         self._places = self.rng.permutation(states[:, :2])[: self.settings["positions"]]
@@ -104,7 +104,7 @@ class Cwt(Baseline):
 
 def _line_of(rig: Rig) -> Line:
     """The line of the sensors' places, whichever axes they feel."""
-    sensors = {channel.sensor: channel for channel in rig.channels if channel.enabled}.values()
+    sensors = [rig.channels[sensor.channels[0]] for sensor in rig.sensors if sensor.enabled]
     both = [replace(c, axis=axis) for c in sensors for axis in ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0))]
     try:
         return Line(replace(rig, channels=tuple(both)))

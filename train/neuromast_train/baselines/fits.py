@@ -75,7 +75,7 @@ class MagnitudeFit(FieldFit):
     def _linearise(self, unknowns: Array, target: Array) -> Array:
         stencil = self.stencil
         places = (unknowns[:2] + DELTA * stencil.shifts[:, :, None]) * self.scale
-        bases = [self.field.basis(place) for place in places]
+        bases = [self.response.basis(place) for place in places]
         moments = [self.moment(unknowns[2] + DELTA * turn)[:, None] for turn in (0, 1, 2, -2, -1)]
         model = np.empty((len(stencil.turns), *target.shape))
         for point, (place, turn) in enumerate(zip(stencil.place, stencil.turns, strict=True)):
@@ -148,10 +148,10 @@ class Lsq(FieldFit):
 
     def _residual(self, unknowns: Array, flow: Array) -> Array:
         position, moment = unknowns[:2, None] * self.scale, self.moment(unknowns[2:])
-        return self.field.flow(position, moment)[:, 0] - flow
+        return self.response.readings(position, moment)[:, 0] - flow
 
     def _jacobian(self, unknowns: Array, flow: Array) -> Array:
         position, moment = unknowns[:2, None] * self.scale, self.moment(unknowns[2:])
-        by_x, by_y, *by_position = self.field.jacobian(position, moment)[..., 0]
+        by_x, by_y, *by_position = self.response.jacobian(position, moment)[..., 0]
         by_azimuth = moment[0] * by_y - moment[1] * by_x
         return np.array([*(slope * self.scale for slope in by_position), by_azimuth]).T

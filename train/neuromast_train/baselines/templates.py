@@ -39,10 +39,10 @@ class Lcmv(Baseline):
     def __init__(self, rig: Rig, seed: int = 0) -> None:
         super().__init__(rig, seed)
         most = min(MOST_LCMV_CHANNELS, rig.window_samples // 2)
-        if self.field.channels > most:
+        if self.response.channels > most:
             raise NeuromastError(
                 f"{rig.origin}: lcmv takes at most {most} channels with this window, not "
-                f"{self.field.channels}; use another method"
+                f"{self.response.channels}; use another method"
             )
 
     def learn(self, flow: Array, states: Array) -> None:

@@ -12,7 +12,6 @@ from scipy.spatial.transform import Rotation
 
 from neuromast import Rig
 from neuromast.arrays import Array
-from neuromast.physics.dipole import DipoleField
 from neuromast_train.calibration.readings import Sightings
 
 GAIN_PRIOR = 2.0
@@ -21,7 +20,7 @@ ROTATION_PRIOR = 0.5
 MODEL_ERROR = 0.003
 SIGN_ROUNDS = 20
 # Signal over noise power, summed over sightings, that fixes a gain to 1%.
-WELL_HEARD = 1e4
+WELL_MEASURED = 1e4
 
 
 @dataclass(frozen=True)
@@ -42,14 +41,14 @@ class Corrections:
 class _Model:
     def __init__(self, rig: Rig, sightings: Sightings, noise: Array) -> None:
         self.rig, self.channels = rig, len(rig.channels)
-        names = [channel.sensor for channel in rig.channels]
-        self.owners = np.array([list(dict.fromkeys(names)).index(name) for name in names])
+        self.owners = rig.sensor_masks.argmax(axis=0)
         self.values = np.nan_to_num(sightings.values)
-        largest = np.abs(self.values).max(axis=1, keepdims=True)
+        sizes = np.abs(self.values)
+        largest = sum(kind * sizes[:, kind].max(axis=1, keepdims=True) for kind in rig.kinds)
         self.weights = np.isfinite(sightings.values) / np.hypot(noise, MODEL_ERROR * largest)
         power = np.maximum(((self.values * self.weights) ** 2 - 2).sum(axis=0), 1e-9)
-        heard = power / (power + WELL_HEARD)
-        self.heard = heard / heard.sum()
+        influence = power / (power + WELL_MEASURED)
+        self.influence = influence / influence.sum()
         """Each channel's share in the gains' mean: none if it felt no source."""
 
         azimuth = sightings.truth[:, 3]
@@ -59,13 +58,16 @@ class _Model:
         directions[self.aimed, 0, 0] = np.cos(azimuth[self.aimed])
         directions[self.aimed, 1, 0] = np.sin(azimuth[self.aimed])
         directions[self.aimed, :, 1] = 0
-        field = DipoleField(rig.positions.repeat(3, axis=0), np.tile(np.eye(3), (self.channels, 1)))
-        tensor = field.basis(sightings.truth[:, :3].T).T.reshape(len(azimuth), -1, 3, 3)
+        # A velocity channel is modelled along all three axes, so that any turn of it is a sum.
+        axes = np.eye(3)[:, None] * ~rig.pressure[:, None]
+        responses = (rig.with_channels(axis=axis).response() for axis in axes)
+        tensor = np.stack([each.basis(sightings.truth[:, :3].T).T for each in responses], axis=2)
         self.flows = tensor @ directions[:, None]
 
     def predict(self, gains: Array, turns: Array) -> tuple[Array, Array]:
         """The flow along the turned axes, (n, channels), and the moments that fit best."""
         axes = Rotation.from_rotvec(turns[self.owners]).apply(self.rig.axes)
+        axes[self.rig.pressure] = 1, 0, 0
         basis = np.einsum("ca,ncad->ncd", axes, self.flows, optimize=True)
         design = basis * (gains * self.weights)[..., None]
         normal = design.swapaxes(1, 2) @ design
@@ -82,7 +84,7 @@ class _Model:
         gains, turns = self.split(parameters)
         misses = (gains * self.predict(gains, turns)[0] - self.values) * self.weights
         # The moments can absorb a common factor, so the gains' mean size is pinned.
-        common = (np.abs(gains) @ self.heard - 1) * 1e3
+        common = (np.abs(gains) @ self.influence - 1) * 1e3
         priors = (np.abs(gains) - 1) / GAIN_PRIOR, turns.ravel() / ROTATION_PRIOR
         return np.concatenate([misses.ravel(), *priors, [common]])
 
@@ -97,14 +99,16 @@ def fit_corrections(rig: Rig, sightings: Sightings, noise: Array) -> Corrections
         gains = ((flow * model.values * model.weights).sum(axis=0) + 1) / (
             (flow**2).sum(axis=0) + 1
         )
-        gains /= np.abs(gains) @ model.heard
+        gains /= np.abs(gains) @ model.influence
     result = least_squares(model.residuals, np.r_[gains, turns.ravel()], max_nfev=30)
     gains, turns = model.split(result.x)
     flow, moments = model.predict(gains, turns)
 
     taken = np.count_nonzero(moments) + 2 * model.channels
-    freedom = max(np.count_nonzero(model.weights) - taken, 1)
-    covariance = np.linalg.inv(result.jac.T @ result.jac) * max(1, 2 * result.cost / freedom)
+    degrees_of_freedom = max(np.count_nonzero(model.weights) - taken, 1)
+    covariance = np.linalg.inv(result.jac.T @ result.jac) * max(
+        1, 2 * result.cost / degrees_of_freedom
+    )
     gain_errors, turn_errors = model.split(np.sqrt(np.abs(covariance.diagonal())))
 
     power = ((model.values * model.weights) ** 2).sum(axis=1)

@@ -1,7 +1,7 @@
 """What calibration takes from recordings: the quiet water, and sources at known places."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from neuromast import Rig
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Reason
-from neuromast.frontend import evidence_of
+from neuromast.locator import evidence_of
 from neuromast.recordings import Run
 
 MOST_VALUES = 40_000
@@ -54,21 +54,21 @@ def measure_background(rig: Rig, runs: Sequence[Run]) -> Background:
     variance = unknown
     if evidence and rig.source.vibrating:
         whole = Evidence.join(evidence)
-        assert whole.probes is not None
-        powers = np.ma.masked_where(np.isnan(whole.values), (whole.probes**2).mean(axis=1))
-        variance = powers.mean(axis=0).filled(np.nan) * rig.window_samples / 2
+        assert whole.noise_samples is not None
+        assert whole.frequency is not None
+        powers = (whole.noise_samples**2).mean(axis=1) * np.abs(rig.transfer(whole.frequency)) ** 2
+        variance = np.ma.masked_where(np.isnan(whole.values), powers).mean(axis=0).filled(np.nan)
     elif sum(map(len, evidence)) >= FEWEST_QUIET_FIXES:
         means = np.ma.masked_invalid(Evidence.join(evidence).values)
-        variance = means.var(axis=0, ddof=1).filled(np.nan) * rig.window_samples
-    noise = np.where(variance > 0, np.sqrt(variance) * np.abs(rig.gains), np.nan)
+        variance = means.var(axis=0, ddof=1).filled(np.nan)
+    noise = np.where(variance > 0, np.sqrt(variance) * np.abs(rig.gains) / rig.noise_factor, np.nan)
     return Background(samples.mean(axis=0).filled(np.nan), noise)
 
 
 def gather_sightings(rig: Rig, runs: Sequence[Run], background: Background) -> Sightings | None:
     """One row per fix whose source is at a known place, or None if there are none."""
     offsets = np.where(np.isnan(background.offsets), rig.offsets, background.offsets)
-    channels = zip(_without_noise(rig).channels, offsets.tolist(), strict=True)
-    levelled = replace(rig, channels=tuple(replace(c, offset=offset) for c, offset in channels))
+    levelled = _without_noise(rig).with_channels(offset=offsets)
     parts, truths = [], []
     for run in runs:
         if run.truth is None or is_quiet(run):
@@ -100,4 +100,4 @@ def gather_sightings(rig: Rig, runs: Sequence[Run], background: Background) -> S
 
 
 def _without_noise(rig: Rig) -> Rig:
-    return replace(rig, channels=tuple(replace(channel, noise=None) for channel in rig.channels))
+    return rig.with_channels(noise=[None] * len(rig.channels))

@@ -45,11 +45,17 @@ def calibrate(rig: Rig, runs: Sequence[Run]) -> Calibration:
                 f"the {what} of {_listed(names, missing, rig.enabled)}; that takes a few seconds "
                 "of quiet water from a working channel"
             )
-    corrections = _corrections(rig, runs, background)
+    linear = rig.source.vibrating or not (rig.pressure & rig.enabled).any()
+    corrections = _corrections(rig, runs, background) if linear else None
     document = tomlkit.parse(rig.text)
     tables: Any = document[_spelling(document, "sensor")]
     gains = rig.gains
-    if corrections is None:
+    if not linear:
+        report.undetermined.append(
+            "the gains, as a moving source's pressure is not linear in its motion; fit them with "
+            "a vibrating source, or train the network on your recordings, which needs no gains"
+        )
+    elif corrections is None:
         report.undetermined.append(
             "all gains and rotations; they take recordings of a source with the columns "
             + ", ".join(f"source_{axis}" for axis in "xyz"[: rig.dimensions])
@@ -61,15 +67,19 @@ def calibrate(rig: Rig, runs: Sequence[Run]) -> Calibration:
     stated = np.array([channel.noise or np.nan for channel in rig.channels])
     offsets = np.where(np.isnan(background.offsets), rig.offsets, background.offsets)
     noise = np.where(np.isnan(background.noise), stated, background.noise)
-    if np.isfinite(noise).any():
-        noise[np.isnan(noise)] = np.nanmax(noise)
-    for table, rows in zip(tables, _sensor_rows(rig), strict=True):
+    for kind in rig.kinds:
+        noise[kind & np.isnan(noise)] = np.fmax.reduce(noise[kind])
+    if np.isnan(noise[rig.enabled]).any():
+        # A rig states the noise of every kind, or of none.
+        noise[:] = np.nan
+    for table, sensor in zip(tables, rig.sensors, strict=True):
+        rows = sensor.channels
         for key, values, digits in (
             ("gain", gains, 5),
             ("offset", offsets, 8),
             ("noise", noise, 3),
         ):
-            if rig.enabled[rows].all() and np.isfinite(values[rows]).all():
+            if sensor.enabled and np.isfinite(values[rows]).all():
                 _put(table, key, [float(f"{value:.{digits}g}") for value in values[rows]])
     report.text = tomlkit.dumps(document)
     parse_rig(report.text, f"the calibrated {rig.origin}")
@@ -80,7 +90,7 @@ def _corrections(rig: Rig, runs: Sequence[Run], background: Background) -> Corre
     sightings = gather_sightings(rig, runs, background)
     if sightings is None:
         return None
-    per_fix = np.sqrt((1 + rig.source.vibrating) / rig.window_samples) / np.abs(rig.gains)
+    per_fix = rig.noise_factor / np.abs(rig.gains)
     noise = np.nan_to_num(background.noise * per_fix)
     if rig.fix_noise is not None:
         noise = np.where(noise > 0, noise, rig.fix_noise)
@@ -118,8 +128,8 @@ def _settle_gains(rig: Rig, corrections: Corrections, report: Calibration) -> Ar
 
 def _write_rotations(rig: Rig, tables: Any, corrections: Corrections, report: Calibration) -> None:
     known = corrections.turn_errors < ROTATION_PRECISION
-    firsts = [rig.channels[rows[0]] for rows in _sensor_rows(rig)]
-    names, enabled = np.array([c.sensor for c in firsts]), np.array([c.enabled for c in firsts])
+    names = np.array([sensor.name for sensor in rig.sensors])
+    enabled = np.array([sensor.enabled and sensor.kind == "velocity" for sensor in rig.sensors])
     for axis, letter in enumerate("xyz"):
         if (unknown := enabled & ~known[:, axis]).any():
             report.undetermined.append(
@@ -133,11 +143,6 @@ def _write_rotations(rig: Rig, tables: Any, corrections: Corrections, report: Ca
             angles = turned.as_euler("xyz", degrees=not radians).round(5 if radians else 3) + 0
             value = angles.tolist() if angles[:2].any() else float(angles[2])
             _put(table, "rotation" if radians else "rotation_deg", value)
-
-
-def _sensor_rows(rig: Rig) -> list[Array]:
-    owners = np.array([channel.sensor for channel in rig.channels])
-    return [np.flatnonzero(owners == sensor) for sensor in dict.fromkeys(owners)]
 
 
 def _listed(names: Array, chosen: Array, among: Array) -> str:

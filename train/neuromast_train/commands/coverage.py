@@ -8,7 +8,8 @@ from pathlib import Path
 from neuromast import Locator, NeuromastError, load_rig
 from neuromast.writing import check_replaceable, replacing
 from neuromast_train.scoring import POSITION_THRESHOLDS
-from neuromast_train.simulator.sensors import DEFAULT_NOISE
+from neuromast_train.simulator.sensors import simulated_noise
+from neuromast_train.simulator.tank import Tank
 from neuromast_train.simulator.tank_scene import Scene
 from neuromast_train.simulator.vibrating import Sphere
 
@@ -37,16 +38,18 @@ def run(args: argparse.Namespace) -> int:
         raise NeuromastError(f"--strength must be above zero, not {args.strength}")
     Locator(rig)  # The limit is local, so it would miss a mirror ambiguity that this refuses.
     if rig.source.vibrating:
-        strength = args.strength or Sphere.of(rig).strength
+        strength, noise = args.strength or Sphere.of(rig).strength, simulated_noise(rig)
     else:
         scene = Scene.of(rig)
-        strength = args.strength or scene.radius**3 * scene.speed / 2
-    coverage = map_coverage(rig, strength)
+        strength, noise = args.strength or scene.radius**3 * scene.speed / 2, Tank(rig).noise
+    coverage = map_coverage(rig.with_channels(noise=noise * abs(rig.gains)), strength)
 
     known = "known" if rig.source.amplitude else "estimated"
     print(f"Cramér-Rao limit of one fix, for a source of {strength:.3g} m⁴/s, {known}")
     if rig.sample_noise is None:
-        print(f"The rig states no noise, so {DEFAULT_NOISE:g} m/s per sample is assumed")
+        units = ("Pa" if rig.pressure[kind][0] else "m/s" for kind in rig.kinds)
+        levels = (f"{noise[k].max():.2g} {unit}" for k, unit in zip(rig.kinds, units, strict=True))
+        print(f"The rig states no noise, so the simulator's is assumed: {' and '.join(levels)}")
     unit = "m²" if rig.dimensions == 2 else "m³"
     for threshold in POSITION_THRESHOLDS:
         cells = coverage.cell_area_under(threshold)

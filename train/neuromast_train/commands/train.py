@@ -6,7 +6,7 @@ from pathlib import Path
 
 from neuromast.bundle import Bundle, load_rig_or_bundle
 from neuromast.errors import NeuromastError
-from neuromast.methods.table import NETWORKS
+from neuromast.methods.registry import NETWORKS
 
 MOST_EFFORT = 20.0
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
-from neuromast.frontend import evidence_of
+from neuromast.locator import evidence_of
 from neuromast.networks.method import is_signed
-from neuromast.physics.dipole import DipoleField
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
 
@@ -89,7 +88,7 @@ def _orient(rig: Rig, clip: Clip, signed: Array) -> None:
     """Where the sign or the azimuth is unknown, take the azimuth that goes with the amplitudes."""
     rows = np.flatnonzero(clip.labelled & ~(signed & np.isfinite(clip.truth[:, 3])))
     values = clip.values[rows]
-    basis = DipoleField(rig.positions, rig.axes).basis(clip.truth[rows, :3].T).T
+    basis = rig.response().basis(clip.truth[rows, :3].T).T
     basis = np.nan_to_num(basis[..., : rig.dimensions]) * ~np.isnan(values)[..., None]
     moment = (np.linalg.pinv(basis) @ np.nan_to_num(values)[..., None])[..., 0]
     fitted, stated = np.arctan2(moment[:, 1], moment[:, 0]), clip.truth[rows, 3]

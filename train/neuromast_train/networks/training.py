@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from neuromast.errors import NeuromastError
-from neuromast.methods.table import NETWORKS
+from neuromast.methods.registry import NETWORKS
 from neuromast.networks.card import Card
 from neuromast.recordings import Run, load_runs
 from neuromast.rig import Rig

@@ -42,7 +42,8 @@ class Disturbances:
         """Heavy-tailed, steeply coloured, in bursts, and alike at sensors within `reach` metres."""
         rig, rng = self.rig, self._rng
         apart = np.linalg.norm(rig.positions[:, None] - rig.positions, axis=2)
-        alike = np.exp(-((apart / reach) ** 2) / 2) * (rig.axes @ rig.axes.T)
+        directions = np.column_stack([rig.axes, rig.pressure])
+        alike = np.exp(-((apart / reach) ** 2) / 2) * (directions @ directions.T)
         eddies = (
             rng.standard_t(3, self._long) @ np.linalg.cholesky(alike + 1e-9 * np.eye(len(alike))).T
         )

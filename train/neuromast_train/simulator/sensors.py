@@ -5,14 +5,14 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.rig import Rig
 
-DEFAULT_NOISE = 1e-5
-"""Simulated noise per sample, in m/s, where the rig states none: that of Bot 2021."""
+DEFAULT_NOISE = {"velocity": 1e-5, "pressure": 2.8}
+"""Noise per sample where the rig states none: Bot 2021's in m/s, and a MEMS sensor's in Pa."""
 
 
 def simulated_noise(rig: Rig) -> Array:
-    """Rms noise of one sample of each channel, as flow."""
+    """Rms noise of one sample of each channel, in m/s or Pa."""
     stated = rig.sample_noise
-    return np.full(len(rig.channels), DEFAULT_NOISE) if stated is None else stated
+    return np.array([DEFAULT_NOISE[c.kind] for c in rig.channels]) if stated is None else stated
 
 
 def to_samples(rig: Rig, flow: Array) -> Array:

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.physics.dipole import DipoleField
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
 from neuromast_train.simulator.sensors import to_samples
@@ -47,7 +46,7 @@ class Tank:
 
     def _mount(self, sensors: TankSensors | None) -> None:
         self._sensors, self._axes = sensors, sensors.axes if sensors else self.rig.axes
-        self._field = DipoleField(self.rig.positions, self._axes, dtype=np.float32)
+        self._field = self.rig.with_channels(axis=self._axes).response(dtype=np.float32)
 
     def with_motion(self, curved: bool, varying_speed: bool, varying_size: bool) -> "Tank":
         other = copy.copy(self)

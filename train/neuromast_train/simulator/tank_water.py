@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from neuromast.arrays import Array
-from neuromast.physics.dipole import DipoleField
+from neuromast.physics.response import Response
 from neuromast_train.simulator.tank_paths import Passage
 
 BLOCK = 2048
@@ -20,25 +20,22 @@ SWELL = ((0.02, 0.7), (0.2, 0.6), (2.0, 0.4))
 SWELL_SHARED = 0.5
 
 
-def dipole_flow(field: DipoleField, position: Array, moment: Array, radius: float) -> Array:
+def dipole_flow(field: Response, position: Array, moment: Array, radius: float) -> Array:
     """Flow (channels, n) of dipoles (3, n). It stops growing at `radius` from the centre."""
     flow = np.empty((field.channels, position.shape[1]), field.dtype)
     for start in range(0, position.shape[1], BLOCK):
         columns = slice(start, start + BLOCK)
-        geometry = field.geometry(position[:, columns].astype(field.dtype))
-        np.minimum(geometry.inverse_cube, radius**-3, out=geometry.inverse_cube)
-        basis = field.basis_from(geometry)
-        flow[:, columns] = np.einsum("dcn,dn->cn", basis, moment[:, columns].astype(field.dtype))
+        flow[:, columns] = field.readings(position[:, columns], moment[:, columns], radius)
     return flow
 
 
-def sphere_flow(field: DipoleField, passage: Passage) -> Array:
+def sphere_flow(field: Response, passage: Passage) -> Array:
     moment = passage.radius**3 / 2 * passage.velocity
     return dipole_flow(field, passage.position, moment, passage.radius)
 
 
 def wake_flow(
-    field: DipoleField, passage: Passage, sample_rate: float, time: Array, rng: np.random.Generator
+    field: Response, passage: Passage, sample_rate: float, time: Array, rng: np.random.Generator
 ) -> Array:
     """The wake's flow, (channels, len(time)), at these seconds after the passage began."""
     speed = np.linalg.norm(passage.velocity, axis=0)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.physics.dipole import DipoleField
+from neuromast.physics.response import Response
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
+from neuromast.rig.model import dipole_strength
 from neuromast_train.simulator.sensors import simulated_noise, to_samples
 
 # The sphere of Bot 2021 stands in where the rig leaves the strength open.
@@ -38,7 +39,7 @@ class Sphere:
 
     @property
     def strength(self) -> float:
-        return self.radius**3 * np.pi * self.frequency * self.amplitude
+        return dipole_strength(self.radius, self.amplitude, self.frequency)
 
 
 def random_states(rig: Rig, count: int, rng: np.random.Generator, margin: float = 0.0) -> Array:
@@ -51,23 +52,27 @@ def random_states(rig: Rig, count: int, rng: np.random.Generator, margin: float 
     return states
 
 
-def flow_at(rig: Rig, states: Array, angles: Array, sphere: Sphere) -> Array:
-    """Noiseless flow, (n, channels), for n states, each at its own angle of the cycle."""
-    azimuth = states[:, 3]
+def flow_at(response: Response, states: Array, angles: Array, sphere: Sphere) -> Array:
+    """Noiseless readings, (n, channels), for n states, each at its own angle of the cycle."""
+    azimuth, omega = states[:, 3], 2 * np.pi * sphere.frequency
     direction = np.stack([np.cos(azimuth), np.sin(azimuth), np.zeros_like(azimuth)])
-    centre = states[:, :3].T + sphere.amplitude * np.sin(angles) * direction
-    moment = sphere.strength * np.cos(angles) * direction
-    return DipoleField(rig.positions, rig.axes).flow(centre, moment).T
+    sine, cosine = np.sin(angles) * direction, np.cos(angles) * direction
+    centre, velocity = states[:, :3].T + sphere.amplitude * sine, sphere.amplitude * omega * cosine
+    moment, moment_rate = sphere.strength * cosine, -omega * sphere.strength * sine
+    return response.passing(centre, moment, velocity, moment_rate).T
 
 
 def vibrating_flow(rig: Rig, states: Array, sphere: Sphere, first_index: int = 0) -> Array:
-    """Noiseless flow, (n, channels), for a state per consecutive sample, (n, 4)."""
+    """Noiseless readings, (n, channels), for a state per consecutive sample, (n, 4)."""
     time = (first_index + np.arange(len(states))) / rig.sample_rate
     angles = 2 * np.pi * sphere.frequency * time + sphere.phase
+    leads = 2 * np.pi * sphere.frequency * rig.delays - rig.lags
     flow = np.empty((len(states), len(rig.channels)))
-    for start in range(0, len(states), BLOCK):
-        rows = slice(start, start + BLOCK)
-        flow[rows] = flow_at(rig, states[rows], angles[rows], sphere)
+    for lead in np.unique(leads):
+        response = rig.subset(leads == lead).response()
+        for start in range(0, len(states), BLOCK):
+            rows = slice(start, start + BLOCK)
+            flow[rows, leads == lead] = flow_at(response, states[rows], angles[rows] + lead, sphere)
     return flow
 
 
@@ -95,15 +100,16 @@ def vibrating_amplitudes(
     This skips the samples: a few points of one cycle give the fundamental, and white noise
     reaches it as σ√(2/N). Without `rng` there is no noise.
     """
-    sphere = sphere or Sphere.of(rig)
+    sphere, response = sphere or Sphere.of(rig), rig.response()
     amplitudes = np.zeros((len(states), len(rig.channels)))
     for start in range(0, len(states), BLOCK):
         block = states[start : start + BLOCK]
-        # The swing back repeats the swing forth with the sign turned, so half a cycle will do.
+        # The swing back mirrors the swing forth, so half a cycle will do.
         for angle in ((np.arange(CYCLE_POINTS) + 0.5) / CYCLE_POINTS - 0.5) * np.pi:
-            flow = flow_at(rig, block, np.full(len(block), angle), sphere)
-            amplitudes[start : start + BLOCK] += flow * (2 * np.cos(angle) / CYCLE_POINTS)
+            flow = flow_at(response, block, np.full(len(block), angle), sphere)
+            carrier = np.where(rig.pressure, np.sin(angle), np.cos(angle))
+            amplitudes[start : start + BLOCK] += flow * (2 * carrier / CYCLE_POINTS)
     if rng is not None:
-        noise = simulated_noise(rig) * np.sqrt(2 / rig.window_samples)
+        noise = simulated_noise(rig) * rig.noise_factor
         amplitudes += rng.standard_normal(amplitudes.shape) * noise
-    return amplitudes * rig.gains * rig.enabled
+    return amplitudes * rig.gains * rig.enabled / np.abs(rig.transfer(sphere.frequency))

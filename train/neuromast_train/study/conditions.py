@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 import numpy as np
 
@@ -67,6 +66,11 @@ def study_rig(rig: Rig) -> Rig:
             f"{rig.origin}: the published methods locate in a plane; remove region.z, or use "
             "`neuromast coverage` for a volume"
         )
+    if (rig.pressure & rig.enabled).any():
+        raise NeuromastError(
+            f"{rig.origin}: the published methods need velocity sensors; use `neuromast coverage` "
+            "for a rig that feels pressure"
+        )
     if rig.enabled.sum() > MOST_CHANNELS:
         raise NeuromastError(
             f"{rig.origin}: has {rig.enabled.sum()} channels, and a study takes at most "
@@ -85,10 +89,10 @@ def study_rig(rig: Rig) -> Rig:
 def with_axes(rig: Rig, setting: str) -> Rig:
     """The same sensors, each feeling its own x axis, its y axis, both, or one of them in turn."""
     channels = []
-    for number, (sensor, group) in enumerate(groupby(rig.channels, lambda c: c.sensor)):
-        own = {channel.name[-1]: channel for channel in group}
+    for number, sensor in enumerate(rig.sensors):
+        own = {rig.channels[k].name[-1]: rig.channels[k] for k in sensor.channels}
         for letter in {"x+y": "xy", "x|y": "xy"[number % 2]}.get(setting, setting):
-            name, like = f"{sensor}_{letter}", next(iter(own.values()))
+            name, like = f"{sensor.name}_{letter}", next(iter(own.values()))
             added = replace(like, name=name, column=name, axis=_missing_axis(like, letter))
             channels.append(own.get(letter, added))
     return replace(rig, channels=tuple(channels))

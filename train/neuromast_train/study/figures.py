@@ -1,7 +1,6 @@
 """The paper's kinds of figure."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -178,12 +177,12 @@ def _panels(
 
 def snr_table(rig: Rig, states: Array, cell: float) -> Table:
     """The SNR of the middle sensor's channels: their DFT magnitude over that in empty water."""
-    sensor = rig.channels[len(rig.channels) // 2].sensor
-    alone = replace(rig, channels=tuple(c for c in rig.channels if c.sensor == sensor))
+    sensor = rig.sensors[len(rig.sensors) // 2]
+    alone = rig.subset(sensor.channels)
     simulator = WindowSimulator(alone)
     snr = 20 * np.log10(np.abs(simulator.windows(states, (0,)).paper) / simulator.paper_noise)
     return {
-        (sensor, channel.name[-1]): Errors(states, column, cell)
+        (sensor.name, channel.name[-1]): Errors(states, column, cell)
         for channel, column in zip(alone.channels, snr.T, strict=True)
     }
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
-from neuromast.methods.geometry import check_geometry
-from neuromast.physics.dipole import DipoleField
+from neuromast.methods.observability import check_observability
 from neuromast.rig import Rig
 from neuromast_train.baselines import PUBLISHED
 from neuromast_train.study.conditions import Condition, conditions_of
@@ -106,7 +105,7 @@ class Plan:
         settings |= {key: min(settings[key], most) for key, most in self.ceilings(name).items()}
         settings = entrant.settle(settings | study.settings.get(name, {}))
         try:
-            check_geometry(rig, DipoleField(rig.positions, rig.axes, 2))
+            check_observability(rig)
             entrant.build(rig, study.seed, settings)
         except NeuromastError as error:
             self.left_out.setdefault(str(error), []).append(f"{name} at {condition.label}")

@@ -65,8 +65,8 @@ class WindowSimulator:
         return Windows(np.concatenate(paper), np.concatenate(projected), joined)
 
     def _block(self, states: Array, seed: tuple[int, ...] | None, covariance: bool) -> Windows:
-        rig, count = self.rig, len(states)
-        flows = [flow_at(rig, states, np.full(count, a), self.sphere) for a in self._angles]
+        rig, response, count = self.rig, self.rig.response(), len(states)
+        flows = [flow_at(response, states, np.full(count, a), self.sphere) for a in self._angles]
         samples = self._courses @ np.stack(flows, axis=1)
         if seed:
             samples += np.random.default_rng((*seed, 0)).standard_normal(samples.shape) * self.noise

@@ -1,0 +1,85 @@
+"""The thresholds that decide whether a solver's fix is valid. The firmware gets the same ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.fixes import Reason
+from neuromast.rig import Rig
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    misfit_share: float
+    """Residual power, as a share of the signal's, that may remain beyond the noise."""
+    residual_sigmas: float
+    """Deviations by which a residual may exceed its mean and still pass for noise."""
+    silence_gain: float
+    """Variances that leaving out a silent sensor must remove from the residual."""
+    undetected: Reason
+    """The reason given where nothing stands out from the noise."""
+
+    detection: float = 64.0
+    """The fitted power must be this many noise variances."""
+    detection_tail: float = 1e-8
+    """Where few samples measure the noise, the bar rises to keep Student's tail this small."""
+    chance_fit: float = 1e-6
+    """With no measure of the noise, a fit must be so close that chance gives it this seldom."""
+    precision: float = 0.2
+    """Beyond this share of the distance to the array, an error is no longer an ellipse."""
+
+    strength_gate: float = 10.0
+    """A stated strength is used while the data lie within this many variances of it."""
+    strength_tolerance: float = 0.1
+    """Log of the ratio by which a stated strength may be off, however clear the data."""
+    frequency_tolerance: float = 0.05
+    """Bins by which a stated frequency may be off, however clear the data."""
+    phase_tolerance: float = 0.2
+    """Radians by which a stated phase may be off, however clear the data."""
+    contradiction_sigmas: float = 4.0
+    """The data contradict a frequency or phase beyond its tolerance plus this many deviations."""
+    quadrature_share: float = 0.15**2
+    """One source moves every channel in step. This share of the power may be out of step."""
+
+    rival_cost: float = 12.0
+    """Another position is a rival if it costs under this many variances more than the best,"""
+    rival_distance: float = 16.0
+    """lies outside this many variances of the best one's ellipse,"""
+    rival_share: float = 0.03
+    """and is at least this share of the distance to the array away."""
+
+    @staticmethod
+    def of(rig: Rig) -> "Thresholds":
+        return VIBRATING if rig.source.vibrating else MOVING
+
+
+VIBRATING = Thresholds(0.045**2, residual_sigmas=2.0, silence_gain=25.0, undetected=Reason.NO_TONE)
+# A moving source drags a wake, which potential flow lacks and which can mimic a silent sensor. It
+# has no side bins either, so only the residual can show that the water is restless.
+MOVING = Thresholds(0.25**2, residual_sigmas=1.0, silence_gain=50.0, undetected=Reason.NO_SOURCE)
+
+
+def noise_bound(degrees_of_freedom: Array) -> Array:
+    """A sum of this many squared unit normals stays under this, but for about 1 in 2,000."""
+    return degrees_of_freedom + 4 * np.sqrt(2 * degrees_of_freedom) + 4
+
+
+def residual_limits(rig: Rig) -> Array:
+    """Limits on a fit's residual, (4, channels + 1), for each number of degrees of freedom.
+
+    The rows are the most that noise gives and the most that it plausibly gives, both in noise
+    variances; the share of the signal that may remain where the noise is unknown; and the factor
+    from the residual to the variance there.
+    """
+    thresholds, count = Thresholds.of(rig), np.arange(len(rig.channels) + 1.0)
+    some = np.maximum(count, 1)
+    return np.array(
+        [
+            noise_bound(count),
+            count + thresholds.residual_sigmas * np.sqrt(2 * some),
+            np.minimum(thresholds.misfit_share, thresholds.chance_fit ** (2 / some)),
+            # This widens an ellipse from χ²'s 95% point to that of Fisher's F.
+            (20 ** (2 / some) - 1) / (2 * np.log(20)),
+        ]
+    )

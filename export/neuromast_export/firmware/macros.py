@@ -1,0 +1,54 @@
+"""Every constant that the C kernels share with Python, by its macro's name without `NM_`.
+
+A name that is missing here stops the compiler, and one that Python has lost stops the export.
+"""
+
+from dataclasses import asdict
+
+from neuromast.frontend import health, moving, noise, spectrum
+from neuromast.methods import covariance, fit, mle, qm, search, starts
+from neuromast.networks import processing
+from neuromast.rig import Rig
+from neuromast.thresholds import Thresholds
+
+CONSTANTS: dict[str, float] = {
+    "HEALTH_LARGEST_SAMPLE": health.LARGEST_SAMPLE,
+    "HEALTH_ROUNDING": health.ROUNDING,
+    "HEALTH_CLIP_COUNT": health.CLIP_COUNT,
+    "HEALTH_CLIP_SHARE": health.CLIP_SHARE,
+    "MOVING_JUDGED_SAMPLES": moving.JUDGED_SAMPLES,
+    "MOVING_NOISY_ROUGHNESS": moving.NOISY_ROUGHNESS,
+    "MOVING_NOISY_SHARE": moving.NOISY_SHARE,
+    "SPECTRUM_NOISE_BINS": spectrum.NOISE_BINS,
+    "SPECTRUM_OTHER_TONE": spectrum.OTHER_TONE,
+    "SPECTRUM_LEAK_WEIGHT": spectrum.LEAK_WEIGHT,
+    "NOISE_OWN_LOW": noise.OWN_NOISE[0],
+    "NOISE_OWN_HIGH": noise.OWN_NOISE[1],
+    "NOISE_LOUDER_LOW": noise.LOUDER_THAN_STATED[0],
+    "NOISE_LOUDER_HIGH": noise.LOUDER_THAN_STATED[1],
+    "NOISE_NOISY_RATIO": noise.NOISY_RATIO,
+    "NOISE_CLEAR_SIGNAL": noise.CLEAR_SIGNAL,
+    "FIT_STEP_LIMIT": fit.STEP_LIMIT,
+    "FIT_DAMPING": fit.DAMPING,
+    "SEARCH_BASIS_RIDGE": search.BASIS_RIDGE,
+    "STARTS_MOST_STRENGTH_COST": starts.MOST_STRENGTH_COST,
+    "STARTS_MODEL_ERROR": starts.MODEL_ERROR,
+    "MLE_DEGRADED_STARTS": mle.DEGRADED_STARTS,
+    "MLE_DEGRADED_STEPS": mle.DEGRADED_STEPS,
+    "QM_ANCHOR_LEVEL": qm.ANCHOR_LEVEL,
+    "QM_ANCHOR_WIDTH": qm.ANCHOR_WIDTH,
+    "QM_ROUNDS": qm.ROUNDS,
+    "QM_STEPS": qm.STEPS,
+    "QM_DAMPING": qm.DAMPING,
+    "QM_CHECK_STEPS": qm.CHECK_STEPS,
+    "COVARIANCE_MOST_EXCESS_WEIGHT": covariance.MOST_EXCESS_WEIGHT,
+    "COVARIANCE_CORRELATED": covariance.CORRELATED,
+    "COVARIANCE_PADDED_SHRINK": covariance.PADDED_SHRINK,
+    "PROCESSING_LARGEST_FLOW": processing.LARGEST_FLOW,
+}
+
+
+def shared_macros(rig: Rig) -> dict[str, float]:
+    """The constants, and each of the rig's validity thresholds as THRESHOLD_NAME."""
+    thresholds = asdict(Thresholds.of(rig))
+    return CONSTANTS | {f"THRESHOLD_{name}": value for name, value in thresholds.items()}

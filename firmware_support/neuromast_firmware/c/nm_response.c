@@ -1,0 +1,92 @@
+/* What every channel reads for a source: physics/dipole.py and physics/response.py. */
+#include "nm_internal.h"
+
+#define SIZE NM_DIMENSIONS
+
+void nm_tap_basis(const nm_taps *restrict taps, const float *restrict source,
+                  const float *restrict weights, nm_geometry *restrict geometry,
+                  nm_row *restrict basis) {
+    int32_t nearest = 0; /* positive floats order as their bits do */
+    NM_EACH(c, NM_PADDED) {
+        float offset[3], square = -0.0f, axial_term = -0.0f;
+        NM_UNROLL NM_EACH(i, NM_SENSOR_DIMENSIONS) {
+            offset[i] = i < SIZE ? taps->position[i][c] - source[i] : taps->position[i][c];
+            square += offset[i] * offset[i];
+            axial_term += offset[i] * taps->axis[i][c];
+        }
+        float inverse_square = 1.0f / square;
+        float inverse_cube = nm_sqrt(inverse_square) * inverse_square * weights[c];
+        axial_term *= 3.0f * inverse_square;
+        if (NM_HAS_PRESSURE) axial_term -= taps->potential[c];
+        nearest =
+            (int32_t)nm_bits(inverse_square) > nearest ? (int32_t)nm_bits(inverse_square) : nearest;
+        geometry->inverse_square[c] = inverse_square;
+        geometry->inverse_cube[c] = inverse_cube;
+        geometry->axial_term[c] = axial_term;
+        NM_UNROLL NM_EACH(i, SIZE) {
+            geometry->offset[i][c] = offset[i];
+            basis[i][c] = (offset[i] * axial_term - taps->axis[i][c]) * inverse_cube;
+        }
+    }
+    geometry->inverse_range_squared = nm_from_bits((uint32_t)nearest);
+}
+
+void nm_tap_gradient(const nm_taps *restrict taps, const nm_geometry *restrict geometry,
+                     const float *restrict moment, nm_row *restrict gradient) {
+    NM_UNROLL_4 NM_EACH(c, NM_PADDED) {
+        float projection = -0.0f, along = -0.0f, axial_term = geometry->axial_term[c];
+        NM_UNROLL NM_EACH(i, SIZE) {
+            projection += geometry->offset[i][c] * moment[i];
+            along += taps->axis[i][c] * moment[i];
+        }
+        float radial = 5.0f * axial_term;
+        if (NM_HAS_PRESSURE) radial += 2.0f * taps->potential[c];
+        radial = radial * projection - 3.0f * along;
+        NM_UNROLL NM_EACH(i, SIZE) {
+            float turn = geometry->offset[i][c] * radial - 3.0f * projection * taps->axis[i][c];
+            gradient[i][c] = (turn * geometry->inverse_square[c] - moment[i] * axial_term) *
+                             geometry->inverse_cube[c];
+        }
+    }
+}
+
+#if NM_HAS_MIX
+/* The basis if `moment` is null, or else the gradient. Taps pass in blocks, so that the stack does
+ * not grow with their number. Returns the inverse range squared. */
+static float mix_taps(const float *source, const float *weights, const float *moment, nm_row *out) {
+    nm_geometry geometry;
+    nm_row ones, values[SIZE];
+    float nearest = 0.0f;
+    NM_EACH(c, NM_PADDED) ones[c] = 1.0f;
+    nm_fill(out, 0, sizeof values);
+    NM_EACH(block, NM_TAP_BLOCKS) {
+        nm_tap_basis(&nm_tap_blocks[block], source, ones, &geometry, values);
+        if (moment) nm_tap_gradient(&nm_tap_blocks[block], &geometry, moment, values);
+        nearest = nm_max(nearest, geometry.inverse_range_squared);
+        for (uint32_t k = nm_mix_firsts[block]; k < nm_mix_firsts[block + 1]; k++) {
+            const int channel = nm_mix_places[k][0], tap = nm_mix_places[k][1];
+            NM_UNROLL NM_EACH(i, SIZE) out[i][channel] += nm_mix_weights[k] * values[i][tap];
+        }
+    }
+    NM_EACH(i, SIZE) NM_EACH(c, NM_PADDED) out[i][c] *= weights[c];
+    return nearest;
+}
+
+void nm_basis(const float *source, const float *weights, nm_geometry *geometry, nm_row *basis) {
+    geometry->source = source;
+    geometry->weights = weights;
+    geometry->inverse_range_squared = mix_taps(source, weights, NULL, basis);
+}
+
+void nm_gradient(const nm_geometry *geometry, const float *moment, nm_row *gradient) {
+    mix_taps(geometry->source, geometry->weights, moment, gradient);
+}
+#else
+void nm_basis(const float *source, const float *weights, nm_geometry *geometry, nm_row *basis) {
+    nm_tap_basis(nm_tap_blocks, source, weights, geometry, basis);
+}
+
+void nm_gradient(const nm_geometry *geometry, const float *moment, nm_row *gradient) {
+    nm_tap_gradient(nm_tap_blocks, geometry, moment, gradient);
+}
+#endif
