@@ -119,6 +119,11 @@ class Rig:
     channels: tuple[Channel, ...]
     mount: Mount = Mount()
     density: float = FRESH_WATER_DENSITY
+    model_error: float = 0.0
+    """How far the readings stray from the sensor model beyond the noise, as a share of the signal.
+
+    It is the length of the error over that of the readings, both under `channel_weights`.
+    """
     origin: str = field(default="rig", compare=False)
     text: str = field(default="", compare=False, repr=False)
     host_tables: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)

@@ -52,7 +52,7 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
             f"{origin}: holds a number that is too long, or brackets nested too deeply; correct it"
         ) from None
     top.allow(
-        *("sample_rate", "fix_rate", "noise", "density"),
+        *("sample_rate", "fix_rate", "noise", "density", "model_error"),
         *("region", "source", "sensor", "mount", *HOST_TABLES),
     )
     top.require("sample_rate", "sample_rate = 2048.0, in Hz, above the first table")
@@ -76,12 +76,24 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
         channels=read_channels(top, top.number("noise", positive=True)),
         mount=Mount(read_position(mount), read_rotation(mount)),
         density=top.number("density", positive=True, most=1e5) or FRESH_WATER_DENSITY,
+        model_error=_read_model_error(top),
         origin=origin,
         text=text,
         host_tables={name: top.values[name] for name in HOST_TABLES if name in top},
     )
     _check_size(rig, top)
     return rig
+
+
+def _read_model_error(top: Table) -> float:
+    share = top.number("model_error") or 0.0
+    if not 0 <= share <= limits.MAX_MODEL_ERROR:
+        top.fail(
+            "model_error",
+            f"is a share of the signal from 0 to {limits.MAX_MODEL_ERROR:g}, not {share:g}; "
+            "write 5% as 0.05",
+        )
+    return share
 
 
 def _read_region(table: Table) -> tuple[tuple[float, float], ...]:
