@@ -36,7 +36,7 @@ def check_observability(rig: Rig) -> None:
     check_sensors(rig)
     ndim, rng = rig.dimensions, np.random.default_rng(0)
     response = rig.response(ndim, weights=rig.channel_weights)
-    points = rng.uniform(*rig.bounds, (256, ndim))
+    points = rng.uniform(rig.bounds[0], rig.bounds[1], (256, ndim))
     jacobian = response.jacobian(points.T, rng.standard_normal(points.T.shape)).T
     for block in (jacobian[..., :ndim], jacobian[..., ndim:]):
         block /= np.linalg.norm(block, axis=(1, 2), keepdims=True) + 1e-300

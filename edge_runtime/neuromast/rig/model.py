@@ -159,7 +159,7 @@ class Rig:
     def with_channels(self, **columns: Any) -> "Rig":
         """This rig with fields of its channels replaced. Each value has an entry per channel."""
         rows = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
-        changes = ([tuple(v) if isinstance(v, list) else v for v in row] for row in rows)
+        changes: Any = ([tuple(v) if isinstance(v, list) else v for v in row] for row in rows)
         channels = (
             replace(channel, **dict(zip(columns, change, strict=True)))
             for channel, change in zip(self.channels, changes, strict=True)
@@ -300,7 +300,8 @@ class Rig:
             return weights / weights.max()
         weights = self.enabled * np.abs(self.gains)
         if len(self.kinds) > 1:
-            points = np.random.default_rng(0).uniform(*self.bounds, (32, self.dimensions)).T
+            low, high = self.bounds
+            points = np.random.default_rng(0).uniform(low, high, (32, self.dimensions)).T
             basis = self.response(self.dimensions, weights=weights).basis(points)
             for kind in self.kinds:
                 weights[kind] /= np.median(np.linalg.norm(basis[:, kind], axis=(0, 1))) or 1.0

@@ -1,0 +1,1 @@
+"""Scenes with physics of their own, for the tests and for benchmarks/trust.py."""
