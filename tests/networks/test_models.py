@@ -83,7 +83,7 @@ def test_the_file_holds_integers_only(lstm, home):
     from ai_edge_litert.interpreter import Interpreter
 
     tensors = Interpreter(str(home / "models/lstm.tflite")).get_tensor_details()
-    assert {np.dtype(tensor["dtype"]).name for tensor in tensors} == {"int8", "int16", "int32"}
+    assert {np.dtype(tensor["dtype"]).name for tensor in tensors} == {"int8", "int16", "int64"}
 
 
 def test_it_runs_in_the_interpreter_of_a_32_bit_pi(lstm, home):
@@ -323,4 +323,4 @@ def test_a_vibrating_source_has_no_lstm(dipole, tmp_path):
 def test_the_lstms_file_fits_64_kb_with_any_array(lstm, home, channels):
     card = replace(load_trained(home / "lstm").card, channels=np.arange(channels))
     layers = rounds.first_layers(card, seed=0)
-    assert 55_000 < len(tflite_model(card, layers, [1.0] * len(layers))[0]) <= 64_000
+    assert 50_000 < len(tflite_model(card, layers, [1.0] * len(layers))[0]) <= 64_000

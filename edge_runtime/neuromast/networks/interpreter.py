@@ -1,7 +1,6 @@
 """Step a fully integer TFLite file, with LiteRT or its forerunner and never with TensorFlow."""
 
 import copy
-import sys
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +13,7 @@ from neuromast.errors import NeuromastError
 from neuromast.networks.card import Card
 
 # 32-bit Raspberry Pi OS has only the older package.
-PACKAGE = "tflite_runtime" if sys.maxsize < 2**32 else "ai_edge_litert"
+PACKAGE = next(filter(find_spec, ("ai_edge_litert", "tflite_runtime")), "ai_edge_litert")
 
 
 class LiteNetwork:
@@ -37,8 +36,13 @@ class LiteNetwork:
     def open(cls, file: Path, card: Card) -> Self:
         if not find_spec(PACKAGE):
             raise NeuromastError(
-                f"{file}: needs {PACKAGE}, which is not installed (on a 32-bit system it takes "
-                "Python 3.11); install it, or use --method mle"
+                f"{file}: needs {PACKAGE}, which is not installed (an Intel Mac has none, and a "
+                "32-bit system only for Python 3.11); install it, or use --method mle"
+            )
+        if PACKAGE == "tflite_runtime" and np.lib.NumpyVersion(np.__version__).major > 1:
+            raise NeuromastError(
+                f"{file}: tflite-runtime does not work with NumPy {np.__version__}; "
+                "run pip install 'numpy<2', or use --method mle"
             )
         lite = import_module(f"{PACKAGE}.interpreter")
         # The default delegate has nothing for int16, and would only announce itself.

@@ -2,6 +2,10 @@
 
 The graph is written through LiteRT's schema rather than by TensorFlow's converter, which reorders
 the tensors and gives a state different scales on its way in and out.
+
+With int16 activations, CMSIS-NN takes only one scale for a whole kernel. Each column still keeps
+the scale that it was trained with: in a hidden layer a multiplication restores it, and each output
+has a product of its own.
 """
 
 from collections.abc import Sequence
@@ -13,6 +17,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from neuromast.arrays import Array
 from neuromast.networks.card import Card
+from neuromast_export.models.cmsis import MAX_CONCATENATED
 from neuromast_train.networks.layers import Layer, integer_kernel
 
 UNIT_SCALE = 2.0**-15
@@ -20,9 +25,19 @@ UNIT_SCALE = 2.0**-15
 GATE_SCALE = 2.0**-12
 """Of their inputs. Beyond ±8 both are flat."""
 HEADROOM = 2.0
-INT32_LIMIT = 2**31 - 1
+LEAST_COLUMN_RATIO = 1 / 16
+"""Of a hidden column's scale to the largest. The product before it loses this much resolution."""
+BUFFER_ALIGNMENT = 16
 # The oldest versions that take int16, all of them known to tflite-runtime 2.14.
 VERSIONS = {"FULLY_CONNECTED": 7, "CONCATENATION": 3, "LOGISTIC": 3, "TANH": 3, "MUL": 4, "ADD": 3}
+
+
+class _AlignedBuffer(schema.BufferT):
+    """The kernels read 64-bit biases in place, and the schema's own class aligns to 32 bits."""
+
+    def Pack(self, builder: flatbuffers.Builder) -> int:
+        builder.Prep(BUFFER_ALIGNMENT, len(self.data))
+        return super().Pack(builder)
 
 
 class _Graph:
@@ -34,21 +49,21 @@ class _Graph:
         self.steps: list[Any] = []
         self.operators: list[str] = []
 
-    def _tensor(self, shape: Sequence[int], kind: str, scales: Array, **more: Any) -> int:
-        zeros = np.zeros(len(scales), np.int64)
-        quantisation = schema.QuantizationParametersT(scale=scales.astype("f4"), zeroPoint=zeros)
-        code = getattr(schema.TensorType, kind.upper())
-        self.tensors.append(schema.TensorT(list(shape), code, quantization=quantisation, **more))
+    def _tensor(self, shape: Sequence[int], kind: str, scale: float, buffer: int = 0) -> int:
+        quantisation = schema.QuantizationParametersT(scale=[np.float32(scale)], zeroPoint=[0])
+        code, name = getattr(schema.TensorType, kind.upper()), f"t{len(self.tensors)}"
+        self.tensors.append(schema.TensorT(list(shape), code, buffer, name, quantisation))
         return len(self.tensors) - 1
 
     def activation(self, width: int, scale: float) -> int:
-        name = f"t{len(self.tensors)}"
-        return self._tensor((1, width), "int16", np.array([scale]), name=name)
+        return self._tensor((1, width), "int16", scale)
 
-    def constant(self, values: Array, scales: Array) -> int:
-        self.buffers.append(schema.BufferT(np.frombuffer(values.tobytes(), np.uint8)))
-        place = {"buffer": len(self.buffers) - 1, "name": f"t{len(self.tensors)}"}
-        return self._tensor(values.shape, values.dtype.name, scales, **place)
+    def constant(self, values: Array, scale: float) -> int:
+        self.buffers.append(_AlignedBuffer(np.frombuffer(values.tobytes(), np.uint8)))
+        return self._tensor(values.shape, values.dtype.name, scale, len(self.buffers) - 1)
+
+    def scale(self, tensor: int) -> float:
+        return float(self.tensors[tensor].quantization.scale[0])
 
     def width(self, tensor: int) -> int:
         return self.tensors[tensor].shape[1]
@@ -64,16 +79,41 @@ class _Graph:
         self.steps.append(schema.OperatorT(number, inputs, [output], kind, options))
         return output
 
-    def dense(self, source: int, kernel: Array, bias: Array, scale: float, relu: bool) -> int:
-        steps, scales = integer_kernel(kernel)
-        bias_scales = scales * self.tensors[source].quantization.scale[0]
-        counts = np.clip(np.rint(bias.astype(float) / bias_scales), -INT32_LIMIT, INT32_LIMIT)
-        constants = [
-            self.constant(steps.T, scales),
-            self.constant(counts.astype("<i4"), bias_scales),
-        ]
+    def product(
+        self, source: int, steps: Array, step: float, bias: Array, scale: float, relu: bool = False
+    ) -> int:
+        """`source @ (steps * step) + bias`, for a kernel of int8 steps."""
+        bias_scale = step * self.scale(source)
+        counts = np.rint(bias.astype(float) / bias_scale).astype("<i8")
+        constants = [self.constant(steps.T, step), self.constant(counts, bias_scale)]
         options = schema.FullyConnectedOptionsT(schema.ActivationFunctionType.RELU if relu else 0)
         return self.apply("FULLY_CONNECTED", [source, *constants], scale, options, len(bias))
+
+    def dense(self, source: int, kernel: Array, bias: Array, scale: float, relu: bool) -> int:
+        """A hidden layer: a product in which all columns have the largest scale, then their own."""
+        steps, scales = integer_kernel(kernel)
+        step = float(scales.max())
+        ratios = np.maximum(scales / step, LEAST_COLUMN_RATIO)
+        steps = np.rint(steps * (scales / step / ratios)).astype(np.int8)
+        stretched = self.product(source, steps, step, bias / ratios, scale / ratios.min(), relu)
+        factors = self.constant(np.rint(ratios[None] * 32767).astype("<i2"), 1 / 32767)
+        return self.apply("MUL", [stretched, factors], scale, schema.MulOptionsT())
+
+    def readout(self, source: int, kernel: Array, bias: Array, scale: float) -> int:
+        """The outputs, which are few, differ widely in size and need all 16 bits."""
+        steps, scales = integer_kernel(kernel)
+        columns = [
+            self.product(source, steps[:, [k]], float(step), bias[[k]], scale)
+            for k, step in enumerate(scales)
+        ]
+        return self.join(columns)
+
+    def join(self, parts: list[int]) -> int:
+        """Tensors of one scale, side by side."""
+        if len(parts) > MAX_CONCATENATED:
+            return self.join([self.join(parts[:MAX_CONCATENATED]), *parts[MAX_CONCATENATED:]])
+        options, width = schema.ConcatenationOptionsT(axis=1), sum(map(self.width, parts))
+        return self.apply("CONCATENATION", parts, self.scale(parts[0]), options, width)
 
     def squashed(self, operator: str, source: int, kernel: Array, bias: Array) -> int:
         return self.apply(
@@ -82,9 +122,7 @@ class _Graph:
 
     def lstm(self, layer: Layer, source: int, output: int, cell: int) -> tuple[int, int]:
         """The next output and cell. `source` comes from a tanh, so it shares the output's scale."""
-        scale, width = self.tensors[cell].quantization.scale[0], len(layer.kernel)
-        joining = schema.ConcatenationOptionsT(axis=1)
-        both = self.apply("CONCATENATION", [source, output], UNIT_SCALE, joining, width)
+        scale, both = self.scale(cell), self.join([source, output])
         operators = ("LOGISTIC", "LOGISTIC", "TANH", "LOGISTIC")
         blocks = zip(operators, np.hsplit(layer.kernel, 4), np.split(layer.bias, 4), strict=True)
         write, keep, candidate, read = (
@@ -131,6 +169,8 @@ def tflite_model(
             state = {"next_hidden": values, "next_cell": cell}
         elif layer.kind == "tanh":
             values = graph.squashed("TANH", values, layer.kernel, layer.bias)
+        elif layer is layers[-1]:
+            values = graph.readout(values, layer.kernel, layer.bias, scale)
         else:
             values = graph.dense(values, layer.kernel, layer.bias, scale, layer.kind == "relu")
     return graph.pack(inputs, {"outputs": values, **state}), sorted(graph.operators)

@@ -9,6 +9,7 @@ from neuromast.fixes import Fixes
 from neuromast.networks import load_network
 from neuromast.networks.method import Network, NetworkMethod
 from neuromast.rig import Rig
+from neuromast_export.models.cmsis import objections
 from neuromast_export.models.micro import MicroNetwork
 from neuromast_export.models.onnx_model import OnnxNetwork
 from neuromast_train.networks import Trained
@@ -47,7 +48,8 @@ def verify(rig: Rig, trained: Trained, models_folder: Path) -> dict[str, Any]:
         "onnx_difference": difference(OnnxNetwork(file.with_suffix(".onnx")), float_fixes),
         "micro_difference": difference(micro, fixes) if micro else None,
     }
-    return figures | {"failures": failures(name, figures, 2 * trained.card.half_length)}
+    unfit = [f"{name} cannot run on CMSIS-NN: {why}" for why in objections(file.read_bytes())]
+    return figures | {"failures": failures(name, figures, 2 * trained.card.half_length) + unfit}
 
 
 def failures(name: str, figures: dict[str, Any], length: float) -> list[str]:

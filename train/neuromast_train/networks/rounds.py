@@ -37,7 +37,7 @@ PLANS = {
 }
 MOST_LSTM_BYTES = 64_000
 # A TFLite file holds a byte a weight, so many bytes more per output of a layer, and the graph.
-OUTPUT_BYTES, GRAPH_BYTES = 28, 5600
+OUTPUT_BYTES, GRAPH_BYTES = 10, 11_600
 MOST_STRETCH = 2.0
 """Of the span, for slow objects. It costs lanes, and a step with few lanes is slow."""
 MOST_EPOCHS = 250
