@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 # The shell reads these from its environment, so any file name stays one word.
-export RIG MODELS TARGET FORCE
+export RIG RECORDINGS MODELS TARGET FORCE
 
 .DEFAULT_GOAL := help
 .PHONY: help export hil test lint bench clean
@@ -10,6 +10,7 @@ export RIG MODELS TARGET FORCE
 help:
 	@echo "make export   train, then write and verify build/dipole and build/tank"
 	@echo "              RIG=my.toml builds your own; MODELS=\"lstm elm\" or none picks its networks"
+	@echo "              RECORDINGS=\"a.csv b.csv\" trains them on your recordings"
 	@echo "              FORCE=1 also replaces files under build/ that you changed"
 	@echo "make hil      check those bundles against the simulator; TARGET=runtime, c or cortex-m4"
 	@echo "make test     run the tests"
@@ -25,7 +26,7 @@ $(READY): pyproject.toml
 	@touch $@
 
 export: $(READY)
-	@$(BIN)/python -m neuromast_export.make build --rig "$$RIG" --models "$$MODELS"
+	@$(BIN)/python -m neuromast_export.make build --rig "$$RIG" --models "$$MODELS" --recordings "$$RECORDINGS"
 
 hil: export
 ifdef RIG

@@ -11,7 +11,7 @@ from neuromast.methods.search import SearchTable
 from neuromast.rig import Rig, load_rig
 from neuromast.writing import checksum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 RIG_FILE = "rig.toml"
 SEARCH_TABLE = "search_table.npz"
@@ -34,8 +34,9 @@ class Bundle:
     def default_method(self) -> str:
         return self.manifest["default_method"]
 
-    def search_table(self) -> SearchTable:
-        return SearchTable.load(self.path / SEARCH_TABLE)
+    def search_table(self) -> SearchTable | None:
+        """None in a bundle of networks alone."""
+        return SearchTable.load(self.path / SEARCH_TABLE) if "mle" in self.methods else None
 
 
 def load_bundle(path: str | os.PathLike[str]) -> Bundle:
@@ -64,7 +65,8 @@ def _read_manifest(file: Path) -> dict[str, Any]:
         manifest = json.loads(file.read_bytes())
         too_new = manifest["format_version"] > FORMAT_VERSION
         sound = too_new or (
-            {RIG_FILE, SEARCH_TABLE} <= manifest["files"].keys()
+            RIG_FILE in manifest["files"]
+            and (SEARCH_TABLE in manifest["files"] or "mle" not in manifest["methods"])
             and manifest["default_method"] in manifest["methods"]
         )
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -36,6 +36,8 @@ class Evidence:
     """(n, k, channels): draws of the noise alone, which show how it is correlated."""
     noise_degrees_of_freedom: Array | None = None
     """(n,): how many independent draws `noise_samples` amounts to."""
+    fluctuation: Array | None = None
+    """(n, channels): rms of a moving source's samples about their interval's mean."""
     from_amplitudes: bool = False
     """True for amplitudes that the user took, which belong to no stream."""
 

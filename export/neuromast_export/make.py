@@ -5,32 +5,55 @@ Steps are compared by content, not by date, so a copied or touched file costs no
 
 import argparse
 import os
+import shlex
 import subprocess
 import sys
+from collections.abc import Sequence
+from glob import glob
 from pathlib import Path
 
 import neuromast.rig
-from neuromast import NeuromastError, load_bundle, load_rig
+from neuromast import NeuromastError, Rig, load_bundle, load_rig
+from neuromast.methods.mle import Mle
 from neuromast.rig import PRESETS
+from neuromast.writing import checksum
 from neuromast_train.release import TRAINING_PACKAGES, files_in, source_digest
 
 EXPORT_PACKAGES = (*TRAINING_PACKAGES, "neuromast_export", "neuromast_firmware")
-MOVING_MODELS = ("lstm", "elm")
 
 
-def build(rig_file: Path, folder: Path, models: list[str] | None) -> None:
+def build(
+    rig_file: Path, folder: Path, models: list[str] | None, recordings: Sequence[Path] = ()
+) -> None:
     """Make `folder`/NAME from NAME.toml, with its trained models under `folder`/trained."""
     rig, bundle = load_rig(rig_file), folder / rig_file.stem
     if models is None:
-        models = [] if rig.source.vibrating else list(MOVING_MODELS)
+        models = _usual_models(rig, bool(recordings))
+    if recordings and not models:
+        raise NeuromastError("only networks learn from RECORDINGS; drop that, or MODELS=none")
+    if lost := [file for file in recordings if not file.is_file()]:
+        raise NeuromastError(f"{lost[0]}: no such file; in RECORDINGS, quote a name with spaces")
     trained = [folder / "trained" / f"{rig_file.stem}-{name}" for name in models]
-    recipe = source_digest(TRAINING_PACKAGES, [rig.text.encode()])
+    contents = [checksum(file).encode() for file in recordings]
+    recipe = source_digest(TRAINING_PACKAGES, [rig.text.encode(), *contents])
     for name, output in zip(models, trained, strict=True):
-        _step(output, recipe, ["train", rig_file, "--model", name, "-o", output])
+        _step(output, recipe, ["train", rig_file, *recordings, "--model", name, "-o", output])
     weights = [file.read_bytes() for output in trained for file in files_in(output)]
     options = [word for output in trained for word in ("--model", output)]
     recipe = source_digest(EXPORT_PACKAGES, [rig.text.encode(), *weights])
     _step(bundle, recipe, ["export", rig_file, *options, "-o", bundle], _is_whole(bundle))
+
+
+def _usual_models(rig: Rig, recorded: bool) -> list[str]:
+    """An `elm` is too weak for recordings, and for an array that no solver can serve."""
+    best = ["mlp" if rig.source.vibrating else "lstm"]
+    try:
+        Mle(rig)
+    except NeuromastError:
+        return best
+    if recorded:
+        return best
+    return [] if rig.source.vibrating else [*best, "elm"]
 
 
 def _step(output: Path, recipe: str, words: list[object], whole: bool = True) -> None:
@@ -57,16 +80,24 @@ def _is_whole(bundle: Path) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rig", default="", help="a rig file (default: both presets)")
+    parser.add_argument("--rig", default="", help="a rig file (default: the presets)")
     parser.add_argument("--models", default="", help='names of networks to train, or "none"')
+    parser.add_argument(
+        "--recordings", type=shlex.split, default=[], help="files to train on, as shell words"
+    )
     args = parser.parse_args()
     models = [name for name in args.models.replace(",", " ").split() if name != "none"]
     rigs = [Path(args.rig).expanduser()]
+    # The shell leaves a pattern in a make variable as it is.
+    names = map(os.path.expanduser, args.recordings)
+    recordings = [Path(file) for name in names for file in sorted(glob(name)) or [name]]  # noqa: PTH207
+    if recordings and not args.rig:
+        raise SystemExit("neuromast: RECORDINGS needs RIG, the rig that made them")
     if not args.rig:
         rigs = [Path(neuromast.rig.__path__[0], "presets", f"{name}.toml") for name in PRESETS]
     try:
         for file in rigs:
-            build(file, args.folder, models if args.models else None)
+            build(file, args.folder, models if args.models else None, recordings)
     except NeuromastError as error:
         raise SystemExit(f"neuromast: {error}") from None
 

@@ -59,8 +59,8 @@ def test_a_damaged_bundle_is_refused_by_file_name(bundle, name, harm):
 
 
 def test_a_newer_format_is_refused(bundle):
-    (bundle / "manifest.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(NeuromastError, match=r"manifest.json: has format version 2.*upgrade"):
+    (bundle / "manifest.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(NeuromastError, match=r"manifest.json: has format version 99.*upgrade"):
         load_bundle(bundle)
 
 

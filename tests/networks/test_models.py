@@ -224,7 +224,7 @@ def test_a_damaged_export_is_refused_by_name(tank, lstm, home, tmp_path, name):
 
 
 def test_a_newer_model_is_refused(tmp_path):
-    (tmp_path / "model.json").write_text('{"format_version": 2}')
+    (tmp_path / "model.json").write_text('{"format_version": 99}')
     with pytest.raises(NeuromastError, match="upgrade"):
         load_trained(tmp_path)
 

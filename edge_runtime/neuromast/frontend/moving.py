@@ -1,4 +1,4 @@
-"""Evidence of a moving source: each channel's mean over one fix interval."""
+"""Evidence of a moving source: each channel's mean and fluctuation over one fix interval."""
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from neuromast.rig import Rig
 
 # Shorter intervals show too little of a channel to call it flat or noisy.
 JUDGED_SAMPLES = 8
-# A channel is noisy if its sample-to-sample power is this many times the median channel's,
+# A channel is noisy if its sample-to-sample power is this many times the median of its kind,
 NOISY_ROUGHNESS = 1000.0
-# and also this share of the power of the array's largest mean.
+# and also this share of the power of that kind's largest signal.
 NOISY_SHARE = 0.01
+# Channels are taken to share one noise in the samples' unit, as behind one ADC. One whose power is
+# this many times off is taken to share it in m/s or Pa, as behind an amplifier of its own.
+AMPLIFIED = 10.0
 
 
 class IntervalExtractor:
@@ -37,31 +40,58 @@ class IntervalExtractor:
             present = np.isfinite(raw)
             raw = np.where(present, raw, np.nan)
             sums, counts = each(np.add, np.where(present, raw, 0)), each(np.add, present * 1)
-        values = (sums / counts - rig.offsets) / rig.gains
+        means = sums / counts
         lowest, highest = each(np.fmin, raw), each(np.fmax, raw)
         faults = health.level_faults(rig, lowest, highest)
         faults[np.broadcast_to(2 * counts < lengths, faults.shape)] = Fault.MISSING
         health.flag(faults, (lowest == 0) & (highest == 0), Fault.FLAT)
-        noise = None
+
+        # Everything else is taken about the mean, so a static pressure costs no precision.
+        centred = raw - means.T.repeat(ends - starts, axis=1)
+        fluctuation = np.sqrt(each(np.add, np.fmax(centred**2, 0)) / counts) / np.abs(rig.gains)
+        if rig.delays.any():
+            ticks = np.arange(raw.shape[1]) - edges.repeat(ends - starts)
+            slopes = each(np.add, centred * ticks) * 12 / (lengths**3 - lengths)
+            # An interval that lacks a sample, or has only one, shows no slope.
+            means -= np.nan_to_num(slopes, posinf=0, neginf=0) * rig.delays * rig.sample_rate
+        values, noise = (means - rig.offsets) / rig.gains, None
         if rig.window_samples >= JUDGED_SAMPLES:
-            jumps = np.nan_to_num(np.diff(raw, prepend=0.0))
+            jumps = np.fmax(np.diff(raw, prepend=0.0) ** 2, 0)
             jumps[:, edges] = 0
-            roughness = each(np.add, jumps**2) / lengths
-            usable = health.usable_channels(rig, faults)
-            typical = health.masked_median(roughness, usable)
-            health.flag(faults, (roughness == 0) & (typical > 0), Fault.FLAT)
-            signal = np.where(usable, (values * rig.gains) ** 2, 0).max(axis=1, keepdims=True)
-            loud = roughness > np.maximum(NOISY_ROUGHNESS * typical, NOISY_SHARE * signal)
-            health.flag(faults, loud & (typical > 0), Fault.NOISY)
-            if rig.sample_noise is None:
-                # A difference of two samples has twice the variance of one.
-                noise = np.sqrt(typical / 2 / (lengths - 1) + health.ROUNDING * signal) / np.abs(
-                    rig.gains
-                )
+            roughness = each(np.add, jumps) / lengths / rig.gains**2
+            noise = self._judge(faults, values, roughness, lengths)
         faults *= rig.enabled
         values[~health.usable_channels(rig, faults)] = np.nan
         code = health.gap_code(rig, faults)
-        return Evidence(fix_times(rig, ends), values, faults, code, noise)
+        return Evidence(fix_times(rig, ends), values, faults, code, noise, fluctuation=fluctuation)
+
+    def _judge(
+        self, faults: Array, values: Array, roughness: Array, lengths: Array
+    ) -> Array | None:
+        """Flag flat and noisy channels. Returns the noise of `values`, unless the rig states it.
+
+        `roughness` is the mean square of the steps from sample to sample, in m/s or Pa.
+        """
+        rig = self.rig
+        usable = health.usable_channels(rig, faults)
+        typical, expected, signal = np.empty((3, *values.shape))
+        for kind in rig.kinds:
+            peers = usable & kind
+            typical[:, kind] = health.masked_median(roughness, peers)
+            in_samples = health.masked_median(roughness * rig.gains**2, peers)
+            expected[:, kind] = in_samples / rig.gains[kind] ** 2
+            # The static part of a pressure is no signal.
+            static = health.masked_median(values, peers) if rig.pressure[kind].any() else 0
+            signal[:, kind] = np.where(peers, (values - static) ** 2, 0).max(axis=1, keepdims=True)
+        health.flag(faults, (roughness == 0) & (typical > 0), Fault.FLAT)
+        loud = roughness > np.maximum(NOISY_ROUGHNESS * typical, NOISY_SHARE * signal)
+        health.flag(faults, loud & (typical > 0), Fault.NOISY)
+        if rig.sample_noise is not None:
+            return None
+        alike = (roughness < AMPLIFIED * expected) & (expected < AMPLIFIED * roughness)
+        # A difference of two samples has twice the variance of one.
+        variance = np.where(alike, expected, typical) / 2 / (lengths - 1)
+        return np.sqrt(variance + health.ROUNDING * signal)
 
 
 def amplitude_evidence(rig: Rig, amplitudes: Array) -> Evidence:

@@ -1,7 +1,7 @@
 """A model's card: every constant around the network itself, stored as NAME.json."""
 
 import json
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 
-CARD_VERSION = 1
+CARD_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -55,17 +55,31 @@ class Card:
     most_variance: float
     settle_fixes: int
 
+    # Older cards lack the fields below, whose defaults keep their behaviour.
     creep_rate: float = 0.0
-    """At which the zero follows a still level between jumps. A stored card may leave it out."""
+    """At which the zero follows a still level between jumps."""
+    high_pass_rate: float = 0.0
+    """If above zero, a high-pass filter takes the place of `baseline` and of the zero."""
+    fluctuation_floor: Array = field(default_factory=lambda: np.empty(0))
+    """A channel's fluctuation in quiet water, in units of `scale`. Empty if it is not read."""
 
     @property
     def dimensions(self) -> int:
         return len(self.centre)
 
     @property
+    def reads_fluctuation(self) -> bool:
+        return len(self.fluctuation_floor) > 0
+
+    @property
+    def signal_count(self) -> int:
+        """Each channel's flow, then each one's fluctuation if that is read."""
+        return len(self.channels) + len(self.fluctuation_floor)
+
+    @property
     def feature_count(self) -> int:
-        blocks = max(1, len(self.rates)) + (self.most_missing > 0)
-        return blocks * len(self.channels) + self.vibrating
+        flags = len(self.channels) * (self.most_missing > 0)
+        return max(1, len(self.rates)) * self.signal_count + self.vibrating + flags
 
     @property
     def output_count(self) -> int:
@@ -79,16 +93,16 @@ class Card:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Card":
         values: dict[str, Any] = {}
-        for field in fields(cls):
-            if field.name not in stored and field.default is not MISSING:
+        for entry in fields(cls):
+            name, optional = entry.name, (entry.default, entry.default_factory) != (MISSING,) * 2
+            if optional and name not in stored:
                 continue
-            value = stored[field.name]
-            if field.name.startswith("echo"):
-                values[field.name] = tuple(np.array(part, float) for part in value)
-            elif field.type is Array:
-                values[field.name] = np.array(value, int if field.name == "channels" else float)
+            if name.startswith("echo"):
+                values[name] = tuple(np.array(part, float) for part in stored[name])
+            elif entry.type is Array:
+                values[name] = np.array(stored[name], int if name == "channels" else float)
             else:
-                values[field.name] = field.type(value)  # type: ignore[operator]
+                values[name] = entry.type(stored[name])  # type: ignore[operator]
         return cls(**values)
 
 

@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.methods.base import Method
@@ -36,7 +37,7 @@ class NetworkMethod(Method):
         super().__init__(rig)
         self.name, self.card, self.network = card.name, card, network
         self._rezero = processing.Rezero(card)
-        self._memory = np.zeros((len(card.rates), len(card.channels)))
+        self._features = processing.MovingFeatures(card)
         self._broken, self._streak = True, 0
 
     def fresh(self) -> "NetworkMethod":
@@ -71,8 +72,7 @@ class NetworkMethod(Method):
                 fixes.snr[rows] = 10 * np.log10(np.maximum(power - 1, 1e-3))
             turn = np.pi * (1 + is_signed(self.rig, evidence))
         else:
-            flow = np.array([self._rezero.step(*row) for row in zip(flow, restart, strict=True)])
-            features = processing.moving_features(card, flow, restart, self._memory)
+            features = self._moving_features(flow, evidence, restart)
 
         outputs = self.network.run(features, restart)
         estimate = processing.decode(card, features, np.isnan(values), outputs)
@@ -82,3 +82,16 @@ class NetworkMethod(Method):
         along_x, along_y = estimate.direction.T * sign
         fixes.azimuth[rows] = np.arctan2(along_y, along_x) % turn
         fixes.code[rows] = processing.objections(card, estimate, power)
+
+    def _moving_features(self, flow: Array, evidence: Evidence, restart: Array) -> Array:
+        card, fluctuation = self.card, None
+        if card.reads_fluctuation:
+            if evidence.fluctuation is None:
+                raise NeuromastError(
+                    f"this {self.name} reads how the samples fluctuate, which their means do not "
+                    "show; give it the samples, with `locate` or `stream`"
+                )
+            fluctuation = processing.scaled_fluctuation(card, evidence.fluctuation)
+        if not card.high_pass_rate:
+            flow = np.array([self._rezero.step(*row) for row in zip(flow, restart, strict=True)])
+        return self._features(flow, fluctuation, restart)

@@ -5,8 +5,9 @@ For each fix, with `values` the card's channels and NaN for a missing one:
 1. If the front end objects, or more than `most_missing` are missing (TOO_FEW_CHANNELS), the fix is
    invalid and nothing below runs. The next fix restarts: memories, network state, streak and the
    Rezero's level begin anew, and only its baseline is kept.
-2. flow = `scaled(values)`; for a moving source, `Rezero` then takes off the drift.
-3. `moving_features` or `vibrating_features`, then one step of the network.
+2. flow = `scaled(values)`. For a moving source, `Rezero` then takes off the drift, unless the card
+   has a high-pass filter.
+3. `MovingFeatures` or `vibrating_features`, then one step of the network.
 4. `decode` the outputs, and let `objections` and then `settle` judge them.
 
 Time is the first axis, and channels are the last.
@@ -15,6 +16,7 @@ Time is the first axis, and channels are the last.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from neuromast.arrays import Array
 from neuromast.fixes import Reason
@@ -22,10 +24,17 @@ from neuromast.networks.card import Card
 
 LARGEST_FLOW = 1e9
 """In units of the card's scale. It keeps squares within float32."""
+LEVEL_GAIN = 0.25
+"""It brings the logarithm of a fluctuation's power to the size of the other features."""
 
 
 def scaled(card: Card, values: Array) -> Array:
     return np.clip((values - card.baseline) / card.scale, -LARGEST_FLOW, LARGEST_FLOW)
+
+
+def scaled_fluctuation(card: Card, fluctuation: Array) -> Array:
+    """From that of all the rig's channels."""
+    return np.minimum(fluctuation[..., card.channels] / card.scale, LARGEST_FLOW)
 
 
 class Rezero:
@@ -56,22 +65,83 @@ class Rezero:
         return flow - self.zero
 
 
-def moving_features(card: Card, flow: Array, restart: Array, memory: Array) -> Array:
-    """Features from flow (n, ..., channels). `memory`, (rates, ..., channels), is carried on.
+class MovingFeatures:
+    """The features of one stream of a moving source, or of several side by side."""
 
-    Each memory leaks towards the one before it, and the first towards the flow. On a restart,
-    (n, ...), they all take the flow's value. A missing channel reads zero.
+    def __init__(self, card: Card, streams: tuple[int, ...] = (), dtype: DTypeLike = float) -> None:
+        self._card = card
+        self._previous = np.full((*streams, len(card.channels)), np.nan, dtype)
+        self._passed = np.zeros_like(self._previous)
+        self._age = np.zeros((*streams, 1), dtype)
+        self._memories = np.zeros((len(card.rates), *streams, card.signal_count), dtype)
+
+    def __call__(self, flow: Array, fluctuation: Array | None, restart: Array) -> Array:
+        """For the next rows of flow and fluctuation, (n, ..., channels), in units of the scale.
+
+        A missing channel reads zero.
+        """
+        card, missing, count = self._card, np.isnan(flow), len(self._card.channels)
+        signals = np.where(missing, 0, flow)
+        if card.high_pass_rate or card.reads_fluctuation:
+            change = self._changes(flow, restart)
+        if card.high_pass_rate:
+            signals = np.where(missing, 0, self._high_pass(change, restart))
+        if card.reads_fluctuation:
+            assert fluctuation is not None
+            level = fluctuation_level(card, fluctuation_power(fluctuation, change))
+            signals = np.concatenate([signals, np.where(missing, 0, level)], axis=-1)
+        recalled = self._recall(signals, restart)
+        # Linear for weak flow and a square root for strong, since flow spans several decades.
+        recalled[..., :count] *= 0.5 / np.sqrt(np.sqrt(1 + recalled[..., :count] ** 2))
+        return _with_flags(card, recalled.reshape(*flow.shape[:-1], -1), missing)
+
+    def _changes(self, flow: Array, restart: Array) -> Array:
+        """Each channel's change since its last reading, or zero where there is none."""
+        changes = np.empty_like(flow)
+        for step, now in enumerate(flow):
+            before = np.where(restart[step, ..., None], np.nan, self._previous)
+            changes[step], self._previous = now - before, np.where(np.isnan(now), before, now)
+        return np.clip(np.nan_to_num(changes, copy=False), -LARGEST_FLOW, LARGEST_FLOW)
+
+    def _high_pass(self, changes: Array, restart: Array) -> Array:
+        """The flow less its running mean, which covers all since a restart until it is long enough.
+
+        It is summed from the changes, so that no static level costs any precision.
+        """
+        passed = np.empty_like(changes)
+        for step, carry in enumerate(~restart[..., None]):
+            self._age = self._age * carry + 1
+            rate = np.maximum(1 / self._age, self._card.high_pass_rate)
+            passed[step] = self._passed = (1 - rate) * (self._passed + changes[step])
+        return passed
+
+    def _recall(self, signals: Array, restart: Array) -> Array:
+        """The memories after each row, (n, ..., rates, signals).
+
+        Each leaks towards the one before it, and the first towards the signal. On a restart they
+        all take the signal's value.
+        """
+        rates = np.where(restart[..., None, None], 1, self._card.rates[:, None])
+        rates = rates.astype(signals.dtype)
+        recalled = np.empty((*rates.shape[:-1], signals.shape[-1]), signals.dtype)
+        for step, source in enumerate(signals):
+            for depth, held in enumerate(self._memories):
+                held += rates[step, ..., depth, :] * (source - held)
+                source = recalled[step, ..., depth, :] = held
+        return recalled
+
+
+def fluctuation_power(fluctuation: Array, change: Array) -> Array:
+    """The variance within an interval, plus that between its mean and the one before.
+
+    The sum holds an oscillation that is slower than the fixes as well as a faster one.
     """
-    missing = np.isnan(flow)
-    rates = np.where(restart[..., None, None], 1, card.rates[:, None]).astype(flow.dtype)
-    recalled = np.empty((*rates.shape[:-1], flow.shape[-1]), flow.dtype)
-    for step, source in enumerate(np.where(missing, 0, flow)):
-        for depth, held in enumerate(memory):
-            held += rates[step, ..., depth, :] * (source - held)
-            source = recalled[step, ..., depth, :] = held
-    recalled = recalled.reshape(*flow.shape[:-1], -1)
-    # Linear for weak flow and a square root for strong, since flow spans several decades.
-    return _with_flags(card, 0.5 * recalled / np.sqrt(np.sqrt(1 + recalled**2)), missing)
+    return fluctuation**2 + change**2 / 4
+
+
+def fluctuation_level(card: Card, power: Array) -> Array:
+    """On a logarithmic scale, so that the memories average ratios and one splash counts little."""
+    return LEVEL_GAIN * np.log1p(power / card.fluctuation_floor.astype(power.dtype) ** 2)
 
 
 def vibrating_features(card: Card, flow: Array) -> tuple[Array, Array]:
@@ -126,14 +196,14 @@ def decode(card: Card, features: Array, missing: Array, outputs: Array) -> Estim
 def _misfit(card: Card, features: Array, missing: Array, state: Array) -> Array:
     """How far the newest features are from those that training saw at the estimated state.
 
-    The echo network gives each channel's expected feature, then the weight of a miss. It sees the
+    The echo network gives each signal's expected feature, then the weight of a miss. It sees the
     state alone, so it cannot repeat a fault in the input.
     """
     for kernel, bias in zip(card.echo_kernels[:-1], card.echo_biases[:-1], strict=True):
         state = np.maximum(state @ kernel + bias, 0)
-    echo, count = state @ card.echo_kernels[-1] + card.echo_biases[-1], len(card.channels)
+    echo, count = state @ card.echo_kernels[-1] + card.echo_biases[-1], card.signal_count
     misses = (features[:, :count] - echo[:, :count]) * np.exp(np.minimum(echo[:, count:], 10))
-    return np.where(missing, 0, misses**2).mean(axis=1)
+    return np.where(np.tile(missing, count // len(card.channels)), 0, misses**2).mean(axis=1)
 
 
 def signal_power(values: Array, noise: Array) -> Array:

@@ -17,10 +17,12 @@ def method_rows(manifest: dict[str, Any]) -> list[tuple[str, ...]]:
     rows = []
     for name, figures in manifest["methods"].items():
         label = name + " (default)" * (name == manifest["default_method"])
-        scene = {"simulator": "simulator", "recordings": "held-out recordings"}.get(
-            figures.get("trained_on"), "simulator, ideal flow"
-        )
-        rows.append(_row(label, scene, figures))
+        origin = figures.get("trained_on")
+        if "on_recordings" in figures:
+            shown = figures["on_recordings"] | {"bytes": figures.get("bytes")}
+            rows.append(_row(label, "held-out recordings", shown))
+        if origin != "recordings":
+            rows.append(_row(label, origin or "simulator, ideal flow", figures))
         if "in_tank" in figures:
             rows.append(_row(label, "simulator", figures["in_tank"]))
     return rows
@@ -37,7 +39,13 @@ def firmware_rows(firmware: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def write_report(rig: Rig, manifest: dict[str, Any], scored: dict[str, Scored], file: Path) -> None:
+def write_report(
+    rig: Rig,
+    manifest: dict[str, Any],
+    simulated: dict[str, Scored],
+    recorded: dict[str, Scored],
+    file: Path,
+) -> None:
     page = Page(f"Neuromast bundle: {Path(rig.origin).stem}")
     page.text(
         f"{int(rig.enabled.sum())} channels at {rig.sample_rate:g} Hz, fixes at "
@@ -50,9 +58,13 @@ def write_report(rig: Rig, manifest: dict[str, Any], scored: dict[str, Scored], 
         "often the 95% ellipse holds the truth, are those of the valid fixes."
     )
     page.table(HEADER, method_rows(manifest))
-    for name, result in scored.items():
-        caption = f"{name} on simulated ideal flow: each fix's error, at the source's position."
-        page.figure(error_map(rig, result.fixes, result.truth), caption)
+    for scene, scored in (
+        ("the held-out recordings", recorded),
+        ("simulated ideal flow", simulated),
+    ):
+        for name, result in scored.items():
+            caption = f"{name} on {scene}: each fix's error, at the source's position."
+            page.figure(error_map(rig, result.fixes, result.truth), caption)
     networks = {name: f for name, f in manifest["methods"].items() if "operators" in f}
     if networks:
         page.heading("Networks")

@@ -1,4 +1,4 @@
-"""Score a bundle's solvers, from its own files, on simulated sources that no step has seen."""
+"""Score a bundle's methods, from its own files, on data that no step has seen."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,8 +7,12 @@ import numpy as np
 
 from neuromast import Bundle, Fixes, Locator, Rig
 from neuromast.arrays import Array
+from neuromast.fixes import Reason
 from neuromast.recordings import Run
 from neuromast_train.bound import bound_errors
+from neuromast_train.networks import Trained
+from neuromast_train.networks.clips import Clip, truth_of
+from neuromast_train.networks.scores import fixes_for
 from neuromast_train.scoring import inside_ellipse, position_error
 from neuromast_train.simulator.sensors import simulated_noise
 from neuromast_train.simulator.tank import TankOptions, moving_runs
@@ -68,6 +72,30 @@ def score_solver(bundle: Bundle, method: str) -> Scored:
         figures["in_tank"] = _figures(rig, *_follow(locator, TankOptions()), None)
         del figures["in_tank"]["failures"]
     return Scored(fixes, truth, figures)
+
+
+def score_on_recordings(bundle: Bundle, method: str, model: Trained) -> Scored:
+    """Figures on the recordings that were held out when this model was trained."""
+    rig, locator = bundle.rig, Locator(bundle, method)
+    parts, truths = [], []
+    for samples, truth, first in model.held_samples:
+        parts.append(locator.stream(first).push(samples))
+        ends = np.rint(parts[-1].time * rig.sample_rate).astype(int) + 1 - first
+        starts = np.maximum(ends - rig.window_samples, 0)
+        if method == "mle" and not rig.source.vibrating:
+            ends = (starts + ends + 1) // 2
+        truths.append(truth_of(rig, truth, starts, ends))
+    if not parts:
+        # A model in format 1 kept the front end's evidence, and not the samples.
+        parts, truths = (
+            [fixes_for(locator.method, model.held_out)],
+            [Clip.join(model.held_out).truth],
+        )
+    fixes, truth = Fixes.join(parts), np.concatenate(truths)
+    known = np.isfinite(truth[:, 0]) & (fixes.code != Reason.GAP)
+    figures = _figures(rig, fixes[known], truth[known], None)
+    del figures["failures"]
+    return Scored(fixes[known], truth[known], figures)
 
 
 def scoring_sphere(rig: Rig, states: Array) -> Sphere:

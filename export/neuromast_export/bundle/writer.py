@@ -7,17 +7,20 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from neuromast import Bundle, NeuromastError, Rig, load_bundle, load_rig
 from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE
-from neuromast.methods.registry import SOLVERS
+from neuromast.methods.registry import NETWORKS, SOLVERS
 from neuromast.methods.tuning import tuned_table
 from neuromast_export.bundle.report import write_report
-from neuromast_export.bundle.scores import score_solver
+from neuromast_export.bundle.scores import Scored, score_on_recordings, score_solver
 from neuromast_export.bundle.staging import staged, write_manifest
 from neuromast_export.firmware import write_firmware
 from neuromast_export.models import export_model
 from neuromast_export.service import write_service
-from neuromast_train.networks import load_trained
+from neuromast_train.networks import Trained, load_trained
+from neuromast_train.networks.held_out import BUNDLE_VALUES, bundled_file, stretch_arrays
 
 RECORDED_PACKAGES = ("neuromast", "numpy", "ai-edge-litert", "onnx", "keras", "ziglang")
 
@@ -30,61 +33,91 @@ def export_bundle(
 ) -> dict[str, Any]:
     """Write and verify a bundle, and return its manifest. `say` hears each step as it starts."""
     trained = _by_name(trained_folders)
-    table = tuned_table(rig)
+    folders = {name: model.folder for name, model in trained.items()}
+    solvers, notes = _solvers_for(rig, bool(trained))
     with staged(target, rig.text) as folder:
         (folder / RIG_FILE).write_text(rig.text, encoding="utf-8")
-        table.save(folder / SEARCH_TABLE)
-        solvers, notes = _solvers_for(rig)
-        draft = Bundle(folder, load_rig(folder / RIG_FILE), {"methods": solvers})
-        say(f"scoring {', '.join(solvers)}")
+        draft = Bundle(folder, load_rig(folder / RIG_FILE), {"methods": [*solvers, *trained]})
+        if solvers:
+            tuned_table(rig).save(folder / SEARCH_TABLE)
+            say(f"scoring {', '.join(solvers)}")
         scored = {name: score_solver(draft, name) for name in solvers}
         methods = {name: result.figures for name, result in scored.items()}
-        if not methods["mle"]["valid_share"]:
+        if solvers and not methods["mle"]["valid_share"]:
             notes.append("mle gave no valid fix on the simulator; see `neuromast coverage`")
-        for name, source in trained.items():
+        for name, model in trained.items():
             say(f"quantising and scoring {name}")
-            (folder / "models").mkdir(exist_ok=True)
-            methods[name] = export_model(rig, source, folder / "models")
+            methods[name] = export_model(rig, model.folder, folder / "models")
+            if model.held_samples:
+                arrays: dict[str, Any] = stretch_arrays(rig, model.held_samples, BUNDLE_VALUES)
+                np.savez_compressed(bundled_file(folder, name), **arrays)
         _stop_on_failures(target, methods)
+        recorded = _score_on_recordings(draft, trained, say)
+        for name, result in recorded.items():
+            methods[name]["on_recordings"] = result.figures
+        ranking = _ranking(rig, methods)
         say("writing the firmware, and running it on an emulated Cortex-M4")
-        firmware = write_firmware(rig, folder, trained, {name: methods[name] for name in trained})
+        models = {name: methods[name] for name in trained}
+        firmware = write_firmware(rig, folder, folders, models, ranking)
         _stop_on_failures(target, {"firmware": firmware})
         write_service(rig, folder)
         manifest = {
             "format_version": FORMAT_VERSION,
             "rig_fingerprint": f"{rig.fingerprint:08x}",
             "versions": _versions(),
-            "default_method": _best_method(rig, methods, list(trained)),
+            "default_method": ranking[0],
             "methods": methods,
             "firmware": firmware,
             "notes": notes + firmware["notes"],
         }
-        write_report(rig, manifest, scored, folder / "report.html")
+        write_report(rig, manifest, scored, recorded, folder / "report.html")
         write_manifest(folder, manifest)
         load_bundle(folder)
     return manifest
 
 
-def _by_name(folders: Sequence[Path]) -> dict[str, Path]:
-    trained: dict[str, Path] = {}
-    for folder in folders:
-        name = load_trained(folder).name
-        if name in trained:
-            raise NeuromastError(f"{trained[name]} and {folder} both hold an {name}; give one")
-        trained[name] = folder
+def _by_name(folders: Sequence[Path]) -> dict[str, Trained]:
+    trained: dict[str, Trained] = {}
+    for model in map(load_trained, folders):
+        if other := trained.get(model.name):
+            raise NeuromastError(
+                f"{other.folder} and {model.folder} both hold an {model.name}; give one"
+            )
+        trained[model.name] = model
     return trained
 
 
-def _solvers_for(rig: Rig) -> tuple[list[str], list[str]]:
-    """The solvers that can serve this rig, and a note on each that cannot."""
+def _solvers_for(rig: Rig, has_networks: bool) -> tuple[list[str], list[str]]:
+    """The solvers that can serve this rig, and a note on those that cannot."""
     names, notes = [], []
     for name, make in SOLVERS.items():
         try:
             make(rig, None)
             names.append(name)
         except NeuromastError as refusal:
-            notes.append(str(refusal).removeprefix(f"{rig.origin}: "))
+            why = str(refusal).removeprefix(f"{rig.origin}: ")
+            if name != "mle":
+                notes.append(why)
+            elif has_networks:
+                return [], [f"the bundle holds networks alone, since no solver serves it: {why}"]
+            else:
+                raise NeuromastError(
+                    f"{refusal}. A bundle of networks alone takes `neuromast export --model`"
+                ) from None
     return names, notes
+
+
+def _score_on_recordings(
+    draft: Bundle, trained: dict[str, Trained], say: Callable[[str], None]
+) -> dict[str, Scored]:
+    """Every method's fixes on held-out recordings, if a model learnt from recordings."""
+    own = {n: m for n, m in trained.items() if m.description["trained_on"] == "recordings"}
+    if not own:
+        return {}
+    say("scoring every method on the held-out recordings")
+    # What one model held out, another may have learnt from, so each keeps to its own.
+    first = next(iter(own.values()))
+    return {name: score_on_recordings(draft, name, own.get(name, first)) for name in draft.methods}
 
 
 def _stop_on_failures(target: Path, parts: dict[str, dict[str, Any]]) -> None:
@@ -93,20 +126,24 @@ def _stop_on_failures(target: Path, parts: dict[str, dict[str, Any]]) -> None:
         raise NeuromastError(f"{target}: not written. Out of tolerance: " + "; ".join(failures))
 
 
-def _best_method(rig: Rig, methods: dict[str, dict[str, Any]], networks: list[str]) -> str:
-    """`mle` is at the physical limit for a vibrating source. In a tank a network can beat it."""
-    if rig.source.vibrating or not networks:
-        return "mle"
-    rivals = {name: methods[name] for name in networks}
-    # A network's score on the user's recordings has no counterpart for `mle`.
-    if all(figures["trained_on"] == "simulator" for figures in rivals.values()):
-        rivals["mle"] = methods["mle"]["in_tank"]
-    return max(rivals, key=lambda name: _merit(rivals[name]))
+def _ranking(rig: Rig, methods: dict[str, dict[str, Any]]) -> list[str]:
+    """The methods that could be the default, the best first.
+
+    Recordings decide where there are any. On the simulator, `mle` is at the physical limit for a
+    vibrating source, and a network can beat it in the tank.
+    """
+    rivals = {name: f["on_recordings"] for name, f in methods.items() if "on_recordings" in f}
+    if not rivals:
+        if rig.source.vibrating and "mle" in methods:
+            return ["mle"]
+        rivals = {n: f.get("in_tank", f) for n, f in methods.items() if n in ("mle", *NETWORKS)}
+    return sorted(rivals, key=lambda name: -_merit(rivals[name]))
 
 
 def _merit(figures: dict[str, Any]) -> float:
-    """Many valid fixes, with small errors."""
-    return figures["valid_share"] / (figures["mean_error"] or math.inf)
+    """Many valid fixes whose ellipses hold the truth, with small errors."""
+    honest = figures["valid_share"] * (figures["coverage"] or 0)
+    return honest / (figures["mean_error"] or math.inf)
 
 
 def _versions() -> dict[str, str]:

@@ -1,6 +1,6 @@
 """A bundle's firmware: the C library with its tables, and the MicroPython sensor node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,22 @@ from neuromast_train.networks import load_trained
 
 
 def write_firmware(
-    rig: Rig, folder: Path, trained: Mapping[str, Path], models: Mapping[str, dict[str, Any]]
+    rig: Rig,
+    folder: Path,
+    trained: Mapping[str, Path],
+    models: Mapping[str, dict[str, Any]],
+    ranking: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Write c/ and micropython/ into a bundle in the making, and return figures for its manifest.
 
     `trained` holds each network's trained-model folder, and `models` its figures from
-    `export_model`. `failures` is empty unless a golden vector is missed or a budget is passed.
+    `export_model`. `ranking` lists the methods, the best first. `failures` is empty unless a golden
+    vector is missed or a budget is passed.
     """
     budget = read_budget(rig)
     notes = write_node(rig, folder / "micropython")
-    library = write_library(rig, folder, {name: load_trained(p) for name, p in trained.items()})
+    networks = {name: load_trained(path) for name, path in trained.items()}
+    library = write_library(rig, folder, networks, ranking)
     for name, model in models.items():
         write_micro_array(
             folder / "models" / f"{name}.tflite", model, folder / "c" / "tflite_micro"

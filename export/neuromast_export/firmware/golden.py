@@ -16,7 +16,7 @@ from neuromast_train.simulator.vibrating import random_states
 MULTIPLIER, INCREMENT = 1_664_525, 1_013_904_223
 CANDIDATES = 48
 BARE_VECTORS = 4
-NETWORK_ROWS = 12
+NETWORK_SETTLINGS, MOST_NETWORK_ROWS = 6, 48
 NETWORK_TRIES = 40
 # Where the rig leaves the strength or the noise open, the loudest channel is this far above noise.
 ASSUMED_SNR = 1000.0
@@ -35,7 +35,7 @@ class Golden:
     rows: Array
     """Amplitudes or interval means, (rows, channels), in the samples' unit less the offsets."""
     noise: Array | None
-    """Rms per sample. None for bare amplitudes."""
+    """Rms per sample, for all rows or for each. None for bare amplitudes."""
     fix: Fixes
 
     def samples(self, rig: Rig) -> int:
@@ -100,15 +100,23 @@ def _fitting_level(rig: Rig) -> float:
 def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
     """Stretches of held-out data whose last fix is valid, and stays so with other noise."""
     rig, card, rng = locator.rig, model.card, np.random.default_rng(0)
-    count = 1 if card.vibrating else NETWORK_ROWS + card.settle_fixes
+    lead = min(NETWORK_SETTLINGS * card.settle_fixes, MOST_NETWORK_ROWS)
+    count = 1 if card.vibrating else lead + card.settle_fixes
     noise = rig.sample_noise
     if noise is None:
-        noise = np.full(len(rig.channels), np.median(card.scale * card.floor) / 2)
+        noise = np.zeros(len(rig.channels))
+        for kind in rig.kinds:
+            floors = (card.scale * card.floor)[kind[card.channels]]
+            noise[kind] = np.median(floors) / 2 if len(floors) else 0
     found = []
     for _ in range(NETWORK_TRIES):
-        clip = model.held_out[rng.integers(len(model.held_out))].values
+        clip = model.held_out[rng.integers(len(model.held_out))]
         start = rng.integers(max(1, len(clip) - count + 1))
-        rows = np.where(rig.enabled, clip[start : start + count], 0)
+        clip = clip[start : start + count]
+        rows = np.where(rig.enabled, clip.values, 0)
+        if card.reads_fluctuation:
+            assert clip.fluctuation is not None
+            noise = np.nan_to_num(clip.fluctuation)
         golden, *others = (
             _stream(locator, "samples", rows * rig.gains * share, noise * np.abs(rig.gains))
             for share in (1, 0.97, 1.03)
@@ -135,7 +143,7 @@ def _stream(locator: Locator, label: str, rows: Array, noise: Array) -> Golden:
     rig, rows = locator.rig, rows.astype(np.float32)
     index = np.arange(_stream_length(rig, len(rows)))
     # The generator's nth state is INCREMENT times the sum of MULTIPLIER's first n powers.
-    factors = np.full(len(index) * len(noise), MULTIPLIER, np.uint32)
+    factors = np.full(len(index) * len(rig.channels), MULTIPLIER, np.uint32)
     factors[0] = INCREMENT
     states = factors.cumprod(dtype=np.uint32).cumsum(dtype=np.uint32).reshape(len(index), -1)
     samples = rows[index // _hold(rig)].astype(float)
@@ -143,7 +151,8 @@ def _stream(locator: Locator, label: str, rows: Array, noise: Array) -> Golden:
         angles = 2 * np.pi * rig.source.frequency * index / rig.sample_rate
         angles += rig.source.phase or 0
         samples *= (np.exp(1j * angles)[:, None] * rig.transfer(rig.source.frequency)).real
-    samples += ((states >> 8) / 2**24 - 0.5) * noise * math.sqrt(12) + rig.offsets
+    levels = np.broadcast_to(noise, rows.shape)[index // _hold(rig)]
+    samples += ((states >> 8) / 2**24 - 0.5) * levels * math.sqrt(12) + rig.offsets
     fix = locator.locate(samples.astype(np.float32))[-1]
     return Golden(locator.method.name, label, rows, noise, fix)
 
@@ -160,13 +169,14 @@ def add_goldens(
     )
     entries = []
     for number, golden in enumerate(goldens):
-        fix, noise, ratio = golden.fix, "NULL", BARE_VARIANCE
+        fix, noise, stride, ratio = golden.fix, "NULL", 0, BARE_VARIANCE
         if golden.noise is not None:
-            noise = source.array(f"noise{number}", golden.noise * math.sqrt(12), scope="static")
-            ratio = STREAM_VARIANCE
+            spans = golden.noise.ravel() * math.sqrt(12)
+            noise = source.array(f"noise{number}", spans, scope="static")
+            stride, ratio = len(rig.channels) * (golden.noise.ndim - 1), STREAM_VARIANCE
         rows = source.array(f"rows{number}", golden.rows.ravel(), scope="static")
         limits = tolerance(fix, golden.method in networks)[0], fix.covariance[0].trace()
-        inputs = f"NM_{golden.method.upper()}", str(golden.samples(rig)), rows, noise
+        inputs = f"NM_{golden.method.upper()}", str(golden.samples(rig)), rows, noise, str(stride)
         answer = str(fix.code[0]), initialiser(fix.position[0]), *map(real, limits)
         entries.append(braces([*inputs, *answer, real(math.log(ratio))]))
     source.constant(f"const nm_golden nm_goldens[{len(goldens)}]", braces(entries))

@@ -1,7 +1,7 @@
 """Write a bundle's c/ folder: the kernels that this rig needs, and their generated tables."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,8 +40,13 @@ class Library:
     goldens: list[Golden] = field(default_factory=list)
 
 
-def write_library(rig: Rig, bundle: Path, models: Mapping[str, Trained]) -> Library:
-    """`bundle` already holds the search table and the models' files."""
+def write_library(
+    rig: Rig, bundle: Path, models: Mapping[str, Trained], ranking: Sequence[str] = ()
+) -> Library:
+    """`bundle` already holds the models' files, and the search table if a solver serves the rig.
+
+    The default method is the first of `ranking` that C has.
+    """
     source, library, kernels = Source(), Library(), ["wire"]
     locators = _locators(rig, bundle, models, library.notes)
     library.methods = methods = list(locators)
@@ -52,8 +57,8 @@ def write_library(rig: Rig, bundle: Path, models: Mapping[str, Trained]) -> Libr
     source.define(True, **{f"has_{m}": m in methods for m in ("mle", "qm", "lstm", "elm", "mlp")})
     if methods:
         kernels += [*COMMON, *FRONT_ENDS[rig.source.kind]]
-        prefer_lstm = "lstm" in methods and not rig.source.vibrating
-        tables.add_stream(source, rig, methods, "lstm" if prefer_lstm else methods[0])
+        default = next(name for name in (*ranking, *methods) if name in methods)
+        tables.add_stream(source, rig, methods, default)
         if len(methods) > len(models):
             kernels += [*SOLVING, *(name for name in methods if name not in models)]
             tables.add_fit(source, rig)
@@ -96,6 +101,13 @@ def _locators(
     if obstacle := _obstacle(rig):
         notes.append(f"c/ holds only the wire protocol, and no method: {obstacle}")
         return {}
+    locators = _solvers(rig, bundle, notes) if (bundle / SEARCH_TABLE).exists() else {}
+    for name in models:
+        locators[name] = Locator(rig, load_network(name, rig, bundle / "models"))
+    return locators
+
+
+def _solvers(rig: Rig, bundle: Path, notes: list[str]) -> dict[str, Locator]:
     notes.append("track is left out of c/, as it has no C version")
     locators, table = {}, SearchTable.load(bundle / SEARCH_TABLE)
     if table.bases.size <= MOST_TABLE_VALUES:
@@ -108,8 +120,6 @@ def _locators(
     # Where qm cannot serve a rig, the bundle's own notes say why.
     with suppress(NeuromastError):
         locators["qm"] = Locator(rig, Qm(rig))
-    for name in models:
-        locators[name] = Locator(rig, load_network(name, rig, bundle / "models"))
     return locators
 
 

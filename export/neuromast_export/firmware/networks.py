@@ -15,7 +15,16 @@ from neuromast_train.networks.layers import Layer, integer_kernel
 KINDS = {"linear": "NM_LINEAR", "relu": "NM_RELU", "tanh": "NM_TANH", "lstm": "NM_GATED"}
 # The kernel takes this many outputs at once, and inputs in whole vectors of this many.
 ROWS, STRIDE = 4, 16
-CARD_ARRAYS = ("baseline", "scale", "rates", "floor", "centre", "lowest", "highest")
+CARD_ARRAYS = (
+    "baseline",
+    "scale",
+    "rates",
+    "floor",
+    "fluctuation_floor",
+    "centre",
+    "lowest",
+    "highest",
+)
 
 
 def add_networks(source: Source, methods: Sequence[str], models: Mapping[str, Trained]) -> None:
@@ -25,6 +34,7 @@ def add_networks(source: Source, methods: Sequence[str], models: Mapping[str, Tr
         True,
         most_units=max([1] + [layer.units for layer in layers if layer.kind == "lstm"]),
         most_memories=max(1, *(len(card.rates) for card in cards)),
+        most_signals=max(card.signal_count for card in cards),
     )
     source.define(
         layer_rows=ROWS,
@@ -71,6 +81,7 @@ def _add_network(source: Source, name: str, model: Trained) -> None:
     source.constant("static const nm_float_layer echo[]", braces(echo), declare=False)
     members: dict[str, Any] = {
         "channel_count": len(card.channels),
+        "signal_count": card.signal_count,
         "depth": len(card.rates),
         "layer_count": len(layers),
         "echo_count": len(echo),

@@ -93,6 +93,10 @@ def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -
     source.array("inverse_gains", 1 / rig.gains)
     source.array("offsets", rig.offsets)
     source.array("ranges", rig.ranges)
+    if not rig.source.vibrating:
+        source.define(has_delays=bool(rig.delays.any()))
+        source.array("delay_samples", rig.delays * rig.sample_rate)
+        source.array("is_pressure", rig.pressure, "uint8")
     source.array("expected_variance", expected_variances(rig))
     source.array("limits", residual_limits(rig).T)
 

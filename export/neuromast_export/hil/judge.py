@@ -41,6 +41,7 @@ class Result:
     apart: Array = field(default_factory=lambda: np.empty(0))
     """Metres from the host's fix, where both are valid."""
     latencies: list[float] = field(default_factory=list)
+    recorded: bool = False
     lost_frames: int = 0
     """Sound frames that were sent, and that the target did not take."""
 
@@ -54,7 +55,7 @@ class Result:
 
 
 def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> Result:
-    result = Result(host.method.name, scenario.name)
+    result = Result(host.method.name, scenario.name, recorded=scenario.recorded)
     result.latencies = [seconds for reply in replies for seconds in reply.latencies]
     _check_counters(host, scenario, replies[-1].status, result)
     parts = [_pair(host, *both, result) for both in zip(scenario.legs, replies, strict=True)]
@@ -70,8 +71,8 @@ def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> Result:
     if not fixes.faults[:, scenario.dead].all():
         fail("a dead sensor's channels were not left out")
     figures = host.bundle.manifest["methods"][result.method] if host.bundle else {}
-    # A network that learnt from recordings need not know the simulator's water.
-    if figures.get("trained_on") != "recordings":
+    # A bundle in format 1 holds no recordings, and a network from them need not know the simulator.
+    if scenario.recorded or figures.get("trained_on") != "recordings":
         _check_truth(host, result, figures.get("valid_share") or 0.0)
     return result
 
@@ -82,7 +83,10 @@ def check_original(host: Locator, scenario: Scenario, result: Result) -> None:
     assert result.fixes is not None
     file = host.bundle.path / "models" / f"{result.method}.onnx"
     network = NetworkMethod(host.rig, read_card(file.with_suffix(".json")), OnnxNetwork(file))
-    exact = Fixes.join([Locator(host.rig, network).locate(leg.samples) for leg in scenario.legs])
+    original = Locator(host.rig, network)
+    exact = Fixes.join(
+        [original.stream(leg.first_index).push(leg.samples) for leg in scenario.legs]
+    )
     if len(exact) != len(result.fixes):
         return
     judged = exact.valid if exact.valid.any() else np.isfinite(exact.position[:, 0])

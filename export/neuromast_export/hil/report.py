@@ -55,9 +55,11 @@ def write_junit(title: str, results: Sequence[Result], file: Path) -> None:
 
 def write_page(title: str, rig: Rig, results: Sequence[Result], file: Path) -> None:
     page, failures = Page(title), failure_lines(results)
+    recorded = " and ".join(dict.fromkeys(result.method for result in results if result.recorded))
+    origin = f"For {recorded}, the samples are held-out recordings. Other" if recorded else "The"
     page.text(
-        f"{'Failed' if failures else 'Passed'}. The samples are simulated. Errors are those of "
-        "valid fixes. Latency runs from sending a fix's last frame to receiving the fix."
+        f"{'Failed' if failures else 'Passed'}. {origin} samples are simulated. Errors are those "
+        "of valid fixes. Latency runs from sending a fix's last frame to receiving the fix."
     )
     for line in failures:
         page.text(line)

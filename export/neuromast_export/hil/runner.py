@@ -49,12 +49,14 @@ def _run(bundle: Bundle, target: Target, options: Options, results: list[Result]
     if lacking := [name for name in wanted if name not in methods and (required or not methods)]:
         results.append(Result(LINK, "handshake", [f"it cannot run {', '.join(lacking)}"]))
 
-    @cache
-    def scenarios(network: bool) -> list[Scenario]:
-        size = options.sweep or SWEEPS[rig.source.kind][target.slow]
-        return make_scenarios(bundle, network, size, options.seed)
+    size = options.sweep or SWEEPS[rig.source.kind][target.slow]
 
-    plan = [(name, scenario) for name in methods for scenario in scenarios(name in NETWORKS)]
+    @cache
+    def scenarios(method: str) -> list[Scenario]:
+        return make_scenarios(bundle, method, size, options.seed)
+
+    # The solvers share their scenarios.
+    plan = [(name, s) for name in methods for s in scenarios(name if name in NETWORKS else "mle")]
     hosts = {name: Locator(bundle, name) for name in methods}
     for name, scenario in (progress := tqdm(plan, unit="scenario", leave=False, disable=None)):
         progress.set_description(f"{name}, {scenario.name}")

@@ -1,4 +1,4 @@
-"""The scenarios that every target plays, made by the simulator for one rig."""
+"""The scenarios that every target plays, from the simulator or from held-out recordings."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -8,9 +8,12 @@ from scipy.stats import qmc
 
 from neuromast import Bundle, Locator, Rig
 from neuromast.arrays import Array
+from neuromast.frontend.health import masked_median
 from neuromast.link import wire
+from neuromast.methods.registry import NETWORKS
 from neuromast.recordings import Run
 from neuromast_export.bundle.scores import scoring_sphere
+from neuromast_train.networks.held_out import Stretch, bundled_file, read_stretches
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.tank_scene import Scene
 from neuromast_train.simulator.vibrating import Sphere, vibrating_amplitudes, vibrating_run
@@ -23,6 +26,8 @@ ASSUMED_SNR = 30.0
 # The stream that a reset cuts short has run for this many fixes.
 FIXES_BEFORE_RESET = 1000
 LOST_FIXES = 3
+# Of a recording, the fixes in each scenario but the sweep.
+RECORDED_FIXES = {"vibrating": 3, "moving": 160}
 # Even a rig that takes many samples for a fix, or few, gets scenarios of a bearable length.
 MOST_VALUES = 2**24
 MOST_FIXES = 2000
@@ -53,23 +58,29 @@ class Scenario:
     empty: bool = False
     dead: list[int] = field(default_factory=list)
     """Channels that every fix must leave out."""
+    recorded: bool = False
 
 
-def make_scenarios(bundle: Bundle, network: bool, size: int, seed: int) -> list[Scenario]:
-    """`size` is the number of sources in the sweep, or of passages of a moving one."""
-    rig = bundle.rig
-    scene = (_Vibrating if rig.source.vibrating else _Moving)(bundle, network, seed)
+def make_scenarios(bundle: Bundle, method: str, size: int, seed: int) -> list[Scenario]:
+    """`size` is the number of sources in the sweep, or of passages or recorded stretches."""
+    rig, network = bundle.rig, method in NETWORKS
+    scene: _Vibrating | _Moving | _Recorded
+    if stretches := read_stretches(bundled_file(bundle.path, method)):
+        scene = _Recorded(rig, stretches, seed)
+    else:
+        scene = (_Vibrating if rig.source.vibrating else _Moving)(bundle, network, seed)
     working = [sensor for sensor in rig.sensors if sensor.enabled]
     dead = working[len(working) // 3].channels
     maimed = scene.clear()
     maimed.samples[:, dead] = 0
-    return [
+    scenarios = [
         Scenario("sweep", scene.sweep(size)),
         Scenario("empty water", [scene.empty()], empty=True),
         Scenario("dead sensor", [maimed], dead=dead),
         Scenario("damaged frames", [scene.damaged()]),
         Scenario("reset", [scene.cut_short(), scene.clear()]),
     ]
+    return [replace(scenario, recorded=bool(stretches)) for scenario in scenarios]
 
 
 def other_rig(rig: Rig) -> Rig:
@@ -100,6 +111,12 @@ def _damage(leg: Leg, rig: Rig, start: int, end: int) -> Leg:
     return replace(leg, corrupted=frames[:2], dropped=frames[2:])
 
 
+def _damage_midway(leg: Leg, rig: Rig) -> Leg:
+    start = len(leg.samples) // 3
+    span = max(LOST_FIXES * rig.window_samples, 4 * wire.samples_per_frame(rig))
+    return _damage(leg, rig, start, min(start + span, 2 * start))
+
+
 class _Vibrating:
     def __init__(self, bundle: Bundle, network: bool, seed: int) -> None:
         self._rig = rig = bundle.rig
@@ -108,9 +125,8 @@ class _Vibrating:
         states = self._states(CANDIDATES)
         # A network knows the strengths that it was trained on.
         self._sphere = Sphere.of(rig) if network else scoring_sphere(rig, states)
-        fixes = Locator(bundle, "mle").solve(
-            vibrating_amplitudes(rig, states, self._rng, self._sphere)
-        )
+        locator = Locator(bundle, "mle" if "mle" in bundle.methods else None)
+        fixes = locator.solve(vibrating_amplitudes(rig, states, self._rng, self._sphere))
         ranked = np.lexsort((np.trace(fixes.covariance, axis1=1, axis2=2), ~fixes.valid))
         self._clear = states[ranked[fixes.valid.sum() // 10]]
 
@@ -162,9 +178,8 @@ class _Moving:
         self._rig, self._options = bundle.rig, TankOptions(ideal=not network)
         self._rng, rig = np.random.default_rng(seed), bundle.rig
         if rig.sample_noise is None and not network:
-            noise = Scene.of(rig).flow * math.sqrt(rig.window_samples) / ASSUMED_SNR
-            channels = (replace(c, noise=noise * abs(c.gain)) for c in rig.channels)
-            self._rig = replace(rig, channels=tuple(channels))
+            noise = Scene.of(rig).levels * math.sqrt(rig.window_samples) / ASSUMED_SNR
+            self._rig = rig.with_channels(noise=noise * np.abs(rig.gains))
 
     def _passage(self, empty: bool = False) -> Leg:
         options = replace(self._options, empty=empty)
@@ -190,10 +205,47 @@ class _Moving:
         return _part(self._passage(empty=True), 0, 0.5)
 
     def damaged(self) -> Leg:
-        leg, rig = self.clear(), self._rig
-        start = len(leg.samples) // 3
-        span = max(LOST_FIXES * rig.window_samples, 4 * wire.samples_per_frame(rig))
-        return _damage(leg, rig, start, min(start + span, 2 * start))
+        return _damage_midway(self.clear(), self._rig)
 
     def cut_short(self) -> Leg:
         return replace(_part(self._passage(), 0.4, 0.6), first_index=_mid_run(self._rig))
+
+
+def _medians(samples: Array) -> Array:
+    """Of each channel. One that is missing throughout gives infinity, which reads as missing."""
+    return masked_median(samples.T, np.isfinite(samples.T))[:, 0]
+
+
+class _Recorded:
+    """A network that learnt from recordings need not know the simulator's water."""
+
+    def __init__(self, rig: Rig, stretches: list[Stretch], seed: int) -> None:
+        self._rig, self._rng = rig, np.random.default_rng(seed)
+        legs = [Leg(s.samples.astype(np.float32), s.truth, s.first_index) for s in stretches]
+        self._legs = [legs[k] for k in self._rng.permutation(len(legs))]
+        self._longest = max(self._legs, key=lambda leg: np.isfinite(leg.truth[:, 0]).sum())
+        hops = RECORDED_FIXES[rig.source.kind] * rig.samples_per_fix
+        self._length = rig.window_samples + round(hops)
+
+    def sweep(self, size: int) -> list[Leg]:
+        most = self._rig.window_samples + round(MOST_FIXES * self._rig.samples_per_fix / size)
+        return [self._start(leg, most) for leg in self._legs[:size]]
+
+    def _start(self, leg: Leg, count: int) -> Leg:
+        return Leg(leg.samples[:count].copy(), leg.truth[:count], leg.first_index)
+
+    def clear(self) -> Leg:
+        return self._start(self._longest, self._length)
+
+    def empty(self) -> Leg:
+        """No row is known to be empty, so this is white noise as weak as the recordings' least."""
+        steps = [_medians(np.abs(np.diff(leg.samples, axis=0))) for leg in self._legs]
+        level, channels = _medians(self._longest.samples), len(self._rig.channels)
+        noise = np.min(steps, axis=0) * self._rng.standard_normal((self._length, channels))
+        return Leg((level + noise).astype(np.float32), np.full((self._length, 4), np.nan))
+
+    def damaged(self) -> Leg:
+        return _damage_midway(self.clear(), self._rig)
+
+    def cut_short(self) -> Leg:
+        return replace(_part(self.clear(), 0.4, 0.6), first_index=_mid_run(self._rig))

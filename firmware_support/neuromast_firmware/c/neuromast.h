@@ -86,7 +86,8 @@ typedef struct {
 #else
 typedef struct {
     uint32_t filled, counts[NM_CHANNELS];
-    float sums[NM_CHANNELS], roughness[NM_CHANNELS], last[NM_CHANNELS];
+    float first[NM_CHANNELS], last[NM_CHANNELS], roughness[NM_CHANNELS];
+    float sums[NM_CHANNELS], squares[NM_CHANNELS], moments[NM_CHANNELS]; /* about `first` */
     float lowest[NM_CHANNELS], highest[NM_CHANNELS];
 } nm_window;
 #endif
@@ -94,8 +95,9 @@ typedef struct {
 #if NM_HAS_NETWORK
 typedef struct {
     uint32_t running, streak, still;
+    float age, origin[NM_CHANNELS], previous[NM_CHANNELS], passed[NM_CHANNELS];
     float zero[NM_CHANNELS], level[NM_CHANNELS];
-    float recalled[NM_MOST_MEMORIES][NM_CHANNELS];
+    float recalled[NM_MOST_MEMORIES][NM_MOST_SIGNALS];
     float hidden[NM_MOST_UNITS], cell[NM_MOST_UNITS];
 } nm_memory;
 #endif
@@ -123,7 +125,8 @@ nm_status nm_push(nm_state *state, const float sample[NM_CHANNELS], nm_fix *fix)
 nm_status nm_skip(nm_state *state, uint32_t *count, nm_fix *fix);
 
 /* A fix from signed amplitudes that you took yourself, or from one interval's means, in the
- * samples' unit. Returns NM_READY. A network carries its memory on from the last call. */
+ * samples' unit. Returns NM_READY. A network carries its memory on from the last call; one that
+ * reads the samples' fluctuation needs nm_push, and gives NM_BAD_ARGUMENT. */
 nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix *fix);
 
 /* Checks every method against fixes that the host made. Call nm_init on `scratch` afterwards. */

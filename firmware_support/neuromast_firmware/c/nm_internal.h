@@ -79,13 +79,13 @@ typedef struct {
 
 /* A network and the constants around it: networks/card.py. */
 typedef struct {
-    int channel_count, most_missing, depth, layer_count, echo_count;
+    int channel_count, signal_count, most_missing, depth, layer_count, echo_count;
     uint32_t still_fixes, settle_fixes;
     const uint16_t *channels;
-    const float *baseline, *scale, *rates, *floor, *centre, *lowest, *highest;
+    const float *baseline, *scale, *rates, *floor, *fluctuation_floor, *centre, *lowest, *highest;
     const nm_layer *layers;
     const nm_float_layer *echo;
-    float feature_limit, level_rate, still_limit, drift_limit, creep_rate;
+    float feature_limit, level_rate, still_limit, drift_limit, creep_rate, high_pass_rate;
     float half_length, sigma, sigma_gain;
     float least_power, least_presence, most_misfit, most_variance;
 } nm_network;
@@ -94,6 +94,7 @@ typedef struct {
     int method;
     uint32_t samples; /* 0 for one row of bare amplitudes */
     const float *rows, *noise;
+    uint32_t noise_stride; /* 0 where all rows share one row of noise */
     uint8_t reason;
     float position[3], tolerance, variance, log_variance_tolerance;
 } nm_golden;
@@ -171,6 +172,11 @@ typedef struct {
     const float *noise_samples; /* noise_sample_count rows of NM_CHANNELS */
     int noise_sample_count;
     float noise_degrees_of_freedom;
+#if !NM_VIBRATING
+    /* A mean is also kept as a raw sample plus a calibrated excess over it. One float32 could not
+     * hold both a static pressure and the signal. */
+    float origin[NM_CHANNELS], excess[NM_CHANNELS], fluctuation[NM_CHANNELS];
+#endif
 } nm_evidence;
 
 /* The front end: nm_tone.c, nm_spectrum.c and nm_tone_evidence.c, or nm_interval.c. */

@@ -3,6 +3,7 @@
 
 #define SIZE NM_DIMENSIONS
 
+#if !NM_VIBRATING
 /* Follow the sensors' offsets: a level that stays still for long is the new zero. */
 static void rezero(const nm_network *network, nm_memory *memory, float *flow) {
     const int count = network->channel_count;
@@ -25,22 +26,60 @@ static void rezero(const nm_network *network, nm_memory *memory, float *flow) {
     NM_EACH(c, count) flow[c] -= memory->zero[c];
 }
 
-/* Each of these returns how many features it wrote. */
-static int moving_features(const nm_network *network, nm_memory *memory, const float *flow,
-                           float *features) {
-    NM_EACH(c, network->channel_count) {
-        float source = nm_is_nan(flow[c]) ? 0.0f : flow[c];
-        NM_EACH(depth, network->depth) {
-            float *held = &memory->recalled[depth][c];
-            *held = source =
-                memory->running ? *held + network->rates[depth] * (source - *held) : source;
-            features[depth * network->channel_count + c] =
-                0.5f * source / nm_sqrt(nm_sqrt(1.0f + source * source));
-        }
-    }
-    return network->depth * network->channel_count;
+/* A channel's change since its last reading, in units of its scale, or 0 where there is none. */
+static float change_of(const nm_network *network, nm_memory *memory, const nm_evidence *evidence,
+                       int k, float flow) {
+    const int c = network->channels[k], filtered = network->high_pass_rate > 0.0f;
+    if (!memory->running) memory->previous[k] = NM_NAN;
+    if (nm_is_nan(flow)) return 0.0f;
+    float origin = filtered ? evidence->origin[c] : 0.0f;
+    float now = filtered ? evidence->excess[c] / network->scale[k] : flow;
+    float change = (origin - memory->origin[k]) * nm_inverse_gains[c] / network->scale[k] +
+                   (now - memory->previous[k]);
+    memory->origin[k] = origin;
+    memory->previous[k] = now;
+    if (nm_is_nan(change)) return 0.0f;
+    return nm_clip(change, -NM_PROCESSING_LARGEST_FLOW, NM_PROCESSING_LARGEST_FLOW);
 }
 
+/* Pass one signal down its chain of leaky memories, and write each as a feature. */
+static void recall(const nm_network *network, nm_memory *memory, int signal, float source,
+                   float *features) {
+    NM_EACH(depth, network->depth) {
+        float *held = &memory->recalled[depth][signal];
+        *held = source =
+            memory->running ? *held + network->rates[depth] * (source - *held) : source;
+        features[depth * network->signal_count + signal] =
+            signal < network->channel_count
+                ? 0.5f * source / nm_sqrt(nm_sqrt(1.0f + source * source))
+                : source;
+    }
+}
+
+/* This and vibrating_features return how many features they wrote. */
+static int moving_features(const nm_network *network, nm_memory *memory,
+                           const nm_evidence *evidence, float *flow, float *features) {
+    const int count = network->channel_count, filtered = network->high_pass_rate > 0.0f;
+    if (!filtered) rezero(network, memory, flow);
+    memory->age = memory->running ? memory->age + 1.0f : 1.0f;
+    const float kept = 1.0f - nm_max(1.0f / memory->age, network->high_pass_rate);
+    NM_EACH(k, count) {
+        const int missing = nm_is_nan(flow[k]);
+        const float change = change_of(network, memory, evidence, k, flow[k]);
+        memory->passed[k] = kept * (memory->passed[k] + change);
+        recall(network, memory, k, missing ? 0.0f : filtered ? memory->passed[k] : flow[k],
+               features);
+        if (!network->fluctuation_floor) continue;
+        float within = evidence->fluctuation[network->channels[k]] / network->scale[k];
+        within = nm_min(within, NM_PROCESSING_LARGEST_FLOW);
+        float power = within * within + 0.25f * change * change;
+        float ratio = power / (network->fluctuation_floor[k] * network->fluctuation_floor[k]);
+        float level = missing ? 0.0f : NM_PROCESSING_LEVEL_GAIN * nm_log(1.0f + ratio);
+        recall(network, memory, count + k, level, features);
+    }
+    return network->depth * network->signal_count;
+}
+#else
 static int vibrating_features(const nm_network *network, const float *flow, float *features,
                               float *sign) {
     const int count = network->channel_count;
@@ -57,6 +96,7 @@ static int vibrating_features(const nm_network *network, const float *flow, floa
     features[count] = nm_sqrt(nm_sqrt(nm_sqrt(rms)));
     return count + 1;
 }
+#endif
 
 /* How far the newest features are from those that training saw at the estimated state. */
 static float misfit(const nm_network *network, const float *outputs, const float *newest,
@@ -73,12 +113,11 @@ static float misfit(const nm_network *network, const float *outputs, const float
         }
         nm_copy(from, to, sizeof(float) * (size_t)layer->outputs);
     }
-    NM_EACH(c, network->channel_count) {
-        float miss =
-            (newest[c] - from[c]) * nm_exp(nm_min(from[network->channel_count + c], 10.0f));
-        if (!nm_is_nan(flow[c])) sum += miss * miss;
+    NM_EACH(i, network->signal_count) {
+        float miss = (newest[i] - from[i]) * nm_exp(nm_min(from[network->signal_count + i], 10.0f));
+        if (!nm_is_nan(flow[i % network->channel_count])) sum += miss * miss;
     }
-    return sum / (float)network->channel_count;
+    return sum / (float)network->signal_count;
 }
 
 /* The mean of (amplitude / its noise) squared, or infinity where the noise is unknown. */
@@ -123,7 +162,7 @@ static uint8_t objection(const nm_network *network, const nm_fix *fix, float pow
 void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *evidence,
               nm_fix *fix) {
     const int count = network->channel_count;
-    float flow[NM_CHANNELS] = {0.0f}, newest[NM_CHANNELS], values[NM_MOST_WIDTH], sign = 1.0f;
+    float flow[NM_CHANNELS] = {0.0f}, newest[NM_MOST_SIGNALS], values[NM_MOST_WIDTH], sign = 1.0f;
     int missing = 0;
     NM_EACH(c, count) {
         float value =
@@ -138,14 +177,16 @@ void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *e
         nm_fill(memory->cell, 0, sizeof memory->cell);
         return;
     }
-    if (!NM_VIBRATING) rezero(network, memory, flow);
-    int features = NM_VIBRATING ? vibrating_features(network, flow, values, &sign)
-                                : moving_features(network, memory, flow, values);
+#if NM_VIBRATING
+    const int features = vibrating_features(network, flow, values, &sign);
+#else
+    const int features = moving_features(network, memory, evidence, flow, values);
+#endif
     memory->running = 1;
     NM_EACH(i, features)
         values[i] = nm_clip(values[i], -network->feature_limit, network->feature_limit);
     NM_EACH(c, network->most_missing ? count : 0) values[features + c] = (float)nm_is_nan(flow[c]);
-    nm_copy(newest, values, sizeof(float) * (size_t)count);
+    nm_copy(newest, values, sizeof(float) * (size_t)network->signal_count);
 
     nm_network_step(network, memory, values);
     decode(network, values, fix);

@@ -7,6 +7,7 @@
 
 static void make_sample(const nm_golden *golden, uint32_t index, uint32_t *seed, float *sample) {
     const float *row = golden->rows + index / NM_GOLDEN_HOLD * NM_CHANNELS;
+    const float *levels = golden->noise + index / NM_GOLDEN_HOLD * golden->noise_stride;
     float carrier = 1.0f;
 #if NM_VIBRATING
     float cosine, sine;
@@ -17,7 +18,7 @@ static void make_sample(const nm_golden *golden, uint32_t index, uint32_t *seed,
         carrier = cosine * nm_transfer[c][0] - sine * nm_transfer[c][1];
 #endif
         *seed = *seed * NM_GOLDEN_MULTIPLIER + NM_GOLDEN_INCREMENT;
-        float noise = ((float)(*seed >> 8) / 16777216.0f - 0.5f) * golden->noise[c];
+        float noise = ((float)(*seed >> 8) / 16777216.0f - 0.5f) * levels[c];
         sample[c] = row[c] * carrier + noise + nm_offsets[c];
     }
 }

@@ -129,6 +129,10 @@ nm_status nm_skip(nm_state *state, uint32_t *count, nm_fix *fix) {
 
 nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix *fix) {
     if (!state || !amplitudes || !fix) return NM_BAD_ARGUMENT;
+#if NM_HAS_NETWORK
+    const nm_network *network = nm_networks[state->method];
+    if (network && network->fluctuation_floor) return NM_BAD_ARGUMENT;
+#endif
     nm_evidence evidence;
     start_fix(&evidence, fix, 0);
     NM_EACH(c, NM_CHANNELS) {
@@ -136,7 +140,11 @@ nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix 
         if (nm_enabled[c] && value == 0.0f) fix->faults[c] = NM_FAULT_FLAT;
         if (nm_enabled[c] && !(nm_abs(value) < NM_HEALTH_LARGEST_SAMPLE))
             fix->faults[c] = NM_FAULT_MISSING;
-        if (!NM_VIBRATING) value -= nm_offsets[c];
+#if !NM_VIBRATING
+        evidence.origin[c] = value;
+        evidence.excess[c] = 0.0f;
+        value -= nm_offsets[c];
+#endif
         evidence.values[c] = nm_usable(fix, c) ? value * nm_inverse_gains[c] : NM_NAN;
     }
     fix->reason = nm_gap_code(fix->faults);

@@ -16,7 +16,7 @@ from neuromast.rig import Rig
 @dataclass
 class Clip:
     values: Array
-    """Evidence values, (n, channels), float32."""
+    """Evidence values, (n, channels)."""
     code: Array
     truth: Array
     """x, y, z and azimuth, (n, 4); NaN throughout in a row without truth."""
@@ -24,6 +24,10 @@ class Clip:
     """(n,): rows known to have no source. Other rows without truth are context."""
     noise: Array | None = None
     """Of a vibrating source's amplitudes, as the front end measured it."""
+    fluctuation: Array | None = None
+    """Of a moving source's recorded samples. The simulator's objects do not oscillate."""
+    spans: Array | None = None
+    """(n, 3): the number of a row's recorded run, its first sample, and the one after its last."""
 
     def __len__(self) -> int:
         return len(self.code)
@@ -33,7 +37,8 @@ class Clip:
 
     @classmethod
     def join(cls, clips: Sequence["Clip"]) -> "Clip":
-        names = [name for name, a in vars(clips[0]).items() if a is not None]
+        """An optional array is kept if every clip has it."""
+        names = [name for name in vars(clips[0]) if all(vars(c)[name] is not None for c in clips)]
         return cls(**{name: np.concatenate([vars(c)[name] for c in clips]) for name in names})
 
     @classmethod
@@ -50,7 +55,8 @@ class Clip:
 
     def evidence(self, rig: Rig) -> Evidence:
         time, faults = np.arange(len(self)) / rig.fix_rate, np.zeros(self.values.shape, np.uint8)
-        return Evidence(time, self.values.astype(float), faults, self.code, self.noise)
+        values = self.values.astype(float)
+        return Evidence(time, values, faults, self.code, self.noise, fluctuation=self.fluctuation)
 
 
 def at_most(clips: Sequence[Clip], rows: int) -> list[Clip]:
@@ -59,21 +65,30 @@ def at_most(clips: Sequence[Clip], rows: int) -> list[Clip]:
     return [clip[: rows - at] for clip, at in zip(clips, starts, strict=False) if at < rows]
 
 
+def truth_of(rig: Rig, truth: Array, starts: Array, ends: Array) -> Array:
+    """From the truth of each sample, that at the end of each span. NaN throughout if unknown."""
+    last = np.array(truth[ends - 1], float)
+    last[:, rig.dimensions : 3] = 0
+    unknown = ~np.isfinite(last[:, :3]).all(axis=1)
+    if rig.source.vibrating:
+        # A window in which the source was moved has no one position.
+        moved = np.linalg.norm(truth[starts, :2] - last[:, :2], axis=1)
+        unknown |= moved > 0.05 * np.ptp(rig.bounds, axis=0).max()
+    last[unknown] = np.nan
+    return last
+
+
 def clip_of(rig: Rig, run: Run, simulated: bool = False) -> Clip:
     """Only in a simulated run does a row without truth mean that the water is empty."""
     assert run.truth is not None
     evidence = evidence_of(rig, run.samples)
-    starts, ends = rig.fix_spans(np.arange(len(evidence)))
-    truth = np.array(run.truth[ends - 1], float)
-    truth[:, rig.dimensions : 3] = 0
-    unknown = ~np.isfinite(truth[:, :3]).all(axis=1)
-    if rig.source.vibrating:
-        # A window in which the source was moved has no one position.
-        moved = np.linalg.norm(run.truth[starts, :2] - truth[:, :2], axis=1)
-        unknown |= moved > 0.05 * np.ptp(rig.bounds, axis=0).max()
-    truth[unknown] = np.nan
-    values = evidence.values.astype(np.float32)
+    truth = truth_of(rig, run.truth, *rig.fix_spans(np.arange(len(evidence))))
+    unknown = np.isnan(truth[:, 0])
+    # A static pressure leaves float32 too few digits for the signal.
+    values = evidence.values if rig.pressure.any() else evidence.values.astype(np.float32)
     clip = Clip(values, evidence.code, truth, unknown & simulated)
+    if not simulated:
+        clip.fluctuation = evidence.fluctuation
     if rig.source.vibrating:
         clip.noise = evidence.noise
         _orient(rig, clip, is_signed(rig, evidence))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import numpy as np
 
@@ -11,9 +11,14 @@ from neuromast.errors import NeuromastError
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
 from neuromast_train.networks.clips import Clip, at_most, clip_of
+from neuromast_train.networks.held_out import Stretch
 
 HELD_OUT_SHARE = 0.1
 LEAST_GROUPS = 10
+AMPLE_GROUPS, LEAST_REPEATS = 20, 5
+"""With fewer paths, each travelled so many times in one recording, none can be spared."""
+MOST_SHIFTS, SHIFTED_ROWS = 8, 200_000
+"""Small data are multiplied by cutting them into intervals in several ways, up to so many rows."""
 LEAST_LABELS = 100
 MOST_HELD_ROWS = 150_000
 SAME_PATH = 0.005
@@ -29,31 +34,89 @@ class Corpus:
     noise: Array | None = None
     """Empty water, (n, channels), to add afresh to `train` whenever it is drawn on."""
     notes: list[str] = field(default_factory=list)
+    held_samples: list[Stretch] = field(default_factory=list)
+    """The recorded samples behind `held_out`."""
+    shifted: list[Clip] = field(default_factory=list)
+    """The samples of `train` again, cut into other intervals."""
 
 
 def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:
-    """A tenth of the paths for validation and a tenth held out. No path is in two parts."""
-    runs = [run for run in runs if len(run.samples) >= rig.window_samples]
-    clips = [clip_of(rig, run) for run in runs if run.truth is not None]
+    """A tenth of the data for validation and a tenth held out, by path if there are enough."""
+    runs = [r for r in runs if r.truth is not None and len(r.samples) >= rig.window_samples]
+    clips = [clip_of(rig, run) for run in runs]
+    for number, clip in enumerate(clips):
+        numbers = np.arange(len(clip))
+        clip.spans = np.column_stack([0 * numbers + number, *rig.fix_spans(numbers)])
     _check_labels(rig, clips)
-    clips = [clip for clip in clips if clip.labelled.any()]
-    if len(clips) < LEAST_GROUPS:
-        clips = [part for clip in clips for part in _passes(rig, clip)]
-    notes, groups = [], path_groups(rig, clips)
-    if groups.max() + 1 < LEAST_GROUPS:
-        notes.append(
-            f"The recordings hold fewer than {LEAST_GROUPS} distinct paths, so they are split in "
-            "time instead. The held-out error may not hold on other paths."
-        )
-        if len(clips) < LEAST_GROUPS:
-            clips = _blocks(clips)
-        groups = np.arange(len(clips))
+    parts, by_path = _split(rig, [clip for clip in clips if clip.labelled.any()], seed)
     train, validation, held_out = (
-        [clips[k] for k in np.random.default_rng(seed).permutation(part)]
-        for part in split_groups(groups, seed)
+        [part[k] for k in np.random.default_rng(seed).permutation(len(part))] for part in parts
     )
     validation, held_out = (at_most(part, MOST_HELD_ROWS) for part in (validation, held_out))
-    return Corpus(train, validation, held_out, "recordings", notes=notes)
+    corpus = Corpus(train, validation, held_out, "recordings")
+    corpus.held_samples = [_samples_behind(clip, runs) for clip in held_out]
+    corpus.shifted = _shifted(rig, train, runs)
+    if not by_path:
+        corpus.notes.append(
+            "The recordings hold too few distinct paths to spare any, so they are split in time "
+            "instead. The held-out error may not hold on other paths."
+        )
+    return corpus
+
+
+def _split(rig: Rig, clips: list[Clip], seed: int) -> tuple[list[list[Clip]], bool]:
+    """The clips for training, for validation and to hold out, and whether they share no path."""
+    if len(clips) < LEAST_GROUPS:
+        clips = [part for clip in clips for part in _passes(rig, clip)]
+    groups = path_groups(rig, clips)
+    paths = groups.max() + 1
+    shuttling = not rig.source.vibrating and np.median(list(map(_repeats, clips))) >= LEAST_REPEATS
+    if len(clips) < LEAST_GROUPS or (shuttling and paths < AMPLE_GROUPS):
+        return _split_each(clips, seed), False
+    if paths < LEAST_GROUPS:
+        groups = np.arange(len(clips))
+    return [[clips[k] for k in part] for part in split_groups(groups, seed)], paths >= LEAST_GROUPS
+
+
+def _repeats(clip: Clip) -> int:
+    """How often the source goes from one end of its longest stretch to the other."""
+    places = clip.truth[clip.labelled, :3]
+    along = places[:, np.ptp(places, axis=0).argmax()]
+    ends = np.digitize(along, along.min() + np.ptp(along) * np.array([0.25, 0.75]))
+    return int(np.count_nonzero(np.diff(ends[ends != 1])))
+
+
+def _split_each(clips: Sequence[Clip], seed: int) -> list[list[Clip]]:
+    """From every clip, two neighbouring tenths for validation and to hold out."""
+    parts: list[list[Clip]] = [[], [], []]
+    train, validation, held_out = parts
+    rng, tenths = np.random.default_rng([seed, 2]), round(1 / HELD_OUT_SHARE)
+    # Taking the places in turn spreads them over the recordings' course.
+    for clip, first in zip(clips, cycle(rng.permutation(tenths - 1))):
+        rows = np.flatnonzero(clip.labelled)
+        cuts = np.r_[0, rows[np.arange(1, tenths) * len(rows) // tenths], len(clip)]
+        start, middle, end = cuts[first : first + 3]
+        train += [clip[:start], clip[end:]]
+        validation.append(clip[start:middle])
+        held_out.append(clip[middle:end])
+    return [[clip for clip in part if clip.labelled.any()] for part in parts]
+
+
+def _samples_behind(clip: Clip, runs: Sequence[Run]) -> Stretch:
+    assert clip.spans is not None
+    (number, start, _), end = clip.spans[0], clip.spans[-1, 2]
+    run = runs[number]
+    assert run.truth is not None
+    return Stretch(run.samples[start:end], run.truth[start:end], int(start))
+
+
+def _shifted(rig: Rig, clips: Sequence[Clip], runs: Sequence[Run]) -> list[Clip]:
+    ways = min(MOST_SHIFTS, rig.window_samples, SHIFTED_ROWS // sum(map(len, clips)))
+    if rig.source.vibrating or ways < 2:
+        return []
+    stretches = [_samples_behind(clip, runs) for clip in clips if len(clip) > 2]
+    shifts = np.arange(1, ways) * rig.window_samples // ways
+    return [clip_of(rig, Run(s.samples[k:], s.truth[k:])) for k in shifts for s in stretches]
 
 
 def split_groups(groups: Array, seed: int) -> list[Array]:
@@ -93,15 +156,6 @@ def _passes(rig: Rig, clip: Clip) -> list[Clip]:
     cuts = np.r_[0, (rows[:-1] + rows[1:] + 1)[breaks] // 2, len(clip)]
     parts = (clip[start:end] for start, end in pairwise(cuts))
     return [part for part in parts if part.labelled.any()]
-
-
-def _blocks(clips: Sequence[Clip]) -> list[Clip]:
-    size = sum(int(clip.labelled.sum()) for clip in clips) // (2 * LEAST_GROUPS)
-    blocks = []
-    for clip in clips:
-        cuts = np.r_[0, np.flatnonzero(clip.labelled)[size::size], len(clip)]
-        blocks += [clip[start:end] for start, end in pairwise(cuts)]
-    return blocks
 
 
 def path_groups(rig: Rig, clips: Sequence[Clip]) -> Array:

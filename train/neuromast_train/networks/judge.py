@@ -11,7 +11,8 @@ from neuromast.networks.card import Card
 from neuromast_train.networks.clips import Clip
 from neuromast_train.networks.layers import FloatNetwork, Kind, Layer, random_layers
 from neuromast_train.networks.optimiser import Soap
-from neuromast_train.networks.tape import Batch, Tape, targets_of
+from neuromast_train.networks.survey import STEPS_PER_LENGTH
+from neuromast_train.networks.tape import Batch, Tape, inputs_of, targets_of
 from neuromast_train.scoring import CHI_SQUARED_95
 
 ECHO_UNITS, ECHO_STEPS, ECHO_BATCH = 40, 2000, 256
@@ -20,17 +21,16 @@ FALSE_ALARMS = 1e-4
 WAKE_ALARMS, WAKE_AGES = 3e-3, (5, 50)
 """The same for the wake, which lasts from and to so many settling times after an object stops."""
 FAMILIAR_SHARE, MISFIT_MARGIN = 0.99, 1.4
-COVERAGE = 0.965
-"""Above 95%, since new paths tend to be harder than those that chose the network."""
+MISSES, FEW_CROSSINGS = 0.035, 15
+"""The share of validation fixes outside their ellipse. It is under 5%, since new paths tend to be
+harder than those that chose the network, and it halves where so few crossings measure it."""
 USEFUL_ERROR = (0.05, 0.2)
 """Shares of the region's length. The bar for the rms error is between them, near the usual one."""
 
 
 def replay(card: Card, clips: Sequence[Clip]) -> Batch:
     """Clips as they are, side by side in a few lanes, with a restart at each start and gap."""
-    data = Clip.join(clips)
-    flow = processing.scaled(card, data.values[:, card.channels]).astype(np.float32)
-    usable = (data.code == 0) & (np.isnan(flow).sum(axis=1) <= card.most_missing)
+    data, (flow, usable) = Clip.join(clips), inputs_of(card, clips)
     edges = np.cumsum([0, *map(len, clips)])
     restart = np.r_[True, ~usable[:-1]]
     restart[edges[:-1]] = True
@@ -45,13 +45,14 @@ def with_echo(tape: Tape, layers: Sequence[Layer], seed: int, share: float = 1.0
     from neuromast_train.networks.descent import Gradients, echo_loss
 
     card, rng = tape.card, np.random.default_rng([seed, 6])
-    count, width = len(card.channels), card.dimensions + 2
+    count, width = card.signal_count, card.dimensions + 2
     batch = tape.draw(max(100, round(1000 * min(1.0, share))), 64, rng, mishaps=False)
     rows = batch.presence > 0
     states = FloatNetwork(layers).run(batch.features, batch.restart)[rows][:, :width]
     # The echo is trained on standardised states, and that is then folded into its first layer.
     mean, spread = states.mean(axis=0), states.std(axis=0) + 0.02
-    arrays = (states - mean) / spread, batch.features[rows][:, :count], ~batch.missing[rows]
+    present = np.tile(~batch.missing[rows], count // len(card.channels))
+    arrays = (states - mean) / spread, batch.features[rows][:, :count], present
     shape: list[tuple[Kind, int]] = [
         ("relu", ECHO_UNITS),
         ("relu", ECHO_UNITS),
@@ -84,7 +85,9 @@ def with_thresholds(card: Card, layers: Sequence[Layer], batch: Batch) -> Card:
     miss = (by_lane(outputs)[:, :size] - by_lane(batch.target)[:, :size])[..., None]
     miss = miss[seen] * card.half_length
     distances = (miss * np.linalg.solve(found.covariance[seen], miss)).sum(axis=(1, 2))
-    widening = float(np.quantile(distances, COVERAGE) / CHI_SQUARED_95[size])
+    crossings = seen.sum() / (1 if card.vibrating else STEPS_PER_LENGTH * card.settle_fixes / 2)
+    coverage = 1 - MISSES * crossings / (crossings + FEW_CROSSINGS)
+    widening = float(np.quantile(distances, coverage) / CHI_SQUARED_95[size])
     found = found._replace(covariance=found.covariance * widening)
     usual = np.sqrt(np.median(np.trace(found.covariance[seen], axis1=1, axis2=2)))
     bar = np.clip(2.5 * usual, *(2 * card.half_length * np.array(USEFUL_ERROR)))

@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -24,11 +24,12 @@ from neuromast.writing import (
     write_text,
 )
 from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.held_out import MODEL_VALUES, Stretch, read_stretches, stretch_arrays
 from neuromast_train.networks.layers import FloatNetwork, Layer
 
-FORMAT, FORMAT_VERSION = "neuromast-model", 1
+FORMAT, FORMAT_VERSION = "neuromast-model", 2
 DESCRIPTION, WEIGHTS, HELD_OUT = "model.json", "weights.npz", "held_out.npz"
-CHECKPOINT, REPORT = "checkpoint.npz", "report.html"
+HELD_SAMPLES, CHECKPOINT, REPORT = "held_samples.npz", "checkpoint.npz", "report.html"
 PLOTS = ("error_map.png", "sample_path.png", "learning_curve.png")
 _DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, FileNotFoundError)
 
@@ -43,6 +44,8 @@ class Trained:
     layers: list[Layer]
     held_out: list[Clip]
     """Evidence and truth of the paths that training never saw."""
+    held_samples: list[Stretch] = field(default_factory=list)
+    """Their samples, if they were recorded."""
 
     @property
     def name(self) -> str:
@@ -58,7 +61,9 @@ class Trained:
 
     def check_rig(self, rig: Rig) -> None:
         for key, value in rig_traits(rig).items():
-            then, now = np.array(self.description["rig"][key]), np.array(value)
+            # What an older release did not record was zero in its rigs.
+            now = np.array(value)
+            then = np.array(self.description["rig"].get(key, np.zeros_like(now)))
             same = then.shape == now.shape and (
                 np.allclose(then, now, rtol=1e-6, atol=1e-12 if key != "axes" else 1e-6)
                 if now.dtype.kind == "f"
@@ -84,12 +89,17 @@ def rig_traits(rig: Rig) -> dict[str, Any]:
         "gains": rig.gains.tolist(),
         "offsets": rig.offsets.tolist(),
         "enabled channels": rig.enabled.tolist(),
+        "reference ports": [list(c.reference or (0.0, 0.0, 0.0)) for c in rig.channels],
+        "lags": rig.lags.tolist(),
+        "delays": rig.delays.tolist(),
+        "density": rig.density if rig.pressure.any() else 0.0,
     }
 
 
 def claim_folder(folder: Path) -> None:
     """Make sure that training here overwrites nothing but an earlier, unchanged model."""
-    files = [folder / name for name in (DESCRIPTION, WEIGHTS, HELD_OUT, REPORT, *PLOTS)]
+    names = DESCRIPTION, WEIGHTS, HELD_OUT, HELD_SAMPLES, REPORT, *PLOTS
+    files = [folder / name for name in names]
     try:
         is_model = json.loads((folder / DESCRIPTION).read_bytes())["format"] == FORMAT
     except _DAMAGE:
@@ -106,19 +116,22 @@ def claim_folder(folder: Path) -> None:
 def save_model(folder: Path, description: dict[str, Any], **files: Mapping[str, Array]) -> None:
     """Write each set of arrays as NAME.npz. Until all are there, the model counts as unfinished."""
     _describe(folder, {"unfinished": True})
+    (folder / HELD_SAMPLES).unlink(missing_ok=True)
     for name, arrays in files.items():
         _save_arrays(folder / f"{name}.npz", arrays)
     _describe(folder, description)
     (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
-def save_trained(trained: Trained) -> None:
+def save_trained(rig: Rig, trained: Trained) -> None:
     weights: dict[str, Array] = {}
     for number, layer in enumerate(trained.layers):
         weights |= {f"kernel{number}": layer.kernel, f"bias{number}": layer.bias}
-    held_out = _clip_arrays(trained.held_out)
+    files = {"weights": weights, "held_out": _clip_arrays(trained.held_out)}
+    if trained.held_samples:
+        files["held_samples"] = stretch_arrays(rig, trained.held_samples, MODEL_VALUES)
     parts = {"layers": [layer.kind for layer in trained.layers], "card": trained.card.as_json()}
-    save_model(trained.folder, trained.description | parts, weights=weights, held_out=held_out)
+    save_model(trained.folder, trained.description | parts, **files)
 
 
 def load_trained(folder: Path | str) -> Trained:
@@ -139,7 +152,8 @@ def load_trained(folder: Path | str) -> Trained:
         with np.load(file := folder / HELD_OUT) as stored:
             edges, whole = stored["edges"], Clip(**{k: stored[k] for k in stored if k != "edges"})
         held_out = [whole[start:end] for start, end in pairwise(edges)]
-        trained, file = Trained(folder, description, card, layers, held_out), folder
+        samples = read_stretches(file := folder / HELD_SAMPLES)
+        trained, file = Trained(folder, description, card, layers, held_out, samples), folder
         if not np.isfinite(trained.forward(np.zeros((1, card.feature_count)))).all():
             raise ValueError
     except NeuromastError:

@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.signal import lfilter
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
+from neuromast.frontend.health import masked_median
 from neuromast.networks.card import Card
-from neuromast.networks.processing import Rezero, scaled
+from neuromast.networks.processing import Rezero, fluctuation_power, scaled
 from neuromast.rig import Rig
-from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.clips import Clip, at_most
 from neuromast_train.networks.corpus import Corpus
 
 STEPS_PER_LENGTH = 75
@@ -26,6 +28,12 @@ LEAST_POWER = 12.0
 LEAST_DRIFT, BEARABLE_DRIFT = 3.0, 4.5
 """Mean squares, in floors. Slow noise reaches half of the first, and must not become the zero."""
 MAD_TO_RMS = 1.4826
+HIGH_PASS_TIME = 40
+"""In fixes at the usual pace: about half a crossing."""
+WANDERING_OFFSETS = 2.0
+"""Offsets cannot be relied on if the runs' medians scatter by this many times their own rms."""
+TELLING_FLUCTUATION = 1.5
+"""Fluctuation is read if its strong spells have this many times the power of its weak ones."""
 
 
 def pace_of(rig: Rig, clips: list[Clip]) -> float:
@@ -44,17 +52,25 @@ def pace_of(rig: Rig, clips: list[Clip]) -> float:
 
 
 def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
-    data = Clip.join(corpus.train)
+    vibrating, pace = rig.source.vibrating, pace_of(rig, corpus.train)
+    # Pressure follows the weather and the depth, so its offset is never known.
+    drifting = not vibrating and (rig.pressure.any() or _offsets_wander(rig, corpus.train))
+    high_pass_rate = drifting / (HIGH_PASS_TIME * pace)
+    clips = corpus.train
+    if drifting:
+        clips = [replace(clip, values=_high_passed(clip, high_pass_rate)) for clip in clips]
+    data = Clip.join(clips)
     data = data[:: len(data) // SURVEYED_ROWS + 1]
     data = data[data.code == 0]
     if corpus.noise is not None:
         data.values = data.values + np.resize(corpus.noise, data.values.shape)
     channels = _live_channels(rig, data.values, corpus.notes)
     values, count = data.values[:, channels].astype(float), len(channels)
-    vibrating, pace = rig.source.vibrating, pace_of(rig, corpus.train)
     if vibrating:
         baseline = np.zeros(count)
-        scale = np.full(count, np.median(np.sqrt(np.nanmean(values[data.labelled] ** 2, axis=1))))
+        scale, power = np.zeros(count), np.nan_to_num(values[data.labelled]) ** 2
+        for kind in (kind[channels] for kind in rig.kinds if kind[channels].any()):
+            scale[kind] = np.median(np.sqrt(power[:, kind].mean(axis=1)))
         noise = corpus.noise if corpus.noise is not None else data.noise
         assert noise is not None
         floor = np.sqrt(np.nanmean(noise[:, channels].astype(float) ** 2, axis=0))
@@ -66,13 +82,13 @@ def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
         rms = np.sqrt(np.nanmean(swing**2, axis=0)) + 1e-30
         scale = rms * np.clip(LINEAR_FLOORS * np.median(floor / rms), *SCALE_SHARES)
     length = float(np.ptp(rig.bounds, axis=0).max())
-    per_sensor = np.unique([rig.channels[c].sensor for c in channels], return_counts=True)[1].max()
+    per_sensor = rig.sensor_masks[:, channels].sum(axis=1).max()
     card = Card(
         name=name,
         vibrating=vibrating,
         channels=channels,
         most_missing=int(per_sensor) if name != "elm" and count >= 4 * per_sensor + 2 else 0,
-        baseline=baseline,
+        baseline=baseline * (not drifting),
         scale=scale,
         rates=np.minimum(1, 1 / (pace * np.array(() if vibrating else MEMORY_TIMES[name]))),
         feature_limit=6.0,
@@ -95,8 +111,51 @@ def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
         highest=rig.bounds[1] + 0.02 * length,
         most_variance=0.0,
         settle_fixes=1 if vibrating else round(2 * pace),
+        high_pass_rate=high_pass_rate,
     )
-    return card if vibrating else _spare_slow_objects(card, corpus.validation)
+    card = replace(card, fluctuation_floor=_fluctuation_floor(rig, card, corpus.train, pace))
+    return card if vibrating or drifting else _spare_slow_objects(card, corpus.validation)
+
+
+def centre_of(clip: Clip) -> Array:
+    """Each channel's median, or zero for one that is missing throughout."""
+    present = ~np.isnan(clip.values.T)
+    return np.where(present.any(axis=1), masked_median(clip.values.T, present)[:, 0], 0)
+
+
+def _offsets_wander(rig: Rig, clips: list[Clip]) -> bool:
+    """Whether the recordings' levels differ from run to run by far more than their signals."""
+    values = np.concatenate([clip.values - centre_of(clip) for clip in clips[:200]])
+    scatter = np.std([centre_of(clip) for clip in clips[:200]], axis=0)
+    rms = np.sqrt((np.nan_to_num(values) ** 2).mean(axis=0))
+    return bool(np.median((scatter > WANDERING_OFFSETS * rms)[rig.enabled]))
+
+
+def _high_passed(clip: Clip, rate: float) -> Array:
+    """The values nearly as the card's filter leaves them, which is enough to scale them by."""
+    values = clip.values - centre_of(clip)
+    return values - lfilter([rate], [1, rate - 1], np.nan_to_num(values), axis=0)
+
+
+def _fluctuation_floor(rig: Rig, card: Card, clips: list[Clip], pace: float) -> Array:
+    """Empty unless the source oscillates. Otherwise the fluctuation is the sensors' noise alone."""
+    if clips[0].fluctuation is None:
+        return np.empty(0)
+    data = Clip.join(at_most(clips, SURVEYED_ROWS))
+    assert data.fluctuation is not None
+    values, within = (a[:, card.channels] / card.scale for a in (data.values, data.fluctuation))
+    power = fluctuation_power(within, np.diff(values, axis=0, prepend=np.nan))
+    usable = ~np.isnan(power).any(axis=1)
+    spell = round(16 * pace)
+    rows = np.flatnonzero(usable)[: usable.sum() // spell * spell].reshape(-1, spell)
+    if not len(rows):
+        return np.empty(0)
+    lost = within**2 if rig.window_samples > 1 else power
+    weak, strong = np.quantile(np.median(lost[rows], axis=1), [0.1, 0.9], axis=0)
+    if np.median(strong > TELLING_FLUCTUATION * weak) < 0.5:
+        return np.empty(0)
+    quiet = np.sqrt(np.quantile(np.median(power[rows], axis=1), 0.02, axis=0))
+    return np.maximum(quiet, 0.01 * np.sqrt(strong) + 1e-6)
 
 
 def _live_channels(rig: Rig, values: Array, notes: list[str]) -> Array:
@@ -104,10 +163,10 @@ def _live_channels(rig: Rig, values: Array, notes: list[str]) -> Array:
     live = rig.enabled & changing & (np.isnan(values).mean(axis=0) < 0.5)
     if dead := [rig.channel_names[channel] for channel in np.flatnonzero(rig.enabled & ~live)]:
         notes.append(f"Left out, as flat or mostly missing in the data: {', '.join(dead)}.")
-    if live.sum() < rig.dimensions:
+    if not live.any():
         raise NeuromastError(
-            f"{rig.origin}: only {live.sum()} channels carry a signal in the training data; check "
-            "the recordings' columns"
+            f"{rig.origin}: no channel carries a signal in the training data; check the "
+            "recordings' columns"
         )
     return np.flatnonzero(live)
 

@@ -12,8 +12,8 @@ from neuromast.networks.card import Card
 from neuromast.rig import Rig
 from neuromast_train.networks.clips import Clip
 from neuromast_train.networks.corpus import Corpus
-from neuromast_train.networks.survey import STEPS_PER_LENGTH, pace_of
-from neuromast_train.simulator.tank_water import red_noise
+from neuromast_train.networks.survey import STEPS_PER_LENGTH, centre_of, pace_of
+from neuromast_train.simulator.tank_water import red_noise, uniform_patterns
 
 # Shares of the clips on a tape.
 WATER, SCRAMBLED, ADRIFT = 0.1, 0.03, 0.06
@@ -27,9 +27,11 @@ BEARABLE_OFFSET, WILD_OFFSET = 2.0, (3.0, 40.0)
 ZERO_ERROR = 0.8
 """Rms, in floors, of a zero that was taken in restless water."""
 GAIN_JITTER = 0.015
-LONGEST_CLIP = 8
-"""In crossings. Longer recordings are drawn on in parts."""
+LONGEST_CLIP = 3
+"""In crossings. Longer recordings are drawn on in parts, which begin anywhere."""
 NOISE_ROWS = 50_000
+FEWEST_SCRAMBLED = 6
+"""With fewer channels, a scrambled array too often looks like a sound one."""
 
 
 @dataclass
@@ -45,14 +47,32 @@ class Batch:
     missing: Array
 
     @classmethod
-    def of(cls, card: Card, flow: Array, restart: Array, target: Array, presence: Array) -> "Batch":
+    def of(
+        cls, card: Card, inputs: Array, restart: Array, target: Array, presence: Array
+    ) -> "Batch":
+        """`inputs` are rows from `inputs_of`."""
+        flow, fluctuation = np.split(inputs, [len(card.channels)], axis=-1)
         if card.vibrating:
             features, sign = processing.vibrating_features(card, flow)
             target[..., -2:] *= sign[..., None]
         else:
-            memory = np.zeros((len(card.rates), *flow.shape[1:]), np.float32)
-            features = processing.moving_features(card, flow, restart, memory)
+            streams = processing.MovingFeatures(card, flow.shape[1:-1], np.float32)
+            features = streams(flow, fluctuation, restart)
         return cls(features, restart, target, presence, np.isnan(flow))
+
+
+def inputs_of(card: Card, clips: Sequence[Clip]) -> tuple[Array, Array]:
+    """Each row's scaled flow and then its fluctuation, and whether the vehicle uses the row."""
+    if card.high_pass_rate:
+        # The filter removes any level, and float32 has no room for one.
+        clips = [replace(clip, values=clip.values - centre_of(clip)) for clip in clips]
+    data = Clip.join(clips)
+    inputs = processing.scaled(card, data.values[:, card.channels])
+    usable = (data.code == 0) & (np.isnan(inputs).sum(axis=1) <= card.most_missing)
+    if card.reads_fluctuation:
+        assert data.fluctuation is not None
+        inputs = np.hstack([inputs, processing.scaled_fluctuation(card, data.fluctuation)])
+    return inputs.astype(np.float32), usable
 
 
 def targets_of(card: Card, data: Clip) -> Array:
@@ -64,22 +84,24 @@ def targets_of(card: Card, data: Clip) -> Array:
 class Tape:
     def __init__(self, rig: Rig, card: Card, corpus: Corpus) -> None:
         self.card, self.pace = card, pace_of(rig, corpus.train)
-        data = Clip.join(corpus.train)
-        flow = processing.scaled(card, data.values[:, card.channels]).astype(np.float32)
-        usable = (data.code == 0) & (np.isnan(flow).sum(axis=1) <= card.most_missing)
+        clips = corpus.train + corpus.shifted
+        data, (flow, usable) = Clip.join(clips), inputs_of(card, clips)
         # A row that the vehicle would skip holds the one before, and teaches nothing.
-        self._flow = flow[np.maximum.accumulate(np.where(usable, np.arange(len(flow)), 0))]
+        self._inputs = flow[np.maximum.accumulate(np.where(usable, np.arange(len(flow)), 0))]
         self._presence = (data.labelled * 1 - data.empty).astype(np.float32) * usable
         self._target = targets_of(card, data)
-        self.labels = int((self._presence > 0).sum())
+        self.labels = int((self._presence[: sum(map(len, corpus.train))] > 0).sum())
+        self._window = rig.window_samples
 
         self._crossing = 1 if card.vibrating else round(STEPS_PER_LENGTH * self.pace)
         longest = 1 if card.vibrating else LONGEST_CLIP * self._crossing
-        edges = np.cumsum([0, *map(len, corpus.train)])
+        edges = np.cumsum([0, *map(len, clips)])
         self._starts = np.concatenate([np.arange(*span, longest) for span in pairwise(edges)])
         self._lengths = np.diff(self._starts, append=len(flow))
-        sensors = np.array([rig.channels[channel].sensor for channel in card.channels])
-        self._siblings, self._axes = sensors[:, None] == sensors, rig.axes[card.channels]
+        self._longest, owners = longest, np.searchsorted(edges, self._starts, side="right")
+        self._bounds = edges[owners - 1], edges[owners]
+        masks = rig.sensor_masks[:, card.channels]
+        self._siblings, self._axes = masks.T @ masks, uniform_patterns(rig)[card.channels]
         self._strength_span = 3.0 if rig.source.amplitude else 30.0
         self._noise = None
         if corpus.noise is not None:
@@ -88,10 +110,12 @@ class Tape:
 
     def _noise_colours(self) -> Array:
         """White, quick and slow noise of rms 1, then the same felt by all: (6, rows, channels)."""
-        rng, count = np.random.default_rng(0), len(self._axes)
+        rng, (count, patterns) = np.random.default_rng(0), self._axes.shape
         memories = np.exp(-1 / (self.pace * np.array([1e-3, 3, 25]))) * (not self.card.vibrating)
         own = [red_noise((count, NOISE_ROWS), memory, rng) for memory in memories]
-        shared = [self._axes @ red_noise((3, NOISE_ROWS), memory, rng) for memory in memories]
+        shared = [
+            self._axes @ red_noise((patterns, NOISE_ROWS), memory, rng) for memory in memories
+        ]
         return np.array([*own, *shared], np.float32).transpose(0, 2, 1).copy()
 
     def made_up_water(self, lengths: Array, rng: np.random.Generator, loudest: float) -> Array:
@@ -103,21 +127,31 @@ class Tape:
         noise = np.einsum("nk,knc->nc", mixture[clip, :-1].astype("f4"), self._colours[:, rows])
         noise += (mixture[:, -1:] * rng.standard_normal((clips, count)))[clip]
         level = np.exp(rng.uniform(np.log(0.1), np.log(loudest), (clips, 1)))
-        return noise * (level * rng.lognormal(0, 0.25, (clips, count)) * self.card.floor)[clip]
+        sizes = level * rng.lognormal(0, 0.25, (clips, count))
+        flow = noise * (sizes * self.card.floor)[clip]
+        if not self.card.reads_fluctuation:
+            return flow
+        freedom = max(self._window - 1, 1e-9)
+        within = np.sqrt(rng.chisquare(freedom, flow.shape) / self._window)
+        sizes *= rng.lognormal(0, 0.4, (clips, 1)) * self.card.fluctuation_floor
+        return np.hstack([flow, within * sizes[clip]])
 
     def made_up_clips(self, rig: Rig, rows: int, seed: list[int]) -> list[Clip]:
         """Empty water about as restless as the training data's, for when none was recorded."""
         length = 1 if self.card.vibrating else 2 * self._crossing
-        flow = self.made_up_water(
-            np.full(rows // length + 1, length), np.random.default_rng(seed), 1.5
-        )
+        card, rng = self.card, np.random.default_rng(seed)
+        inputs = self.made_up_water(np.full(rows // length + 1, length), rng, 1.5)
+        flow, fluctuation = np.split(inputs, [len(card.channels)], axis=1)
         values = np.full((len(flow), len(rig.channels)), np.nan)
-        values[:, self.card.channels] = flow * self.card.scale + self.card.baseline
+        values[:, card.channels] = flow * card.scale + card.baseline
         clip = Clip.of_nothing(values)
+        if card.reads_fluctuation:
+            clip.fluctuation = np.zeros_like(values)
+            clip.fluctuation[:, card.channels] = fluctuation * card.scale
         if self.card.vibrating:
             # The front end would have measured this noise, and stated it with the amplitudes.
-            level = np.sqrt((flow**2).mean(axis=1, keepdims=True)) * self.card.scale[0]
-            clip.noise = np.broadcast_to(level, values.shape)
+            clip.noise = np.ones_like(values)
+            clip.noise[:, card.channels] = np.sqrt((flow**2).mean(axis=1))[:, None] * card.scale
             return [clip]
         return [clip[start : start + length] for start in range(0, len(flow), length)]
 
@@ -139,30 +173,35 @@ class Tape:
         chosen = rng.integers(len(self._starts), size=round(total / self._lengths.mean()) + 1)
         while self._lengths[chosen].sum() < total:
             chosen = np.r_[chosen, rng.integers(len(self._starts), size=len(chosen) // 8 + 1)]
-        lengths = self._lengths[chosen]
+        lengths, starts = self._lengths[chosen], self._starts[chosen]
+        first, end = (bound[chosen] for bound in self._bounds)
+        if not card.vibrating:
+            slide = rng.integers(-self._longest // 2, self._longest // 2, len(chosen))
+            starts = np.clip(starts + slide, first, end - lengths)
         clip = np.repeat(np.arange(len(chosen)), lengths)
         within = np.arange(len(clip)) - (lengths.cumsum() - lengths)[clip]
-        rows = self._starts[chosen][clip] + within
-        flow = self._vary(self._flow[rows], clip, within, rng)
+        rows = starts[clip] + within
+        inputs = self._vary(self._inputs[rows], clip, within, rng)
         presence = self._presence[rows]
         if mishaps:
-            presence[self._spoil(flow, clip, lengths, rng)] = -1
+            presence[self._spoil(inputs, clip, lengths, rng)] = -1
         if card.most_missing:
-            self._kill_channels(flow, clip, within, lengths, rng)
+            self._kill_channels(inputs, clip, within, lengths, rng)
         target = np.where(presence[:, None] > 0, self._target[rows], np.float32("nan"))
-        restart = (within == 0) & (rng.random(len(chosen)) < RESTARTED)[clip]
+        restart = (within == 0) & ((rng.random(len(chosen)) < RESTARTED) | (starts > first))[clip]
         restart |= rng.random(len(clip)) < GAPS / self._crossing
 
         def fold(array: Array) -> Array:
             return array[:total].reshape(lanes, steps, *array.shape[1:]).swapaxes(0, 1).copy()
 
-        flow, restart, target, presence = map(fold, (flow, restart, target, presence))
+        inputs, restart, target, presence = map(fold, (inputs, restart, target, presence))
         restart[0] = True
-        return Batch.of(card, flow, restart, target, presence)
+        return Batch.of(card, inputs, restart, target, presence)
 
-    def _vary(self, flow: Array, clip: Array, within: Array, rng: np.random.Generator) -> Array:
+    def _vary(self, inputs: Array, clip: Array, within: Array, rng: np.random.Generator) -> Array:
         """Other gains, offsets and noise for each clip."""
-        clips, count = clip[-1] + 1, flow.shape[1]
+        clips, count = clip[-1] + 1, len(self._axes)
+        flow, fluctuation = np.split(inputs, [count], axis=1)
         gains = 1 + GAIN_JITTER * rng.standard_normal((clips, count), np.float32)
         if self.card.vibrating:
             # The network is never told the strength, so a wrong one in the rig cannot bias it.
@@ -175,11 +214,19 @@ class Tape:
             signs = rng.choice(np.array([-1, 1], np.float32), (clips, 1))[clip]
             flow += self._noise[(starts + within) % len(self._noise)] * signs
         else:
-            flow += self.made_up_water(np.bincount(clip), rng, 1.0)
-        if not self.card.vibrating:
+            water = self.made_up_water(np.bincount(clip), rng, 1.0)
+            flow += water[:, :count]
+            if self.card.reads_fluctuation:
+                fluctuation[:] = np.hypot(fluctuation * gains[clip], water[:, count:])
+        if self._has_zero:
             sizes = (rng.random(clips) < SHIFTED) * rng.uniform(0, BEARABLE_OFFSET, clips)
             flow += self._offsets(sizes, rng)[clip]
-        return flow
+        return inputs
+
+    @property
+    def _has_zero(self) -> bool:
+        """Whether offsets reach the network."""
+        return not (self.card.vibrating or self.card.high_pass_rate)
 
     def _offsets(self, sizes: Array, rng: np.random.Generator) -> Array:
         """Offsets of these rms sizes in floors, some spread over all channels and some on a few."""
@@ -188,28 +235,31 @@ class Tape:
         draws *= sizes[:, None] / np.sqrt((draws**2).mean(axis=1, keepdims=True))
         return (draws * self.card.floor).astype(np.float32)
 
-    def _spoil(self, flow: Array, clip: Array, lengths: Array, rng: np.random.Generator) -> Array:
+    def _spoil(self, inputs: Array, clip: Array, lengths: Array, rng: np.random.Generator) -> Array:
         """Turn some clips into empty water and some into nonsense. Returns their rows."""
         lot = rng.random(len(lengths))
         for water, loudest in ((lot < WATER / 2, 2.0), ((lot >= WATER / 2) & (lot < WATER), 100.0)):
-            flow[water[clip]] = self.made_up_water(lengths[water], rng, loudest)
-        scrambled = (lot > 1 - SCRAMBLED)[clip]
-        order = np.argsort(rng.random((len(lengths), flow.shape[1])), axis=1)[clip[scrambled]]
-        flow[scrambled] = np.take_along_axis(flow[scrambled], order, axis=1)
-        adrift = (lot >= WATER) & (lot < WATER + ADRIFT) & (not self.card.vibrating)
+            inputs[water[clip]] = self.made_up_water(lengths[water], rng, loudest)
+        count = len(self._axes)
+        blocks = inputs.reshape(len(inputs), -1, count)
+        scrambled = (lot > 1 - SCRAMBLED)[clip] & (count >= FEWEST_SCRAMBLED)
+        order = np.argsort(rng.random((len(lengths), 1, count)), axis=2)[clip[scrambled]]
+        blocks[scrambled] = np.take_along_axis(blocks[scrambled], order, axis=2)
+        adrift = (lot >= WATER) & (lot < WATER + ADRIFT) & self._has_zero
         sizes = np.exp(rng.uniform(np.log(WILD_OFFSET[0]), np.log(WILD_OFFSET[1]), len(lengths)))
-        flow += self._offsets(adrift * sizes, rng)[clip]
+        blocks[:, 0] += self._offsets(adrift * sizes, rng)[clip]
         return ((lot < WATER) | adrift)[clip] | scrambled
 
     def _kill_channels(
-        self, flow: Array, clip: Array, within: Array, lengths: Array, rng: np.random.Generator
+        self, inputs: Array, clip: Array, within: Array, lengths: Array, rng: np.random.Generator
     ) -> None:
         """From the start of some clips or from some way in, lose a sensor or a few channels."""
-        clips, count = len(lengths), flow.shape[1]
+        clips, count = len(lengths), len(self._axes)
         victims = rng.integers(count, size=(clips, self.card.most_missing))
         scattered = np.eye(count, dtype=bool)[victims].any(axis=1)
         dead = np.where(rng.random((clips, 1)) < 0.5, self._siblings[victims[:, 0]], scattered)
         onset = np.where(rng.random(clips) < DEAD, rng.uniform(-2, 1, clips) * lengths, np.inf)
         # The front end cannot tell a channel that has only gone deaf.
         reading = np.where(rng.random((clips, 1)) < UNNOTICED, 0, np.nan)[clip]
-        np.copyto(flow, reading, where=dead[clip] & (within >= onset[clip])[:, None])
+        lost = dead[clip] & (within >= onset[clip])[:, None]
+        np.copyto(inputs, reading, where=np.tile(lost, inputs.shape[1] // count))

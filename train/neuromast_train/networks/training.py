@@ -18,7 +18,7 @@ from neuromast_train.networks import judge, store
 from neuromast_train.networks.clips import Clip, at_most
 from neuromast_train.networks.corpus import Corpus, recorded_corpus
 from neuromast_train.networks.elm import train_elm
-from neuromast_train.networks.layers import FloatNetwork, rounded_layers
+from neuromast_train.networks.layers import FloatNetwork, Layer, rounded_layers
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import PLANS, steps_for_recordings, train_in_rounds
 from neuromast_train.networks.scores import fixes_for, score
@@ -97,11 +97,11 @@ def train_on(
     earlier: Trained | None = None,
     progress: bool = False,
 ) -> Trained:
-    card = draft_card(rig, name, corpus)
+    card, start = draft_card(rig, name, corpus), None
     if earlier:
         # A model from any release keeps the memories that its first layer reads.
         card = replace(card, rates=card.rates[: len(earlier.card.rates)])
-        _check_start(earlier, card)
+        start = _adapted_layers(earlier, card)
     store.claim_folder(folder)
     watched = at_most(corpus.validation, round(WATCHED_ROWS * min(4, pace_of(rig, corpus.train))))
     # The matrices are small, so more threads only slow them, and would change the rounding.
@@ -112,7 +112,6 @@ def train_on(
                 f"{rig.origin}: too few fixes with truth have all their channels; disable the "
                 "faulty sensors in the rig, or record more"
             )
-        start = earlier.layers if earlier else None
         key = hashlib.sha256(f"{card.as_json()} {seed} {effort} {PLANS.get(name)}".encode())
         for array in (*(c.truth for c in corpus.train), *(x.kernel for x in start or ())):
             key.update(np.ascontiguousarray(array).data)
@@ -136,7 +135,7 @@ def train_on(
         shipped = rounded_layers(layers)
         card = judge.with_echo(tape, shipped, seed, effort)
         card = judge.with_thresholds(card, shipped, judge.replay(card, corpus.validation + water))
-        trained = Trained(folder, {}, card, layers, held_out)
+        trained = Trained(folder, {}, card, layers, held_out, corpus.held_samples)
         fixes = fixes_for(trained.method(rig), held_out)
         probe = FloatNetwork(layers)
         probe.run(validation.features, validation.restart)
@@ -154,7 +153,7 @@ def train_on(
         "rig": store.rig_traits(rig),
     }
     trained = replace(trained, description=description)
-    store.save_trained(trained)
+    store.save_trained(rig, trained)
     position = np.where(fixes.valid[:, None], fixes.position, np.nan)
     example = slice(EXAMPLE_STATES if card.vibrating else len(held_out[0]))
     write_report(folder, rig, description, Clip.join(held_out).truth, position, example)
@@ -170,11 +169,17 @@ def _starting_model(folder: Path, name: str) -> Trained:
     return earlier
 
 
-def _check_start(earlier: Trained, card: Card) -> None:
-    then = earlier.card
-    sizes = [(c.vibrating, c.feature_count, c.output_count) for c in (then, card)]
+def _adapted_layers(earlier: Trained, card: Card) -> list[Layer]:
+    """Its layers, with zero weights for a new fluctuation, and none for one that is gone."""
+    then, (first, *others) = earlier.card, earlier.layers
+    sizes = [(c.vibrating, len(c.rates), c.most_missing > 0, c.output_count) for c in (then, card)]
     if sizes[0] != sizes[1] or not np.array_equal(then.channels, card.channels):
         raise NeuromastError(
             f"{earlier.folder}: has other live channels, dimensions or source than this training; "
             "disable dead sensors in the rig, and train the starting model on the same rig"
         )
+    depth, shared = max(1, len(card.rates)), min(then.signal_count, card.signal_count)
+    memories, rest = np.split(first.kernel, [depth * then.signal_count])
+    kernel = np.zeros((depth, card.signal_count, first.units), np.float32)
+    kernel[:, :shared] = memories.reshape(depth, then.signal_count, -1)[:, :shared]
+    return [first._replace(kernel=np.vstack([*kernel, rest])), *others]

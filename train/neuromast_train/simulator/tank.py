@@ -13,7 +13,12 @@ from neuromast_train.simulator.sensors import to_samples
 from neuromast_train.simulator.tank_paths import Passage, random_path, travel
 from neuromast_train.simulator.tank_scene import NOISE_SHARE, Scene, TankOptions
 from neuromast_train.simulator.tank_sensors import TankSensors
-from neuromast_train.simulator.tank_water import sphere_flow, swell, wake_flow
+from neuromast_train.simulator.tank_water import (
+    sphere_readings,
+    swell,
+    uniform_patterns,
+    wake_readings,
+)
 
 __all__ = ["Tank", "TankOptions", "moving_runs", "moving_stream", "repeated_runs"]
 
@@ -40,13 +45,14 @@ class Tank:
         self._mount(None if ideal or self.scene.ideal else TankSensors(rig, self.scene, rng))
         self._wake_strength = 1.0
         self._crossing = self.scene.crossing * rig.sample_rate
-        unstated = np.full(len(rig.channels), NOISE_SHARE * self.scene.flow)
+        unstated = NOISE_SHARE * self.scene.levels
         self.noise = unstated if rig.sample_noise is None else rig.sample_noise
-        """Rms of the white noise in one sample of each channel, as flow."""
+        """Rms of the white noise in one sample of each channel, in m/s or Pa."""
 
     def _mount(self, sensors: TankSensors | None) -> None:
-        self._sensors, self._axes = sensors, sensors.axes if sensors else self.rig.axes
-        self._field = self.rig.with_channels(axis=self._axes).response(dtype=np.float32)
+        rig = self.rig.with_channels(axis=sensors.axes) if sensors else self.rig
+        self._sensors, self._patterns = sensors, uniform_patterns(rig)
+        self._response = rig.response(dtype=np.float32, weights=sensors.gains if sensors else None)
 
     def with_motion(self, curved: bool, varying_speed: bool, varying_size: bool) -> "Tank":
         other = copy.copy(self)
@@ -96,10 +102,14 @@ class Tank:
         flow = np.zeros((len(self.noise), count))
         for start, passage in passages:
             rows = slice(start, start + len(passage))
-            flow[:, rows] += sphere_flow(self._field, passage)[:, : count - start]
+            flow[:, rows] += sphere_readings(self._response, passage)[:, : count - start]
             truth[rows] = passage.truth[: count - start]
         if self._sensors and count:
             flow = self._sensors.respond(flow + self._disturbance(passages, count, rng))
+        ticks = np.arange(count)
+        for channel in np.flatnonzero(self.rig.delays) if count else ():
+            late = ticks + self.rig.delays[channel] * self.rig.sample_rate
+            flow[channel] = np.interp(late, ticks, flow[channel])
         white = rng.standard_normal((count, len(self.noise)), np.float32) * self.noise
         return Run(to_samples(self.rig, white + flow.T), truth)
 
@@ -109,13 +119,13 @@ class Tank:
         """Wakes and coloured noise, (channels, count)."""
         step, rate = max(1, round(SLOW_STEP * self._crossing)), self.rig.sample_rate
         knots = np.arange(0, count + step, step)
-        slow = swell(self._axes, len(knots), step / self._crossing, rng)
+        slow = swell(self._patterns, len(knots), step / self._crossing, rng)
         slow *= SWELL_SHARE * self.noise[:, None]
         for start, passage in passages:
             end = start + len(passage) + WAKE_SPAN * self._crossing
             span = slice(*np.searchsorted(knots, [start, end]))
-            slow[:, span] += self._wake_strength * wake_flow(
-                self._field, passage, rate, (knots[span] - start) / rate, rng
+            slow[:, span] += self._wake_strength * wake_readings(
+                self._response, passage, rate, (knots[span] - start) / rate, rng
             )
         between = slow[:, :-1, None] + np.diff(slow)[..., None] * (np.arange(step) / step)
         return between.reshape(len(slow), -1)[:, :count]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from neuromast.arrays import Array
 from neuromast.rig import Rig
@@ -15,10 +16,11 @@ RAMP = 0.06
 
 @dataclass(frozen=True)
 class Passage:
-    """A sphere's position and velocity, (3, n), at each sample from its start to its stop."""
+    """A sphere's motion, each (3, n), at each sample from its start to its stop."""
 
     position: Array
     velocity: Array
+    acceleration: Array
     radius: float
 
     def __len__(self) -> int:
@@ -65,8 +67,10 @@ def travel(
     time = np.arange(0.5, max(duration * rig.sample_rate, 2)) / rig.sample_rate
     rising, falling = np.minimum(time, ramp), np.maximum(time - due[-1], 0)
     clock = time - rising + (rising**2 - falling**2) / (2 * ramp)
-    position = np.stack([np.interp(clock, due, row) for row in path])
+    # Pressure feels the acceleration, so the path must have no corners.
+    position = CubicSpline(due, path, axis=1)(clock)
     radius = options.radius or scene.radius
     if options.varying_size:
         radius *= np.exp(rng.uniform(*np.log([0.7, 1.5])))
-    return Passage(position, np.gradient(position, axis=1) * rig.sample_rate, radius)
+    velocity = np.gradient(position, axis=1) * rig.sample_rate
+    return Passage(position, velocity, np.gradient(velocity, axis=1) * rig.sample_rate, radius)

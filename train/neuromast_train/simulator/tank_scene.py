@@ -1,9 +1,11 @@
 """The simulated tank's sphere, water and sensors, scaled from Wolf 2019 to any rig."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.limits import MAX_SPEED
 from neuromast.rig import Rig
@@ -12,7 +14,7 @@ PAPER_LENGTH = 0.62
 PAPER_RADIUS = 0.03
 PAPER_SPEED = 0.13
 LEAST_FIXES_PER_CROSSING = 24
-# White noise per sample, as a share of the flow from the middle of the region.
+# White noise per sample, as a share of the reading for a sphere in the middle of the region.
 NOISE_SHARE = 0.6
 
 
@@ -39,8 +41,8 @@ class Scene:
     speed: float
     crossing: float
     """Seconds to cross the region's longest side, the tank's unit of time."""
-    flow: float
-    """Typical flow at the nearest sensor, in m/s."""
+    levels: Array
+    """What each channel would typically read if it were the nearest, in m/s or Pa."""
     sensor_seed: int
     ideal: bool
 
@@ -68,5 +70,8 @@ class Scene:
                 "crossing of the region take 4 to 100,000 fixes; change it, or fix_rate"
             )
         reach = max(np.linalg.norm(sensors - (low + high) / 2, axis=1).min(), 2 * radius)
-        flow = float(radius**3 * speed / (2 * reach**3))
-        return cls(radius, speed, length / speed, flow, int(seed), table.flag("ideal", False))
+        # Pressure is about ρ times the two speeds, and falls as the cube of the distance.
+        spans = [math.dist(c.position, c.reference) if c.reference else reach for c in rig.channels]
+        pressure = rig.density * speed * np.minimum(1, 3 * np.array(spans) / reach)
+        levels = radius**3 * speed / (2 * reach**3) * np.where(rig.pressure, pressure, 1)
+        return cls(radius, speed, length / speed, levels, int(seed), table.flag("ideal", False))

@@ -11,7 +11,7 @@ from neuromast_train.simulator.tank_scene import Scene
 GAIN_ERROR = 0.06
 ROTATION_ERROR = np.radians(4)
 OFFSET_SHARE = 0.2
-"""Of the scene's typical flow, rms."""
+"""Of the scene's typical reading, rms."""
 LAG = (0.03, 0.07)
 """Seconds, through the protective tube."""
 RESONANCE = (6.0, 10.0)
@@ -28,23 +28,22 @@ class TankSensors:
     def __init__(
         self, rig: Rig, scene: Scene, rng: np.random.Generator, severity: float = 1.0
     ) -> None:
-        owners = np.array([channel.sensor for channel in rig.channels])
         self.axes = rig.axes.copy()
         self._filters = []
-        for sensor in dict.fromkeys(owners):
-            rows = np.flatnonzero(owners == sensor)
+        # A pressure sensor has no axis, and follows the water at once.
+        for rows in (sensor.channels for sensor in rig.sensors if sensor.kind == "velocity"):
             self.axes[rows] @= rotation_matrix(*rng.normal(0, severity * ROTATION_ERROR, 3)).T
             lag, hertz, damping = (rng.uniform(*span) for span in (LAG, RESONANCE, DAMPING))
             ringing = 2 * np.pi * hertz * np.roots([1, 2 * damping, 1])
             poles = np.r_[-1 / lag, ringing] / severity
             discrete = bilinear_zpk([], poles, -poles.prod().real, rig.sample_rate)
             self._filters.append((rows, zpk2sos(*discrete)))
-        self.axes *= rng.normal(1, severity * GAIN_ERROR, (len(owners), 1))
-        self.offsets = rng.normal(0, severity * OFFSET_SHARE * scene.flow, (len(owners), 1))
+        self.gains = rng.normal(1, severity * GAIN_ERROR, len(rig.channels))
+        self.offsets = rng.normal(0, severity * OFFSET_SHARE * scene.levels)[:, None]
 
     def respond(self, flow: Array) -> Array:
         """What the sensors make of a flow (channels, n) that was steady before."""
-        felt = np.empty(flow.shape)
+        felt = flow.copy()
         for rows, sections in self._filters:
             before = flow[rows, :1]
             felt[rows] = sosfilt(sections, flow[rows] - before) + before

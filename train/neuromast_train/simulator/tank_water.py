@@ -1,10 +1,13 @@
-"""Flow in the tank: the sphere's potential flow, its wake and the restless water."""
+"""Flow and pressure in the tank: from the sphere, its wake and the restless water."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.signal import lfilter
 
 from neuromast.arrays import Array
 from neuromast.physics.response import Response
+from neuromast.rig import Rig
 from neuromast_train.simulator.tank_paths import Passage
 
 BLOCK = 2048
@@ -20,24 +23,33 @@ SWELL = ((0.02, 0.7), (0.2, 0.6), (2.0, 0.4))
 SWELL_SHARED = 0.5
 
 
-def dipole_flow(field: Response, position: Array, moment: Array, radius: float) -> Array:
-    """Flow (channels, n) of dipoles (3, n). It stops growing at `radius` from the centre."""
-    flow = np.empty((field.channels, position.shape[1]), field.dtype)
-    for start in range(0, position.shape[1], BLOCK):
+def dipole_readings(response: Response, motion: Sequence[Array], core: float) -> Array:
+    """Readings (channels, n) from position, moment and the rates of both, each (3, n).
+
+    The field stops growing at `core` from the centre.
+    """
+    readings = np.empty((response.channels, motion[0].shape[1]), response.dtype)
+    for start in range(0, readings.shape[1], BLOCK):
         columns = slice(start, start + BLOCK)
-        flow[:, columns] = field.readings(position[:, columns], moment[:, columns], radius)
-    return flow
+        position, moment, velocity, rate = (a[:, columns].astype(response.dtype) for a in motion)
+        readings[:, columns] = response.passing(position, moment, velocity, rate, core)
+    return readings
 
 
-def sphere_flow(field: Response, passage: Passage) -> Array:
-    moment = passage.radius**3 / 2 * passage.velocity
-    return dipole_flow(field, passage.position, moment, passage.radius)
+def sphere_readings(response: Response, passage: Passage) -> Array:
+    volume = passage.radius**3 / 2
+    moment, rate = volume * passage.velocity, volume * passage.acceleration
+    motion = passage.position, moment, passage.velocity, rate
+    return dipole_readings(response, motion, passage.radius)
 
 
-def wake_flow(
-    field: Response, passage: Passage, sample_rate: float, time: Array, rng: np.random.Generator
+def wake_readings(
+    response: Response, passage: Passage, sample_rate: float, time: Array, rng: np.random.Generator
 ) -> Array:
-    """The wake's flow, (channels, len(time)), at these seconds after the passage began."""
+    """The wake's part, (channels, len(time)), at these seconds after the passage began.
+
+    Pressure is summed ring by ring, which leaves out the products of their weak flows.
+    """
     speed = np.linalg.norm(passage.velocity, axis=0)
     travelled = speed.cumsum() / sample_rate
     spacing = max(2 * passage.radius, travelled[-1] / 40)
@@ -48,23 +60,31 @@ def wake_flow(
     period = spacing / speed.mean()
 
     age = np.maximum(time - shed[:, None] / sample_rate, 0) / period
-    fade = np.exp(-age / RING_LIFE)
-    moment = passage.radius**3 / 2 * heading[..., None] * fade * -np.expm1(-age / RING_GROWTH)
-    drift = RING_DRIFT / RING_ALONG * period * RING_LIFE * heading[..., None] * (1 - fade)
-    position = passage.position[:, shed, None] + drift
-    flow = dipole_flow(field, position.reshape(3, -1), moment.reshape(3, -1), 2 * passage.radius)
-    return flow.reshape(field.channels, len(shed), len(time)).sum(axis=1)
+    fade, young = np.exp(-age / RING_LIFE), np.exp(-age / RING_GROWTH)
+    full, pace = passage.radius**3 / 2 * heading[..., None], RING_DRIFT / RING_ALONG * heading
+    growth = (age > 0) * fade * (young / RING_GROWTH - (1 - young) / RING_LIFE) / period
+    position = passage.position[:, shed, None] + period * RING_LIFE * pace[..., None] * (1 - fade)
+    motion = position, full * fade * (1 - young), pace[..., None] * fade, full * growth
+    readings = dipole_readings(response, [a.reshape(3, -1) for a in motion], 2 * passage.radius)
+    return readings.reshape(response.channels, len(shed), len(time)).sum(axis=1)
 
 
-def swell(axes: Array, count: int, step: float, rng: np.random.Generator) -> Array:
+def uniform_patterns(rig: Rig) -> Array:
+    """What all sensors feel alike, (channels, patterns): a current, and a change of depth."""
+    absolute = np.array([c.kind == "pressure" and not c.reference for c in rig.channels])
+    return np.column_stack([rig.axes, absolute]) if absolute.any() else rig.axes
+
+
+def swell(patterns: Array, count: int, step: float, rng: np.random.Generator) -> Array:
     """Coloured noise of rms near 1, (channels, count), at steps of `step` crossings.
 
-    Part of it is one sloshing current that all the sensors feel.
+    Part of it is a sloshing that all the sensors feel, in the `uniform_patterns`.
     """
-    noise = np.zeros((len(axes) + 3, count))
+    shared = patterns.shape[1]
+    noise = np.zeros((len(patterns) + shared, count))
     for correlation_time, rms in SWELL:
         noise += rms * red_noise(noise.shape, np.exp(-step / correlation_time), rng)
-    return np.sqrt(1 - SWELL_SHARED**2) * noise[3:] + SWELL_SHARED * axes @ noise[:3]
+    return np.sqrt(1 - SWELL_SHARED**2) * noise[shared:] + SWELL_SHARED * patterns @ noise[:shared]
 
 
 def red_noise(shape: tuple[int, ...], memory: float, rng: np.random.Generator) -> Array:
