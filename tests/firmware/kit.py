@@ -35,7 +35,8 @@ def line_rig(top="", source=KNOWN, sensor="", region=PLANE, tables="", rate=256,
 def prepare(rig, folder):
     """A bundle as far as it is when the firmware is written."""
     folder.mkdir(exist_ok=True)
-    tuned_table(rig).save(folder / "search_table.npz")
+    if rig.source.vibrating or not rig.pressure.any():
+        tuned_table(rig).save(folder / "search_table.npz")
     return folder
 
 

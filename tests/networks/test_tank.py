@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.interpolate import CubicSpline
 from scipy.signal import welch
 
 from neuromast.errors import NeuromastError
@@ -11,6 +12,7 @@ from neuromast_train.simulator.tank import (
     moving_stream,
     repeated_runs,
 )
+from scenes import physics
 from support import preset_with
 
 CUBE = """
@@ -49,6 +51,28 @@ def test_the_ideal_flow_is_the_gradient_of_a_spheres_potential(tank):
     nudge = 1e-6 * tank.axes
     flow = (potential(tank.positions + nudge) - potential(tank.positions - nudge)) / 2e-6
     np.testing.assert_allclose(run.samples[row], flow * tank.enabled, rtol=1e-3, atol=1e-7)
+
+
+def test_pressure_follows_the_unsteady_bernoulli_equation():
+    """Absolute, differential and late channels beside velocity ones, as the sphere speeds up."""
+    keys = 'kind = "pressure"\n', 'kind = "pressure"\nreference = [0, 0]\n', 'axes = "xy"\n'
+    rig = parse_rig(
+        "sample_rate = 500.0\nfix_rate = 10.0\ndensity = 1025.0\n"
+        '[region]\nx = [-0.2, 0.2]\ny = [0.045, 0.09]\n[source]\nkind = "moving"\nradius = 0.03\n'
+        + "".join(
+            f'[[sensor]]\nname = "s{k}"\nposition = [{k / 15 - 0.17}, 0]\ndelay = {k / 3000}\n'
+            + keys[k % 3]
+            for k in range(6)
+        )
+    )
+    options = TankOptions(ideal=True, curved=True, varying_speed=True)
+    run = Tank(rig, options).with_noise(0).run(np.random.default_rng(0))
+    rows = np.flatnonzero(np.isfinite(run.truth[:, 0]))
+    motion = CubicSpline(rows / 500, run.truth[rows, :3])
+    expected = physics.readings(rig, motion, 0.03, rows[5:-5] / 500)
+    misses = np.abs(run.samples[rows[5:-5]] - expected) / np.abs(expected).max(axis=0)
+    # The acceleration jumps at the end of each ramp, where differences of samples smear it.
+    assert np.quantile(misses, 0.98, axis=0).max() < 1e-3
 
 
 def test_the_papers_paths_are_run_back_and_forth_at_13_cm_a_second(tank):

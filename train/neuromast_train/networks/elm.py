@@ -17,6 +17,8 @@ PARTS = 6
 PART_STEPS, PART_LANES = 256, 64
 RIDGES = 10.0 ** np.arange(-6, -1.4, 0.5)
 """Per row. More ridge gives smaller weights, which int8 holds better."""
+ROUNDING_LOSS = 0.05
+"""The share by which int8 may raise the error: half of what export allows."""
 GAIN = 1.5
 """Rms of a node's input."""
 
@@ -69,14 +71,22 @@ def train_elm(
             solver.gather(layer(features[at : at + BLOCK]), targets[at : at + BLOCK])
         return len(features)
 
+    def float_error(weights: Array) -> float:
+        return batch_error(card, lambda *_: activity @ weights, validation)
+
     def quantised_error(weights: Array) -> float:
-        return batch_error(card, lambda *_: activity @ rounded(weights), validation)
+        return float_error(rounded(weights))
 
     for part in remaining(parts):
         seen[part:] += learn(position, *rows(part, mishaps=False))
         errors[part] = quantised_error(position.solve_with(seen[part] * np.median(RIDGES)))
     solutions = [position.solve_with(seen[-1] * ridge) for ridge in RIDGES]
-    choice = int(np.argmin([quantised_error(weights) for weights in solutions]))
+    quantised, exact = (
+        np.array([error(w) for w in solutions]) for error in (quantised_error, float_error)
+    )
+    # The largest ridge is the last resort.
+    quantised[:-1][(quantised > (1 + ROUNDING_LOSS) * exact)[:-1]] = np.inf
+    choice = int(np.argmin(quantised))
     locate = solutions[choice]
 
     for part in remaining(total):
