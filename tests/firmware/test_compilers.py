@@ -77,7 +77,10 @@ def test_cmake_builds_the_example_which_finds_the_source(folders, tmp_path):
     state, rng = np.array([0.03, 0.08, 0, 2]), np.random.default_rng(0)
     samples = vibrating_run(line_rig(**RIG), state, 128, rng).samples
     text = "".join(",".join(map(str, row)) + "\n" for row in samples)
-    words = run(str(tmp_path / "locate"), input=text).split()
+    words = run(str(tmp_path / "locate"), input="s1_x,s1_y,2nd\n\n" + text).split()
+    timed = "".join(f"0,{line}\n" for line in text.splitlines())
+    refusal = subprocess.run(tmp_path / "locate", input=timed, capture_output=True, text=True)
+    assert refusal.returncode == 1 and "line 1: expected" in refusal.stderr
     assert list(map(float, words[3::2])) == pytest.approx(state[:3], abs=1e-3)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -77,6 +78,14 @@ def test_the_runtime_passes_with_every_method(hil, bundle, tmp_path, capsys):
     assert "median latency" in capsys.readouterr().out
     assert (tmp_path / "out" / "report.html").read_text().count("data:image/png") == 3
     load_bundle(bundle)
+
+
+@pytest.mark.parametrize("target", ["runtime", "cortex-m4"])
+def test_it_needs_no_terminal_and_no_inherited_socket(hil, bundle, target, monkeypatch):
+    require_tool(targets.QEMU)
+    monkeypatch.setattr(targets, "POSIX", False)
+    monkeypatch.setitem(sys.modules, "tty", None)
+    assert not any(hil(bundle, "--target", target, "--method", "qm", "--sweep", "4").values())
 
 
 def test_a_network_passes_in_c(hil, tank_bundle):

@@ -164,3 +164,19 @@ def test_a_sensor_in_a_boot_loop_is_reported(rig):
         silence.hear(now, 100, burst=16, fixed=False)
         count += len(silence.overdue(now))
     assert 60 < count < 80
+
+
+def test_time_never_repeats_within_a_run(rig, cable, start):
+    process, samples = start(), samples_of(rig, 4096)
+    wait_until(lambda: process.fixes)
+    cable.write(wire.encode_samples(rig, samples[:2048]))
+    wait_until(lambda: process.valid and process.fixes[-1]["time"] > 1.15)
+    # These samples come late, after their intervals were reported as `no_data`.
+    cable.write(wire.encode_samples(rig, samples[2048:], 2048))
+    wait_until(lambda: len(process.valid) == 11)
+    process.stop()
+    keys = [(fix["run"], fix["time"]) for fix in process.fixes]
+    assert keys == sorted(set(keys)) and {run for run, _ in keys} == {-1, 0, 1}
+    fix = process.valid[0]
+    assert fix["time"] - fix["position_time"] == pytest.approx(0.5, abs=1e-3)
+    assert fix["unix_time"] - fix["unix_position_time"] > 0.49

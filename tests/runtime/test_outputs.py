@@ -9,6 +9,7 @@ import socket
 import sys
 import threading
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from neuromast import Locator
 from neuromast.cli.run import add_arguments
 from neuromast.link import wire
 from neuromast.outputs import lines, outlet
+from neuromast.outputs.tcp import MAX_CLIENTS, TcpServer
 from neuromast.outputs.vehicle import VehicleFrame
 from neuromast.outputs.view import View
 from neuromast.recordings.pieces import Piece
@@ -100,23 +102,18 @@ def test_stuck_consumers_hold_up_neither_the_reading_nor_a_good_client(rig, cabl
     assert counters["dropped_fixes"] > 0 and counters["dropped_tcp"] > 0
 
 
-def test_a_real_mavlink_receiver_gets_forward_right_down(rig, rig_file, cable, start, monkeypatch):
-    monkeypatch.setenv("MAVLINK20", "1")
-    mavutil = pytest.importorskip("pymavlink.mavutil")
-    # On the starboard side and below, the array's x points aft and its y to starboard.
-    rig_file.write_text(rig.text + "[mount]\nposition = [0.3, -0.2, -0.1]\nrotation_deg = 180\n")
-    receiver = mavutil.mavlink_connection("udpin:127.0.0.1:0")
-    process = start("--mavlink", f"udpout:127.0.0.1:{receiver.port.getsockname()[1]}")
-    assert receiver.recv_match(type="HEARTBEAT", blocking=True, timeout=60)
-    cable.write(wire.encode_samples(rig, samples_of(rig, 2048)))
-    message = receiver.recv_match(type="OBSTACLE_DISTANCE_3D", blocking=True, timeout=60)
-    process.stop()
-    point = [message.x, message.y, message.z]
-    np.testing.assert_allclose(point, [0.3 - HERE[0], 0.2 + HERE[1], 0.1], atol=0.002)
-    assert message.frame == mavutil.mavlink.MAV_FRAME_BODY_FRD
-    assert 0 < message.min_distance < np.linalg.norm(point) < message.max_distance
-    assert receiver.recv_match(type="OBSTACLE_DISTANCE_3D") is None
-    receiver.close()
+def test_departed_clients_make_room_and_one_that_only_listens_stays(rig):
+    result = Pipeline(Locator(rig)).feed(Piece(0, 0, samples_of(rig, 2048)))
+    with closing(TcpServer("0")) as server:
+        address = "127.0.0.1", int(server.address.rpartition(":")[2])
+        listener = socket.create_connection(address, 60)
+        listener.shutdown(socket.SHUT_WR)
+        for _ in range(3 * MAX_CLIENTS):
+            with socket.create_connection(address, 60) as probe:
+                probe.sendall(b"anybody there?")
+        with listener, socket.create_connection(address, 60) as late:
+            wait_until(lambda: server.send(result) or select.select([late], [], [], 0.2)[0])
+            assert all(json.loads(link.makefile().readline())["valid"] for link in (listener, late))
 
 
 def test_the_vehicle_frame_agrees_with_scipy(rig):
@@ -125,6 +122,7 @@ def test_the_vehicle_frame_agrees_with_scipy(rig):
     )
     turn = Rotation.from_euler("xyz", [0.3, -0.8, 2])
     np.testing.assert_allclose(frame.position(HERE[:3]), turn.apply(HERE[:3]) + np.array([1, 2, 3]))
+    np.testing.assert_allclose(Rotation.from_quat(frame.quaternion()).as_matrix(), turn.as_matrix())
     along = Rotation.from_quat(frame.heading(1.0)).apply([1, 0, 0])
     np.testing.assert_allclose(along, turn.apply([np.cos(1), np.sin(1), 0]))
     np.testing.assert_allclose(

@@ -1,5 +1,7 @@
 import json
 import resource
+import signal
+import time
 
 import numpy as np
 import pytest
@@ -64,7 +66,9 @@ def test_independent_readers_open_it_as_a_ros_2_bag(rig, tmp_path):
     assert np.array_equal(table.data.reshape(shape)[:, 2:], samples)
     fix, pose = json.loads(found["/neuromast/fixes"][0].data), found["/neuromast/pose"][0].pose
     assert (pose.pose.position.x, pose.pose.position.y) == pytest.approx((fix["x"], fix["y"]))
-    np.testing.assert_allclose(pose.covariance.reshape(6, 6)[:3, :3], fix["covariance"])
+    covariance = pose.covariance.reshape(6, 6)
+    np.testing.assert_allclose(covariance[:2, :2], np.array(fix["covariance"])[:2, :2])
+    assert np.linalg.cond(covariance[:3, :3]) < 1e3
     with file.open("rb") as stream:
         reader = make_reader(stream, validate_crcs=True, decoder_factories=[DecoderFactory()])
         assert reader.get_header().profile == "ros2"
@@ -111,3 +115,34 @@ def test_a_full_disk_stops_the_recording_and_not_the_fixes(rig, cable, start, tm
     cable.write(wire.encode_samples(rig, samples_of(rig, 2048, HERE, 2048), 2048))
     wait_until(lambda: len(process.valid) == 11)
     assert process.stop()["log_failures"] == 1
+
+
+def test_a_pose_has_the_time_that_it_describes_as_the_clock_steps(rig, tmp_path, monkeypatch):
+    log, pipeline = recorder.Recorder(tmp_path / "dive.mcap", rig), Pipeline(Locator(rig))
+    clocks, samples = [2.0e9, 2.1e9, 1.9e9], samples_of(rig, 2048 + 2 * 205)
+    for now, start, end in zip(clocks, (0, 2048, 2253), (2048, 2253, 2458), strict=True):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda now=now: now)
+            patch.setattr(time, "time_ns", lambda now=now: int(now * 1e9))
+            log.send(pipeline.feed(Piece(0, start, samples[start:end])))
+    log.close(60)
+    with log.file.open("rb") as stream:
+        reader = make_reader(stream, decoder_factories=[DecoderFactory()])
+        poses = list(reader.iter_decoded_messages(["/neuromast/pose"], log_time_order=False))
+    stamps = [pose.decoded_message.header.stamp for pose in poses]
+    seconds = [stamp.sec + stamp.nanosec / 1e9 for stamp in stamps]
+    np.testing.assert_allclose(np.subtract(clocks, seconds), 0.5, atol=0.002)
+    logged = [pose.message.log_time for pose in poses]
+    assert logged == sorted(logged) and logged[1] >= 2.1e18
+
+
+def test_a_hangup_closes_the_log_unless_it_is_ignored(rig, cable, start, tmp_path):
+    process = start("--record", tmp_path / "dive.mcap")
+    cable.write(wire.encode_samples(rig, samples_of(rig, 2048)))
+    assert process.stop(signal.SIGHUP)["samples"] == 2048
+    with (tmp_path / "dive.mcap").open("rb") as stream:
+        assert make_reader(stream).get_summary() is not None
+    process = start(preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    process.popen.send_signal(signal.SIGHUP)
+    wait_until(lambda: process.fixes)
+    process.stop()

@@ -17,7 +17,8 @@ import pytest
 from distributed import LocalCluster, get_worker
 
 from neuromast.errors import NeuromastError
-from neuromast_train.tasks import Runner, digest, run_tasks
+from neuromast.writing import writing_as
+from neuromast_train.tasks import Runner, digest, run_tasks, store
 
 # Workers cannot import a test module, so its functions travel whole.
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -143,3 +144,14 @@ def test_digest_follows_the_settings_alone(dipole):
         digest(partial(refuse, dipole, 1)),
     ]
     assert len(set(others)) == len(others)
+
+
+def test_results_of_another_release_are_refused_or_computed_again(tmp_path, monkeypatch):
+    results = store.Store(tmp_path)
+    results.save("a", "settings", {"x": np.ones(2)})
+    assert list(results.load("a", "settings")) == ["x"]
+    monkeypatch.setattr(store, "release", lambda: "the next")
+    with pytest.raises(NeuromastError, match=r"another release.*--force"):
+        results.load("a", "settings")
+    with writing_as("study", force=True):
+        assert results.load("a", "settings") is None

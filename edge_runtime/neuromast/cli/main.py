@@ -1,13 +1,13 @@
 """Dispatch to a subcommand, and turn bad input into one message."""
 
 import argparse
-import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
 from neuromast.cli import Command
+from neuromast.cli.console import allow_any_text
 from neuromast.errors import NeuromastError
 from neuromast.writing import writing_as
 
@@ -20,9 +20,7 @@ EDGE_COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A console in cp1252 or ASCII cannot show every unit and file name.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    allow_any_text()
     if not sys.stderr.isatty():
         # A log keeps every frame of a progress bar.
         os.environ.setdefault("TQDM_MININTERVAL", "5")

@@ -24,6 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tcp", metavar="[HOST:]PORT", help="also serve the fixes; on loopback, without HOST")
     add("--mavlink", metavar="ADDRESS", help="send fixes to udpout:HOST:PORT, tcp:... or a device")
     add("--mavlink-system", type=_system, default=1, metavar="ID", help="the vehicle's (1)")
+    add(
+        "--autopilot",
+        type=str.lower,
+        choices=("ardupilot", "px4"),
+        help="whose obstacle message to send (default: both, until its heartbeat tells)",
+    )
+    add("--ros", action="store_true", help="publish ROS 2 topics, through your own rclpy")
+    add("--ros-remap", action="append", default=[], metavar="FROM:=TO", help="may be repeated")
     add("--record", type=Path, metavar="PATH", help="log samples and fixes to a .mcap or a folder")
     add("--reply", action="store_true", help="answer on the port, for `neuromast hil --port`")
     add("--no-view", action="store_true", help="on a terminal, print lines instead of the view")
@@ -31,7 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # `nohup` asks us to outlive the terminal, by ignoring this signal.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
         signal.signal(number, lambda number, frame: signals.append(number))
     use_one_thread()
     from neuromast.runtime.assembly import serve

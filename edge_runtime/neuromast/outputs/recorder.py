@@ -2,24 +2,19 @@
 
 import errno
 import logging
-import math
 import os
 import shutil
 import time
 from contextlib import suppress
-from itertools import count, groupby
+from itertools import count
 from pathlib import Path
 from typing import IO
 
-import numpy as np
-
-from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.outputs.outlet import MAX_WAITING_BYTES, Outlet
 from neuromast.outputs.result import Result
-from neuromast.outputs.vehicle import VehicleFrame
-from neuromast.recordings.formats import mcap_log, ros
-from neuromast.recordings.pieces import Outage, Piece
+from neuromast.outputs.topics import Topics
+from neuromast.recordings.formats import mcap_log
 from neuromast.rig import Rig
 
 FLUSH_SECONDS = 0.4
@@ -29,8 +24,6 @@ FILE_SECONDS = 2 * 3600
 RESERVE_BYTES = 100 * 2**20
 """Left free for the system, or a fiftieth of a smaller disk."""
 DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
-VEHICLE_FRAME = "base_link"
-UNKNOWN_ANGLE_VARIANCE = math.pi**2 / 3
 log = logging.getLogger(__name__)
 
 
@@ -38,10 +31,9 @@ class Recorder(Outlet[tuple[int, Result]]):
     batch_bytes = MAX_WAITING_BYTES // 4
 
     def __init__(self, target: Path, rig: Rig) -> None:
-        self._target, self._rig, self._frame = target, rig, VehicleFrame(rig)
+        self._target, self._rig, self._topics = target, rig, Topics(rig)
         self._stream: IO[bytes] | None = None
         self.file, self.failure = target, ""
-        # The wall clock may be set while we run, and a bag's times must not go back.
         self._epoch = time.time_ns() - time.monotonic_ns()
         self._flush_due = 0.0
         try:
@@ -56,9 +48,10 @@ class Recorder(Outlet[tuple[int, Result]]):
 
     def send(self, result: Result) -> None:
         if not self.failure:
-            size = result.event.samples.nbytes if isinstance(result.event, Piece) else 0
-            stamp = self._epoch + time.monotonic_ns()
-            self.put((stamp, result), size + 512 + 2048 * len(result.fixes))
+            # A Pi's clock may be set late. A bag's times follow that, but never go back.
+            now = time.monotonic_ns()
+            self._epoch = max(self._epoch, time.time_ns() - now)
+            self.put((self._epoch + now, result), result.size)
 
     def counters(self) -> dict[str, int]:
         return {"dropped_log": self.dropped, "log_failures": int(bool(self.failure))}
@@ -128,35 +121,9 @@ class Recorder(Outlet[tuple[int, Result]]):
                 self._stream.close()
 
     def _write(self, items: list[tuple[int, Result]]) -> None:
-        for are_samples, group in groupby(items, lambda item: isinstance(item[1].event, Piece)):
-            events = [(stamp, result.event) for stamp, result in group]
-            if are_samples:
-                tables = [self._table(event) for _, event in events if isinstance(event, Piece)]
-                message = ros.table_message(np.concatenate(tables))
-                self._writer.add(mcap_log.SAMPLES, events[-1][0], message)
-            for stamp, event in events:
-                if isinstance(event, Outage):
-                    self._writer.add_outage(stamp, event)
-        for stamp, result in items:
-            for row, line in enumerate(result.lines):
-                self._writer.add(mcap_log.FIXES, stamp, ros.text_message(line.rstrip()))
-                if not result.fixes.code[row]:
-                    self._writer.add(mcap_log.POSES, stamp, self._pose(stamp, result, row))
-
-    def _table(self, piece: Piece) -> Array:
-        table = np.empty((len(piece.samples), 2 + piece.samples.shape[1]))
-        table[:, 0] = np.arange(piece.index, piece.end) / self._rig.sample_rate
-        table[:, 1], table[:, 2:] = piece.run, piece.samples
-        return table
-
-    def _pose(self, stamp: int, result: Result, row: int) -> bytes:
-        fixes, frame = result.fixes, self._frame
-        covariance = np.eye(6) * UNKNOWN_ANGLE_VARIANCE
-        covariance[:3, :3] = frame.covariance(fixes.covariance[row])
-        azimuth = float(fixes.azimuth[row])
-        heading = frame.heading(azimuth) if math.isfinite(azimuth) else (0.0, 0.0, 0.0, 1.0)
-        pose = [*frame.position(fixes.position[row]), *heading]
-        return ros.pose_message(stamp, VEHICLE_FRAME, pose, covariance)
+        results, stamps = [result for _, result in items], {id(r): stamp for stamp, r in items}
+        for topic, result, content in (*self._topics.inputs(results), *self._topics.fixes(results)):
+            self._writer.add(topic, stamps[id(result)], content)
 
 
 def _create(target: Path) -> tuple[Path, IO[bytes]]:

@@ -15,12 +15,28 @@ class Result:
 
     event: Piece | Outage
     fixes: Fixes
+    run: int | float
+    unix_origin: float
+    """What the system clock, as it is set now, read at the stream's time 0."""
+    position_age: float = 0.0
+
+    @property
+    def has_samples(self) -> bool:
+        return isinstance(self.event, Piece)
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that it holds."""
+        samples = self.event.samples.nbytes if isinstance(self.event, Piece) else 0
+        return samples + 512 + 2048 * len(self.fixes)
 
     @cached_property
     def records(self) -> list[dict[str, Any]]:
         records = list(self.fixes.records()) if len(self.fixes) else []
         for record in records:
-            record["run"] = self.event.run
+            record["run"] = self.run
+            moment = record["time"] - self.position_age
+            record["position_time"] = moment if record["valid"] else None
             if isinstance(self.event, Outage) and self.event.detail:
                 record["reason"] += f" ({self.event.detail})"
         return records

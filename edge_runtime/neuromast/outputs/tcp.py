@@ -1,5 +1,6 @@
 """Serve the JSON lines over TCP. Each client has its own queue, and only listens."""
 
+import select
 import socket
 import threading
 import time
@@ -10,6 +11,7 @@ from neuromast.outputs.outlet import Outlet
 from neuromast.outputs.result import Result
 
 MAX_CLIENTS = 16
+MAX_IGNORED_READS = 16
 SEND_BUFFER_BYTES = 8192
 """Small, because fixes in the kernel's buffer can no longer be dropped."""
 STALL_SECONDS = 30.0
@@ -62,7 +64,12 @@ class TcpServer:
                 time.sleep(0.1)
                 continue
             with self._lock:
-                for client in [client for client in self._clients if client.gone]:
+                leaving = [client for client in self._clients if client.gone]
+                if not leaving and len(self._clients) == MAX_CLIENTS:
+                    # A client that only closed its sending side looks the same until the next fix,
+                    # so the one that has had the least time to prove itself makes room.
+                    leaving = [client for client in self._clients if client.has_hung_up()][-1:]
+                for client in leaving:
                     client.close(0.1)
                     self._dropped_by_former += client.dropped
                     self._clients = [other for other in self._clients if other is not client]
@@ -88,6 +95,17 @@ class _Client(Outlet[str]):
             self.gone = True
             self._link.close()
         return not self.gone
+
+    def has_hung_up(self) -> bool:
+        try:
+            for _ in range(MAX_IGNORED_READS):
+                if not select.select([self._link], [], [], 0)[0]:
+                    break
+                if not self._link.recv(2**16):
+                    return True
+        except (OSError, ValueError):
+            return True
+        return False
 
     def close(self, patience: float = 1.0) -> None:
         super().close(patience)

@@ -8,9 +8,13 @@ from neuromast.arrays import Array
 from neuromast.physics.rotation import rotation_matrix
 from neuromast.rig import Rig
 
+Quaternion = tuple[float, float, float, float]
+"""x, y, z, w, as ROS orders them."""
+
 
 class VehicleFrame:
     def __init__(self, rig: Rig) -> None:
+        self._angles = rig.mount.rotation
         self._rotation = rotation_matrix(*rig.mount.rotation)
         self._origin = np.array(rig.mount.position)
         self._box = np.zeros((2, 3))
@@ -22,16 +26,32 @@ class VehicleFrame:
     def covariance(self, covariance: Array) -> Array:
         return self._rotation @ covariance @ self._rotation.T
 
-    def heading(self, azimuth: float) -> tuple[float, float, float, float]:
-        """A quaternion x, y, z, w that turns the x axis along the source's motion."""
+    def heading(self, azimuth: float) -> Quaternion:
+        """The rotation that turns the x axis along the source's motion."""
         x, y, z = self._rotation @ [np.cos(azimuth), np.sin(azimuth), 0.0]
-        yaw, pitch = np.arctan2(y, x) / 2, np.arctan2(-z, np.hypot(x, y)) / 2
-        cy, sy, cp, sp = np.cos(yaw), np.sin(yaw), np.cos(pitch), np.sin(pitch)
-        return -sy * sp, cy * sp, sy * cp, cy * cp
+        return _quaternion(0.0, np.arctan2(-z, np.hypot(x, y)), np.arctan2(y, x))
+
+    def quaternion(self) -> Quaternion:
+        """The array's own orientation."""
+        return _quaternion(*self._angles)
+
+    def corners(self) -> Array:
+        """Of the region, (8, 3)."""
+        return self.position(np.array(list(product(*self._box.T))))
 
     def reach(self) -> tuple[float, float]:
         """The least and the greatest distance from the vehicle's origin to the region."""
         nearest = np.clip(-self._origin @ self._rotation, *self._box)
-        points = self.position(np.array([nearest, *product(*self._box.T)]))
-        distances = np.linalg.norm(points, axis=1)
+        distances = np.linalg.norm([self.position(nearest), *self.corners()], axis=1)
         return float(distances[0]), float(distances.max())
+
+
+def _quaternion(roll: float, pitch: float, yaw: float) -> Quaternion:
+    halves = np.array([roll, pitch, yaw]) / 2
+    (cr, cp, cy), (sr, sp, sy) = np.cos(halves).tolist(), np.sin(halves).tolist()
+    return (
+        sr * cp * cy - cr * sp * sy,
+        cr * sp * cy + sr * cp * sy,
+        cr * cp * sy - sr * sp * cy,
+        cr * cp * cy + sr * sp * sy,
+    )

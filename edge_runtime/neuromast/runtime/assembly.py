@@ -27,6 +27,10 @@ log = logging.getLogger("neuromast")
 def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
     if args.reply and args.wire != "binary":
         raise NeuromastError("--reply speaks the binary wire; leave out --wire text")
+    if args.autopilot and not args.mavlink:
+        raise NeuromastError("--autopilot goes with --mavlink ADDRESS")
+    if args.ros_remap and not args.ros:
+        raise NeuromastError("--ros-remap goes with --ros")
     locator = Locator(args.rig, args.method)
     port, pipeline = Port(args.port, args.baud or locator.rig.baud), Pipeline(locator)
     sys.setswitchinterval(SWITCH_SECONDS)
@@ -50,7 +54,7 @@ def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
                 stack.callback(replier.close)
         with ExitStack() as outputs:
             viewed = not args.no_view and sys.stderr.isatty()
-            runtime.outputs = _open_outputs(args, locator, viewed, outputs)
+            runtime.outputs = _open_outputs(args, locator, runtime, viewed, outputs)
             port.open()
             log.info("ready: %s on %s, %s wire", locator.method.name, args.port, args.wire)
             if viewed:
@@ -64,7 +68,7 @@ def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
 
 
 def _open_outputs(
-    args: argparse.Namespace, locator: Locator, viewed: bool, stack: ExitStack
+    args: argparse.Namespace, locator: Locator, runtime: Runtime, viewed: bool, stack: ExitStack
 ) -> list[Output]:
     outputs: list[Output] = []
 
@@ -80,7 +84,11 @@ def _open_outputs(
     if args.mavlink:
         from neuromast.outputs.mavlink import Mavlink
 
-        add(Mavlink(args.mavlink, locator.rig, args.mavlink_system))
+        add(Mavlink(args.mavlink, locator.rig, args.mavlink_system, args.autopilot))
+    if args.ros:
+        from neuromast.outputs.ros_node import RosNode
+
+        add(RosNode(locator.rig, runtime.counters, args.ros_remap))
     if args.record:
         from neuromast.outputs.recorder import Recorder
 

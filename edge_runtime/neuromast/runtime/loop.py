@@ -11,7 +11,7 @@ from neuromast.link.receiver import Receiver
 from neuromast.link.wire import Frame
 from neuromast.outputs.outlet import Output
 from neuromast.recordings.pieces import Outage, Piece
-from neuromast.runtime.pipeline import Pipeline
+from neuromast.runtime.pipeline import NO_RUN, Pipeline
 from neuromast.runtime.reply import Replier
 from neuromast.runtime.timing import GRACE_SECONDS, Pace, Silence
 from neuromast.runtime.watchdog import Watchdog
@@ -39,6 +39,7 @@ class Runtime:
         return {
             **vars(self.receiver.counters),
             "unplugs": self.port.losses,
+            "port_intrusions": self.port.intrusions,
             "fixes": self.fixes,
             "valid_fixes": self.valid_fixes,
             **{name: n for output in self.outputs for name, n in output.counters().items()},
@@ -72,7 +73,8 @@ class Runtime:
         if self._silence.is_silent(now):
             self.receiver.interrupt(unplugged=False)
         for moment in self._silence.overdue(now):
-            self._publish(Outage(self.receiver.run, moment, *self._diagnose(now)))
+            run = self.receiver.run if self.receiver.counters.samples else NO_RUN
+            self._publish(Outage(run, moment, *self._diagnose(now)))
         return len(data)
 
     def _receive(self, data: bytes, now: float) -> None:
@@ -84,7 +86,7 @@ class Runtime:
                     replier.greet(event)
                 continue
             if event.fresh and event.run and now > self._last_reset_log + 1:
-                log.warning("the stream began anew at sample %d: run %d", event.index, event.run)
+                log.warning("the stream began anew at sample %d", event.index)
                 self._last_reset_log = now
             fixed = self._publish(event)
             self._silence.hear(now, event.end, receiver.burst, fixed)
@@ -97,13 +99,19 @@ class Runtime:
 
     def _publish(self, event: Piece | Outage) -> bool:
         """Returns whether it led to a fix."""
-        result = self._pipeline.feed(event)
+        receiver = self.receiver
+        # One read may bring several pieces, of which only the last has just been sampled.
+        is_current = isinstance(event, Piece) and event.run == receiver.run
+        newest_time = (receiver.index - 1) / receiver.rig.sample_rate if is_current else None
+        result = self._pipeline.feed(event, newest_time)
         if count := len(result.fixes):
             self.fixes += count
             self.valid_fixes += int(result.fixes.valid.sum())
             stamp = round(time.time(), 3)
             for record in result.records:
-                record["unix_time"] = stamp
+                moment = record["position_time"]
+                unix = None if moment is None else round(result.unix_origin + moment, 4)
+                record |= {"unix_time": stamp, "unix_position_time": unix}
         for output in self.outputs:
             output.send(result)
         if self._replier and isinstance(event, Piece):

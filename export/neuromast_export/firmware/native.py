@@ -19,7 +19,8 @@ SEND = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 class NativeLibrary:
     def __init__(self, sources: Path, scratch: Path | None = None) -> None:
         # A fresh name each time, because a process loads each path only once.
-        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        # Windows cannot delete a library while it is loaded.
+        with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
             built = build_shared(sources, Path(folder, "neuromast.so").absolute(), [HOST_GLUE])
             self.functions = ctypes.CDLL(str(built))
 

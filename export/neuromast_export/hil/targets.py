@@ -7,9 +7,9 @@ import shutil
 import socket
 import subprocess
 import sys
-import tty
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,9 @@ from neuromast_export.firmware.toolchain import build_image
 
 QEMU = "qemu-system-arm"
 STOP_SECONDS = 10.0
+POSIX = os.name == "posix"
+Cable = tuple[str, Callable[[bytes], None], Callable[[float], bytes]]
+"""The port that the runtime opens, and the functions that write and read at our end."""
 
 
 @dataclass
@@ -41,12 +44,29 @@ class Target:
 
 @contextmanager
 def runtime_target(bundle: Bundle, folder: Path) -> Iterator[Target]:
-    """The real `neuromast run`, behind a pseudo-terminal."""
+    """The real `neuromast run`, behind a pseudo-terminal, or a socket where there is none."""
+    lines = folder / "fixes.jsonl"
+    with ExitStack() as stack:
+        url, write, read = stack.enter_context(_terminal() if POSIX else _local_socket())
+        words = ["run", str(bundle.path), "--port", url, "--reply", "--no-view"]
+        command, output = [sys.executable, "-m", "neuromast", *words], lines.open("wb")
+        stack.enter_context(output)
+        trouble = stack.enter_context(_running(command, folder / "target.log", stdout=output))
+        target = Target("runtime", write, read, bundle.methods, trouble, frames_ahead=32)
+        yield target
+        if not POSIX:
+            # Windows ends a process at once, so its last lines need a moment first.
+            time.sleep(0.5)
+    target.printed = [json.loads(line) for line in lines.read_bytes().splitlines()]
+
+
+@contextmanager
+def _terminal() -> Iterator[Cable]:
+    import tty
+
     near, far = os.openpty()
     tty.setraw(far)
     os.set_blocking(near, False)
-    words = ["run", str(bundle.path), "--port", os.ttyname(far), "--reply", "--no-view"]
-    lines = folder / "fixes.jsonl"
 
     def write(data: bytes) -> None:
         while data and select.select([], [near], [], STOP_SECONDS)[1]:
@@ -55,15 +75,36 @@ def runtime_target(bundle: Bundle, folder: Path) -> Iterator[Target]:
     def read(timeout: float) -> bytes:
         return os.read(near, 2**16) if select.select([near], [], [], timeout)[0] else b""
 
-    with ExitStack() as stack:
-        for descriptor in (near, far):
-            stack.callback(os.close, descriptor)
-        command, output = [sys.executable, "-m", "neuromast", *words], lines.open("wb")
-        stack.enter_context(output)
-        trouble = stack.enter_context(_running(command, folder / "target.log", stdout=output))
-        target = Target("runtime", write, read, bundle.methods, trouble, frames_ahead=32)
-        yield target
-    target.printed = [json.loads(line) for line in lines.read_bytes().splitlines()]
+    try:
+        yield os.ttyname(far), write, read
+    finally:
+        os.close(near)
+        os.close(far)
+
+
+@contextmanager
+def _local_socket() -> Iterator[Cable]:
+    """What is written before the runtime connects is lost, as on a cable."""
+    links: list[socket.socket] = []
+
+    def write(data: bytes) -> None:
+        for link in links:
+            with suppress(OSError):
+                link.sendall(data)
+
+    def read(timeout: float) -> bytes:
+        ready = select.select(links or [server], [], [], timeout)[0]
+        if ready and not links:
+            links.append(stack.enter_context(server.accept()[0]))
+            links[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            links[0].settimeout(STOP_SECONDS)
+        elif ready:
+            with suppress(OSError):
+                return links[0].recv(2**16)
+        return b""
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ExitStack() as stack:
+        yield f"socket://127.0.0.1:{server.getsockname()[1]}", write, read
 
 
 @contextmanager
@@ -104,13 +145,18 @@ def emulated_board(sources: Path, folder: Path) -> Iterator[tuple[str, Callable[
     image = build_image(sources, folder / "firmware.elf")
     # QEMU inherits a socket that listens already, so no other program can take its number.
     with socket.create_server(("127.0.0.1", 0)) as server:
-        uart = f"socket,id=uart,fd={server.fileno()},server=on,wait=off,nodelay=on,mux=on"
+        number, inherited = server.getsockname()[1], [server.fileno()] * POSIX
+        place = f"fd={server.fileno()}" if POSIX else f"host=127.0.0.1,port={number}"
+        if not POSIX:
+            # Windows cannot hand a socket on, so there QEMU opens the same number itself.
+            server.close()
+        uart = f"socket,id=uart,{place},server=on,wait=off,nodelay=on,mux=on"
         command = [QEMU, "-M", "mps2-an386", "-display", "none", "-monitor", "none", "-nic", "none"]
         # The multiplexer's small buffer nearly doubles the rate. No byte matches its escape, 256.
         command += ["-echr", "256"]
         command += ["-chardev", uart, "-serial", "chardev:uart", "-kernel", str(image)]
-        with _running(command, folder / "target.log", pass_fds=[server.fileno()]) as trouble:
-            yield f"socket://127.0.0.1:{server.getsockname()[1]}", trouble
+        with _running(command, folder / "target.log", pass_fds=inherited) as trouble:
+            yield f"socket://127.0.0.1:{number}", trouble
 
 
 @contextmanager

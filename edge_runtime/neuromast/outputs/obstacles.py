@@ -1,0 +1,74 @@
+"""What the latest fixes let us tell an autopilot, in its frame: forward, right, down."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.fixes import Fixes
+from neuromast.outputs.vehicle import VehicleFrame
+
+LEFT_UP_TO_RIGHT_DOWN = np.array([1.0, -1.0, -1.0])
+SECTOR_DEGREES = 10
+"""Older PX4 releases sample the message every 10°, and would miss a narrower sector."""
+SECTOR_SLOTS = 72
+UNKNOWN_DISTANCE = 0xFFFF
+
+
+@dataclass(frozen=True)
+class Report:
+    """With no points and `clear` false, we cannot tell what is in the water."""
+
+    points: Array
+    """Of the valid fixes, in metres, (n, 3)."""
+    clear: bool
+    values: dict[str, float]
+    """For a ground station to plot. The names have at most nine letters, which PX4 keeps."""
+
+    @classmethod
+    def of(cls, fixes: Fixes, frame: VehicleFrame) -> "Report":
+        """From the last fix interval among these fixes."""
+        last = fixes[fixes.time == fixes.time[-1]]
+        found = last[last.valid]
+        points = frame.position(found.position) * LEFT_UP_TO_RIGHT_DOWN
+        quiet = [str(reason).startswith("no_source:") for reason in last.reason]
+        values = {"NM_VALID": float(len(found)), "NM_REASON": float(last.code[np.argmin(quiet)])}
+        if len(found):
+            distances = np.linalg.norm(points, axis=1)
+            nearest = distances.argmin()
+            values |= dict(zip(("NM_FWD", "NM_RIGHT", "NM_DOWN"), points[nearest], strict=True))
+            sigma = math.sqrt(np.trace(found.covariance[nearest]))
+            values |= {"NM_RANGE": distances[nearest], "NM_SIGMA": sigma, "NM_REASON": 0.0}
+        return cls(points, all(quiet), values)
+
+
+class Sectors:
+    """Horizontal distances around the vehicle, in centimetres, clockwise from straight ahead."""
+
+    def __init__(self, frame: VehicleFrame) -> None:
+        corners = (frame.corners() * LEFT_UP_TO_RIGHT_DOWN)[:, :2]
+        distances = np.linalg.norm(corners, axis=1)
+        self.least = 1
+        self.most = min(math.ceil(100 * distances.max()) + 1, UNKNOWN_DISTANCE - 2)
+        # The region is convex. Unless it surrounds the origin, its corners leave half a turn free.
+        bearings = np.sort(_bearing(corners[distances > 1e-9]))
+        gaps = np.diff(bearings, append=bearings[0] + 360)
+        past_corner = (np.arange(0, 360, SECTOR_DEGREES) - bearings[gaps.argmax()]) % 360
+        in_gap = (past_corner > 1e-6) & (past_corner < gaps.max() - 1e-6)
+        self._covered = np.flatnonzero(~in_gap | (gaps.max() < 180 - 1e-6))
+
+    def distances(self, report: Report) -> list[int]:
+        slots = np.full(SECTOR_SLOTS, UNKNOWN_DISTANCE)
+        if report.clear:
+            slots[self._covered] = self.most + 1
+        sectors = np.rint(_bearing(report.points) / SECTOR_DEGREES) % (360 // SECTOR_DEGREES)
+        # Receivers take a distance at or beyond the stated limits for no obstacle.
+        centimetres = 100 * np.linalg.norm(report.points[:, :2], axis=1)
+        centimetres = np.clip(np.rint(centimetres), self.least, self.most - 1)
+        np.minimum.at(slots, sectors.astype(int), centimetres.astype(int))
+        return slots.tolist()
+
+
+def _bearing(points: Array) -> Array:
+    return np.degrees(np.arctan2(points[:, 1], points[:, 0])) % 360
