@@ -23,7 +23,9 @@ LEAST_COVERAGE = 0.75
 """Well below 95%, since a few held-out runs measure the coverage only roughly."""
 MOST_FALSE_ALARMS = 1e-3
 # Shares of the region's length.
-NEGLIGIBLE, ONNX_TOLERANCE, MICRO_TOLERANCE = 1e-4, 1e-4, 5e-3
+ONNX_TOLERANCE, MICRO_TOLERANCE = 1e-4, 5e-3
+# Only training by gradient can make up for rounding, so an ELM on very clean data loses more.
+NEGLIGIBLE = {"lstm": 1e-4, "elm": 1e-3, "mlp": 1e-4}
 COMPARED_FIXES = 2000
 
 
@@ -69,7 +71,7 @@ def failures(name: str, figures: dict[str, Any], length: float) -> list[str]:
             "more runs",
         ),
         (
-            error <= exact * (1 + loss) + NEGLIGIBLE * length,
+            error <= exact * (1 + loss) + NEGLIGIBLE[name] * length,
             f"has a mean error of {error * 1e3:.2f} mm quantised and {exact * 1e3:.2f} mm in "
             f"float, and may lose {loss:.0%} at most",
         ),
