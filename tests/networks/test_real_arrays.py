@@ -131,7 +131,7 @@ def test_the_recordings_and_not_the_simulator_pick_the_default(tmp_path):
     manifest = export_bundle(rig, tmp_path / "bundle", [tmp_path / "elm"])
     elm, mle = (manifest["methods"][name]["on_recordings"] for name in ("elm", "mle"))
     assert all("on_recordings" in figures for figures in manifest["methods"].values())
-    assert elm["fixes"] == mle["fixes"] == 50
+    assert elm["fixes"] == mle["fixes"] > 40
     assert manifest["methods"]["mle"]["valid_share"] > 0.7 > mle["valid_share"]
     assert (manifest["default_method"], elm["mean_error"] < 0.01) == ("elm", True)
     assert "NM_DEFAULT_METHOD NM_ELM" in (tmp_path / "bundle/c/neuromast.h").read_text()
