@@ -89,7 +89,9 @@ def rig_traits(rig: Rig) -> dict[str, Any]:
         "gains": rig.gains.tolist(),
         "offsets": rig.offsets.tolist(),
         "enabled channels": rig.enabled.tolist(),
-        "reference ports": [list(c.reference or (0.0, 0.0, 0.0)) for c in rig.channels],
+        "reference ports": [
+            np.subtract(c.reference or c.position, c.position).tolist() for c in rig.channels
+        ],
         "lags": rig.lags.tolist(),
         "delays": rig.delays.tolist(),
         "density": rig.density if rig.pressure.any() else 0.0,
