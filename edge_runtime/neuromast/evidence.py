@@ -30,6 +30,18 @@ class Evidence:
 
     None means that the sign is known, unless the source vibrates with no stated phase.
     """
+    phase: Array | None = None
+    """(n,): the tone's phase less the stated one, within a quarter turn of zero."""
+    phase_margin: Array | None = None
+    """(n,): how far noise can have moved `phase`. NaN where no tone was measured."""
+    snr: Array | None = None
+    """(n,): the tone's power over the noise, whatever its pattern."""
+    restless: Array | None = None
+    """(n,): true where the window holds more than the noise of quiet water."""
+    modulation: Array | None = None
+    """(n, 2, channels): rms change of `values` within the window, linear and quadratic in time."""
+    modulation_noise: Array | None = None
+    """(n, 2): the noise variance of `modulation` over that of `values`."""
     amplitudes: Array | None = None
     """(n, channels), complex, turned to the source's phase. Their real parts are `values`."""
     noise_samples: Array | None = None
@@ -46,6 +58,11 @@ class Evidence:
 
     def __getitem__(self, rows: slice | Array) -> "Evidence":
         return replace(self, **{name: a[rows] for name, a in self._arrays().items()})
+
+    def put(self, rows: Array, other: "Evidence") -> None:
+        """Overwrite these rows with another batch's."""
+        for name, values in other._arrays().items():
+            vars(self)[name][rows] = values
 
     def _arrays(self) -> dict[str, Any]:
         return {name: a for name, a in vars(self).items() if isinstance(a, np.ndarray)}

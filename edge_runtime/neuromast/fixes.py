@@ -30,6 +30,8 @@ class Reason(IntEnum):
     WARMING_UP = 13
     WRONG_RIG = 14
     NO_TONE = 15
+    UNSTEADY = 16
+    ONE_SENSOR = 17
 
 
 REASON_TEXT: dict[Reason, str | None] = {
@@ -49,6 +51,8 @@ REASON_TEXT: dict[Reason, str | None] = {
     Reason.WARMING_UP: "warming_up: the method needs more samples",
     Reason.WRONG_RIG: "wrong_rig: the stream does not match this rig",
     Reason.NO_TONE: "no_source: nothing stands out from the noise at source.frequency",
+    Reason.UNSTEADY: "unsteady: the source moved too far within one window; shorten source.window",
+    Reason.ONE_SENSOR: "one_sensor: only one sensor feels the source, as if it were faulty",
 }
 _TEXTS = np.array([REASON_TEXT[reason] for reason in Reason], dtype=object)
 
@@ -66,7 +70,7 @@ class Fault(IntEnum):
 
 _ARRAYS = (
     *("time", "position", "azimuth", "covariance", "code"),
-    *("strength", "frequency", "snr", "faults"),
+    *("strength", "frequency", "snr", "signed", "faults"),
 )
 
 
@@ -91,6 +95,8 @@ class Fixes:
     frequency: Array
     snr: Array
     """The fitted signal over the noise, in dB."""
+    signed: Array
+    """True where `azimuth` is a direction, and false where it is an axis."""
     faults: Array
     """A Fault per fix and channel, uint8, (n, channels)."""
 
@@ -114,6 +120,7 @@ class Fixes:
             strength=values[13],
             frequency=values[14],
             snr=values[15],
+            signed=np.zeros(count, bool),
             faults=np.zeros((count, len(channel_names)), np.uint8),
         )
 
@@ -147,7 +154,8 @@ class Fixes:
         """One dictionary per fix, ready for JSON. An invalid fix shows no estimate."""
         faulty = np.count_nonzero(self.faults, axis=1).tolist()
         rows = zip(*(getattr(self, name).tolist() for name in _ARRAYS[:-1]), strict=True)
-        for row, (time, xyz, azimuth, covariance, code, strength, hertz, snr) in enumerate(rows):
+        for row, values in enumerate(rows):
+            time, xyz, azimuth, covariance, code, strength, hertz, snr, signed = values
             valid = code == 0
             x, y, z = xyz if valid else (None, None, None)
             yield {
@@ -159,6 +167,7 @@ class Fixes:
                 "y": y,
                 "z": z,
                 "azimuth": _finite(azimuth) if valid else None,
+                "signed": signed,
                 "covariance": covariance if valid else None,
                 "strength": _finite(strength) if valid else None,
                 "frequency": _finite(hertz),

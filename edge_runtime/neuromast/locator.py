@@ -81,6 +81,10 @@ class Stream:
         """Pass over `count` lost samples, keeping the phase. The same as pushing NaN, but quick."""
         return self._estimate(self._front_end.skip(count))
 
+    def lose_phase(self) -> None:
+        """Say that the index no longer counts the source's time. Azimuths are axes from now on."""
+        self._front_end.lose_phase()
+
     def _estimate(self, batches: Iterable[Evidence]) -> Fixes:
         return Fixes.join([self._method.estimate(batch) for batch in batches] or [self._nothing])
 

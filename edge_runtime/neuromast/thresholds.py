@@ -1,6 +1,6 @@
 """The thresholds that decide whether a solver's fix is valid. The firmware gets the same ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,10 @@ class Thresholds:
     """Where few samples measure the noise, the bar rises to keep Student's tail this small."""
     chance_fit: float = 1e-6
     """With no measure of the noise, a fit must be so close that chance gives it this seldom."""
+    corroboration: float = 10.0
+    """The fitted power beyond the loudest sensor must be this many noise variances."""
+    restless_noise: float = 100.0
+    """At this many times the stated noise power the water is not quiet, and may hide a source."""
     precision: float = 0.2
     """Beyond this share of the distance to the array, an error is no longer an ellipse."""
 
@@ -35,6 +39,10 @@ class Thresholds:
     """Log of the ratio by which a stated strength may be off, however clear the data."""
     frequency_tolerance: float = 0.05
     """Bins by which a stated frequency may be off, however clear the data."""
+    frequency_reach: float = 2.0
+    """Bins within which a tone is followed, where no phase is stated."""
+    clock_tolerance: float = 2e-4
+    """Until the data show less, the source's clock may run this share faster than the sensors'."""
     phase_tolerance: float = 0.2
     """Radians by which a stated phase may be off, however clear the data."""
     contradiction_sigmas: float = 4.0
@@ -51,7 +59,14 @@ class Thresholds:
 
     @staticmethod
     def of(rig: Rig) -> "Thresholds":
-        return VIBRATING if rig.source.vibrating else MOVING
+        """Those of the rig's kind of source, widened to what its stated model error leaves."""
+        usual, error = VIBRATING if rig.source.vibrating else MOVING, 2 * rig.model_error
+        return replace(
+            usual,
+            misfit_share=max(usual.misfit_share, error**2),
+            quadrature_share=max(usual.quadrature_share, error**2),
+            strength_tolerance=max(usual.strength_tolerance, 1.5 * error),
+        )
 
 
 VIBRATING = Thresholds(0.045**2, residual_sigmas=2.0, silence_gain=25.0, undetected=Reason.NO_TONE)
@@ -73,12 +88,12 @@ def residual_limits(rig: Rig) -> Array:
     from the residual to the variance there.
     """
     thresholds, count = Thresholds.of(rig), np.arange(len(rig.channels) + 1.0)
-    some = np.maximum(count, 1)
+    some, stated_error = np.maximum(count, 1), (2 * rig.model_error) ** 2
     return np.array(
         [
             noise_bound(count),
             count + thresholds.residual_sigmas * np.sqrt(2 * some),
-            np.minimum(thresholds.misfit_share, thresholds.chance_fit ** (2 / some)),
+            np.clip(thresholds.chance_fit ** (2 / some), stated_error, thresholds.misfit_share),
             # This widens an ellipse from χ²'s 95% point to that of Fisher's F.
             (20 ** (2 / some) - 1) / (2 * np.log(20)),
         ]

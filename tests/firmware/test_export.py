@@ -28,10 +28,10 @@ def test_dipole_fits_a_cortex_m4(dipole, tmp_path):
     figures = write_firmware(dipole, prepare(dipole, tmp_path), {}, {})
     assert figures["methods"] == ["mle", "qm"]
     assert figures["failures"] == []
-    assert 21_000 < figures["flash_bytes"] < 64_000
+    assert 21_000 < figures["flash_bytes"] < 96_000
     assert 7_000 < figures["ram_bytes"] < 16_000
     counts = figures["instructions"]
-    assert 64 < counts.pop("sample") < 200
+    assert 64 < counts.pop("sample") < 250
     assert len(counts) == 4
     assert all(10_000 < count < 100_000 for count in counts.values())
     assert not list(tmp_path.glob("c/*network*"))

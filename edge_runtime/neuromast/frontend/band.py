@@ -13,17 +13,15 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend import health
-from neuromast.frontend.spectrum import NOISE_BINS, RAW_BINS, TAPERS, measure_tone
+from neuromast.frontend.retuning import MAINS_BINS, is_mains
+from neuromast.frontend.spectrum import NOISE_BINS, TAPERS
 from neuromast.frontend.vibrating import ToneExtractor
 from neuromast.rig import Rig
 
 MOST_PEAKS = 8
 # A peak is measured if it stands this many deviations above the spectrum around it.
 PEAK_SIGMAS = 5.0
-MAINS_HZ = (50.0, 60.0)
-MAINS_WANDER = 0.006
-# Bins to which a faint tone's frequency is known, and over which the taper spreads a loud one.
-MAINS_BINS = 0.3
+# The taper spreads a loud tone over this many bins.
 TAPER_BINS = 3.0
 # Faint hum can pass for a far source, so at a mains frequency a fix needs this SNR, in dB.
 MAINS_SNR = 30.0
@@ -51,21 +49,11 @@ class BandExtractor(ToneExtractor):
         if holed.any():
             level[holed] = self.bridge(windows[holed], self._band.mean())
         level = demodulator.without_drift(level)
-        rows, cycles, overtone = self._peaks(level, health.usable_channels(rig, faults))
-
-        raw = np.empty((len(rows), len(rig.channels), len(RAW_BINS)), complex)
-        response = np.empty((len(rows), 2, len(RAW_BINS)), complex)
-        for peak, (row, frequency) in enumerate(zip(rows, cycles, strict=True)):
-            if holed[row].any():
-                filled = self.bridge(windows[row, holed[row]], frequency)
-                level[row, holed[row]] = demodulator.without_drift(filled)
-            table = demodulator.table(frequency)
-            raw[peak] = (level[row] @ table).view(complex) / rig.gains[:, None]
-            carrier = demodulator.without_drift(demodulator.carrier(frequency))
-            response[peak] = (carrier @ table).view(complex)
-        usable = health.usable_channels(rig, faults[rows])
-        tone = measure_tone(raw, response, demodulator.noise_bins(cycles), usable)
-        peaks = self.evidence(tone, faults[rows], ends[rows], cycles)
+        usable = health.usable_channels(rig, faults)
+        rows, cycles, overtone = self._peaks(level, usable)
+        tone = self.measure_at(windows, holed, rows, cycles, usable)
+        steps = health.converter_steps(windows)[rows]
+        peaks = self.evidence(tone, faults[rows], steps, ends[rows], cycles)
         peaks.code[overtone] = Reason.FREQUENCY
         return self._choose(peaks, rows)
 
@@ -101,7 +89,7 @@ class BandExtractor(ToneExtractor):
         for root in (cycles / 2, cycles / 3):
             at = rows, np.rint(root).astype(int)
             loud = pooled[at] > OVERTONE_RATIO * np.maximum(middle[rows, bins], floor[at])
-            overtone |= loud & ~_is_mains(root / self.seconds, TAPER_BINS / self.seconds)
+            overtone |= loud & ~is_mains(root / self.seconds, TAPER_BINS / self.seconds)
         return rows, cycles, overtone
 
     def _choose(self, peaks: Evidence, rows: Array) -> Evidence:
@@ -114,14 +102,9 @@ class BandExtractor(ToneExtractor):
         else:
             valid = peaks.code == 0
             snr = 10 * np.log10(np.nansum((peaks.values / peaks.noise) ** 2, axis=1))
-        mains = _is_mains(peaks.frequency, MAINS_BINS / self.seconds)
+        mains = is_mains(peaks.frequency, MAINS_BINS / self.seconds)
         snr = np.nan_to_num(snr, nan=-np.inf)
         peaks.code[(peaks.code == 0) & mains & (snr < MAINS_SNR)] = Reason.NO_TONE
         valid &= peaks.code == 0
         order = np.lexsort((-snr, mains, ~valid, rows))
         return peaks[order[np.flatnonzero(np.diff(rows[order], prepend=-1))]]
-
-
-def _is_mains(hertz: Array, slack: float) -> Array:
-    nearest = np.maximum(np.rint(hertz[:, None] / MAINS_HZ), 1) * MAINS_HZ
-    return (np.abs(hertz[:, None] - nearest) - MAINS_WANDER * nearest).min(axis=1) < slack

@@ -13,6 +13,8 @@ ROUNDING = 1e-12
 # A channel is clipped if more samples than this, and than its waveform explains, share an extreme.
 CLIP_COUNT = 3
 CLIP_SHARE = 0.002
+# This many samples of a window show its converter's step.
+STEP_SAMPLES = 64
 
 
 def level_faults(rig: Rig, lowest: Array, highest: Array) -> Array:
@@ -39,6 +41,23 @@ def sits_on_a_rail(windows: Array, lowest: Array, highest: Array) -> Array:
             natural = np.sqrt(step / (highest - lowest)[suspect]) + CLIP_SHARE
             clipped[suspect] |= repeats[suspect] > CLIP_COUNT + natural * length
     return clipped
+
+
+def converter_steps(windows: Array) -> Array:
+    """The step between a coarse converter's codes, (n, channels); 0 where no value repeats.
+
+    A channel that shows a single code takes the largest step of the others.
+    """
+    # Picks at the golden ratio keep step with no tone.
+    picks = np.unique((np.arange(STEP_SAMPLES) * 0.618034 % 1 * windows.shape[-1]).astype(int))
+    gaps = np.diff(np.sort(windows.take(picks, axis=-1)))
+    coarse = gaps.min(axis=-1) == 0
+    steps = np.zeros(coarse.shape)
+    if coarse.any():
+        steps[coarse] = np.where(gaps[coarse] > 0, gaps[coarse], np.inf).min(axis=-1)
+        single = np.isinf(steps)
+        steps = np.where(single, np.where(single, 0, steps).max(axis=1, keepdims=True), steps)
+    return steps
 
 
 def flag(faults: Array, where: Array, fault: Fault) -> None:

@@ -6,6 +6,7 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fault
 from neuromast.frontend import health
+from neuromast.frontend.noise import quantisation_variance
 from neuromast.frontend.stream import fix_times
 from neuromast.rig import Rig
 
@@ -60,15 +61,26 @@ class IntervalExtractor:
             jumps[:, edges] = 0
             roughness = each(np.add, jumps) / lengths / rig.gains**2
             noise = self._judge(faults, values, roughness, lengths)
+            least_jumps = each(np.minimum, np.where(jumps > 0, jumps, np.inf))
+            noise = self._with_quantisation(noise, np.sqrt(least_jumps), roughness)
         faults *= rig.enabled
         values[~health.usable_channels(rig, faults)] = np.nan
         code = health.gap_code(rig, faults)
         return Evidence(fix_times(rig, ends), values, faults, code, noise, fluctuation=fluctuation)
 
-    def _judge(
-        self, faults: Array, values: Array, roughness: Array, lengths: Array
-    ) -> Array | None:
-        """Flag flat and noisy channels. Returns the noise of `values`, unless the rig states it.
+    def _with_quantisation(self, noise: Array, least_jumps: Array, roughness: Array) -> Array:
+        """The noise with the bias that a coarse converter leaves, which no mean removes.
+
+        The converters of one kind have the step of its least jump between two samples.
+        """
+        step = np.empty(noise.shape)
+        for kind in self.rig.kinds:
+            step[:, kind] = least_jumps[:, kind].min(axis=1, keepdims=True)
+        step = np.nan_to_num(step, posinf=0) / np.abs(self.rig.gains)
+        return np.sqrt(noise**2 + quantisation_variance(step, roughness / 2))
+
+    def _judge(self, faults: Array, values: Array, roughness: Array, lengths: Array) -> Array:
+        """Flag flat and noisy channels, and return the noise of `values`.
 
         `roughness` is the mean square of the steps from sample to sample, in m/s or Pa.
         """
@@ -86,8 +98,8 @@ class IntervalExtractor:
         health.flag(faults, (roughness == 0) & (typical > 0), Fault.FLAT)
         loud = roughness > np.maximum(NOISY_ROUGHNESS * typical, NOISY_SHARE * signal)
         health.flag(faults, loud & (typical > 0), Fault.NOISY)
-        if rig.sample_noise is not None:
-            return None
+        if rig.fix_noise is not None:
+            return np.broadcast_to(rig.fix_noise, values.shape)
         alike = (roughness < AMPLIFIED * expected) & (expected < AMPLIFIED * roughness)
         # A difference of two samples has twice the variance of one.
         variance = np.where(alike, expected, typical) / 2 / (lengths - 1)

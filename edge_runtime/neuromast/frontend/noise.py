@@ -19,6 +19,8 @@ LOUDER_THAN_STATED = (1.2, 1.5)
 # A channel is left out at this many times its kind's noise power, unless its signal is far above.
 NOISY_RATIO = 100.0
 CLEAR_SIGNAL = 1e4
+# Without noise to dither it, a converter misreads a value by this share of its step, rms.
+STEP_BIAS = 0.3
 
 
 def expected_variances(rig: Rig) -> Array:
@@ -48,6 +50,16 @@ def channel_variances(rig: Rig, tone: Tone, faults: Array) -> Array:
         level = shared * _beyond_ramp(ratio, OWN_NOISE) / _beyond_ramp(1 / ratio, OWN_NOISE)
         np.copyto(variances, expected * level, where=kind)
     return variances
+
+
+def quantisation_variance(step: Array, sample_variance: Array) -> Array:
+    """The squared bias that a converter with this step can leave in a mean or a faint tone.
+
+    Noise of deviation σ dithers a step q, and shrinks the bias by exp(−2π²σ²/q²). No longer window
+    removes it. `sample_variance` includes the converter's own q²/12. A step of 0 gives 0.
+    """
+    dither = np.fmax(sample_variance / step**2 - 1 / 12, 0)
+    return (STEP_BIAS * step * np.exp(-2 * np.pi**2 * dither)) ** 2
 
 
 def _beyond_ramp(ratio: Array, ramp: tuple[float, float]) -> Array:

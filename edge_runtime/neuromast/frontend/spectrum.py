@@ -25,6 +25,8 @@ DRIFT_DEGREE = 2
 OTHER_TONE = 8.0
 # Below one, so that chance in two bins seldom rules out the lighter taper.
 LEAK_WEIGHT = 0.8
+# The bins on each side that show how the tone changes within the window.
+MODULATION_REACH = 2
 
 RAW_BINS = np.arange(-NOISE_BINS - 3, NOISE_BINS + 4)
 BINS = np.arange(-NOISE_BINS, NOISE_BINS + 1)
@@ -37,13 +39,31 @@ def _taper_matrix(terms: tuple[float, ...]) -> Array:
 
 TAPERING = np.stack([_taper_matrix(terms) for terms in TAPERS], axis=1)
 """From raw bins to tapered ones, (raw bins, tapers, bins)."""
-OFFSET_SLOPES = np.array(
-    [
-        (np.sinc(RAW_BINS - 1e-6) @ (matrix[:, NOISE_BINS + 1] - matrix[:, NOISE_BINS - 1])) / 1e-6
-        for matrix in TAPERING.transpose(1, 0, 2)
-    ]
-)
-"""Per taper: (bin 1 − bin −1) / amplitude, for each bin that the tone is off its frequency."""
+
+
+def _modulation_filter(taper: int, degree: int) -> tuple[Array, float]:
+    """The matched filter for an envelope that is a Legendre polynomial of rms 1, and its noise.
+
+    It takes the bins beside the tone, less the tone. Hum may lie in the bins further out.
+    """
+    time = (np.arange(256) - 127.5) / 256
+    tapering = TAPERING[:, taper]
+    to_bins = np.exp(-2j * np.pi * time[:, None] * RAW_BINS) @ tapering / len(time)
+    beside = to_bins - to_bins[:, NOISE_BINS, None] * to_bins.sum(axis=0)
+    envelope = np.polynomial.Legendre.basis(degree)(2 * time) * np.sqrt(2 * degree + 1)
+    response = envelope @ beside * (np.abs(BINS) <= (1 if taper else MODULATION_REACH))
+    matched = response.conj() / np.linalg.norm(response) ** 2
+    noise = np.linalg.norm(beside @ matched) / np.linalg.norm(to_bins[:, NOISE_BINS])
+    return matched[np.abs(BINS) <= MODULATION_REACH], float(noise) ** 2
+
+
+_FILTERS = [[_modulation_filter(t, degree) for degree in (1, 2)] for t in range(len(TAPERS))]
+MODULATION_FILTERS = np.array([[matched for matched, _ in pair] for pair in _FILTERS])
+"""(tapers, 2, bins within MODULATION_REACH), complex."""
+MODULATION_NOISE = np.array([[noise for _, noise in pair] for pair in _FILTERS])
+"""(tapers, 2): each filter's noise variance over the amplitude's."""
+# A tone that is one bin off turns once in a window. This is that ramp's rms, in radians.
+RADIANS_PER_BIN = 2 * np.pi / np.sqrt(12)
 
 
 class Tone(NamedTuple):
@@ -57,8 +77,10 @@ class Tone(NamedTuple):
     """Complex, (n, channels, bins). Their parts are draws of the noise, with that mean square."""
     degrees_of_freedom: Array
     """Independent draws in `noise_bins`, (n,)."""
-    frequency_slope: Array
-    """The amplitude times the tone's offset from the nominal frequency in bins, (n, channels)."""
+    modulation: Array
+    """Complex, (n, 2, channels): the amplitude's rms change, linear and quadratic in time."""
+    modulation_noise: Array
+    """(n, 2): its variance over `variance`."""
 
     def divided(self, transfer: Array) -> "Tone":
         """The tone before the channels multiplied it by `transfer`, (n or 1, channels)."""
@@ -67,7 +89,8 @@ class Tone(NamedTuple):
             self.variance / np.abs(transfer) ** 2,
             self.noise_bins / transfer[..., None],
             self.degrees_of_freedom,
-            self.frequency_slope / transfer,
+            self.modulation / transfer[:, None],
+            self.modulation_noise,
         )
 
 
@@ -149,5 +172,6 @@ def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> 
         variance[chosen],
         kept,
         2 * counts / np.array(BINS_PER_DRAW)[taper],
-        (bins[..., NOISE_BINS + 1] - bins[..., NOISE_BINS - 1]) / OFFSET_SLOPES[taper, None],
+        MODULATION_FILTERS[taper] @ bins[..., np.abs(BINS) <= MODULATION_REACH].swapaxes(1, 2),
+        MODULATION_NOISE[taper],
     )

@@ -7,6 +7,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fault, Reason
+from neuromast.frontend.phase import PhaseMonitor
 from neuromast.rig import Rig
 
 Extractor = Callable[[Array, int, Array, Array], Evidence]
@@ -22,6 +23,7 @@ class FrontEnd:
 
     def __init__(self, rig: Rig, extract: Extractor, first_index: int = 0) -> None:
         self.rig, self._extract, self.index = rig, extract, first_index
+        self._phase = None if rig.source.phase is None else PhaseMonitor(rig)
         self._held: list[Array] = []
         self._held_from = first_index
         channels = len(rig.channels)
@@ -58,6 +60,10 @@ class FrontEnd:
                 np.full(len(numbers), Reason.GAP, np.uint8),
             )
 
+    def lose_phase(self) -> None:
+        if self._phase:
+            self._phase.abandon()
+
     def _drain(self) -> Evidence:
         samples = self._held[0] if len(self._held) == 1 else np.concatenate(self._held, axis=1)
         done = self.rig.fix_count(self.index)
@@ -65,9 +71,12 @@ class FrontEnd:
         batches = [slice(k, k + self._batch) for k in range(0, len(starts), self._batch)]
         with np.errstate(all="ignore"):
             parts = [self._extract(samples, self._held_from, starts[b], ends[b]) for b in batches]
+            evidence = Evidence.join(parts)
+            if self._phase:
+                self._phase.apply(evidence)
         keep_from = min(self._await(done), self.index)
         self._held, self._held_from = [samples[:, keep_from - self._held_from :]], keep_from
-        return Evidence.join(parts)
+        return evidence
 
     def _await(self, number: int) -> int:
         """Wait for this fix next, and return the index of its first sample."""

@@ -6,7 +6,7 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
 from neuromast.methods.checks import Checks
-from neuromast.methods.covariance import CovarianceModel, Uncertainty
+from neuromast.methods.covariance import CovarianceModel, Uncertainty, widen_for_nonlinearity
 from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.physics.linalg import dot
 
@@ -16,8 +16,7 @@ class Assessor:
 
     def __init__(self, fitter: Fitter) -> None:
         self.covariance_model, self.checks = CovarianceModel(fitter), Checks(fitter)
-        source = fitter.rig.source
-        self._ndim, self._signed = fitter.ndim, not source.vibrating or source.phase is not None
+        self._ndim, self._signed = fitter.ndim, fitter.rig.source.signed
 
     def assess(
         self,
@@ -32,8 +31,10 @@ class Assessor:
         if position is not None:
             apart = position - fit.position
             uncertainty.covariance[:] += apart[:, None] * apart
-        self.checks.apply(fixes.code, problem, fit, uncertainty)
+        self.checks.apply(fixes.code, evidence, problem, fit, uncertainty)
+        widen_for_nonlinearity(uncertainty.covariance, fit.inverse_range_squared)
         self._write(fixes, fit.position if position is None else position, uncertainty)
+        fixes.snr[:] = 10 * np.log10(np.abs(1 - fit.misfit) / uncertainty.noise)
         fixes.strength[:] = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale
         fixes.azimuth[:] = self.azimuth(evidence, np.arctan2(fit.moment[1], fit.moment[0]))
         return uncertainty
@@ -52,4 +53,3 @@ class Assessor:
         fixes.position[:, :ndim] = position.T
         fixes.covariance[:] = 0
         fixes.covariance[:, :ndim, :ndim] = ((covariance + covariance.swapaxes(0, 1)) / 2).T
-        fixes.snr[:] = 10 * np.log10(uncertainty.snr)

@@ -15,6 +15,7 @@ class Method(ABC):
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
         self._channel_names = rig.channel_names
+        self._signed = rig.source.signed
 
     @abstractmethod
     def estimate(self, evidence: Evidence) -> Fixes:
@@ -28,6 +29,7 @@ class Method(ABC):
         """Fixes that hold what the front end found, ready to be filled in."""
         fixes = Fixes.blank(self.name, self._channel_names, evidence.time)
         fixes.code[:], fixes.faults = evidence.code, evidence.faults.copy()
+        fixes.signed[:] = self._signed if evidence.signed is None else evidence.signed
         frequency = self.rig.source.frequency if evidence.frequency is None else evidence.frequency
         if frequency is not None:
             fixes.frequency[:] = frequency

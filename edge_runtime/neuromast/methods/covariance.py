@@ -8,7 +8,7 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.methods.fit import Fit, Fitter, Problem, noise_variance
 from neuromast.physics.linalg import dot, gram, solve
-from neuromast.thresholds import residual_limits
+from neuromast.thresholds import noise_bound, residual_limits
 
 # Sensor errors gather in the loudest channels, where the fit absorbs them. The residual that noise
 # cannot explain is scaled from the other channels' power to theirs, by this factor at most.
@@ -22,20 +22,44 @@ DEFAULT_SWING = 0.002
 # With a stated strength the ellipse is padded along the range. It then holds the truth too often
 # unless the rest shrinks, here part of the way from χ²'s 95% point for two dimensions to one's.
 PADDED_SHRINK = 0.75
+# A change within the window counts as motion once it passes this many of its own variances.
+MOTION_GATE = 7.0
+# The model is not linear across a wide ellipse. With r² its variance over the distance squared, the
+# ellipse grows by this many r² of itself,
+NONLINEAR_GROWTH = 25.0
+# and across by this many r² of its variance, since the valley of good fits bends.
+NONLINEAR_BEND = 4.0
+# A fix with a larger r² is not valid, and its ellipse is widened no further.
+MOST_NONLINEAR = 0.04
+
+
+def widen_for_nonlinearity(covariance: Array, inverse_range_squared: Array | float) -> None:
+    """In place, for covariances (dimensions, dimensions, ...) from the linear model."""
+    variance = covariance.trace()
+    relative = np.minimum(variance * inverse_range_squared, MOST_NONLINEAR)
+    covariance *= 1 + NONLINEAR_GROWTH * relative
+    for axis in range(len(covariance)):
+        covariance[axis, axis] += NONLINEAR_BEND * relative * variance
 
 
 class Uncertainty(NamedTuple):
-    """Per row, with powers on the scale of the problem's data."""
+    """Per row, with powers on the scale of the problem's data, whose own power is 1."""
 
     covariance: Array
     """Of the position, (dimensions, dimensions, n), in m²."""
     variance: Array
     """The noise variance that the covariance rests on."""
-    snr: Array
-    """The fitted power over the noise along the fitted pattern."""
+    noise: Array
+    """The noise variance along the fitted pattern."""
     detection: Array | float
     """The SNR that a source needs."""
     allowed_misfit: Array
+    corroborating_power: Array
+    """The data's power without its loudest sensor."""
+    excess_weight: Array
+    """The variance that each unit of unexplained residual adds."""
+    unsteady: Array | None
+    """Whether the source clearly moved within the window. None if that cannot show."""
 
 
 class CovarianceModel:
@@ -48,31 +72,50 @@ class CovarianceModel:
         self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[:, :, None]
         # Looking the limits up is quicker than computing them.
         self._limits = residual_limits(rig).astype(fitter.dtype)
-        self._vibrating, self._unknowns = rig.source.vibrating, rig.unknowns
+        self._vibrating, self._model_variance = rig.source.vibrating, rig.model_error**2
+        # From the channels' sorted powers: the loudest, all but the unknowns' number of loudest,
+        # and all but one sensor's number of them.
+        rank = np.arange(len(rig.channels))[::-1]
+        ranked = [rank == 0, rank >= rig.unknowns, rank >= rig.sensor_masks.sum(axis=1).max()]
+        self._ranked_sums = np.array(ranked, fitter.dtype)
 
     def estimate(self, evidence: Evidence, problem: Problem, fit: Fit) -> Uncertainty:
-        variance, noise, allowed_misfit = self._from_residual(problem, fit.misfit)
+        powers = np.square(problem.data.T, order="C")
+        powers.sort()
+        loudest, quieter, corroborating = self._ranked_sums.dot(powers.T)
+        weight = np.minimum(loudest / quieter, MOST_EXCESS_WEIGHT)
+        variance, noise, allowed_misfit = self._from_residual(problem, fit.misfit, weight)
+        if self._model_variance:
+            variance += self._model_variance * loudest
         covariance = fit.unit_covariance * variance
         detection: Array | float = self._thresholds.detection
+        unsteady = None
         if evidence.noise_samples is not None:
-            noise, detection = self._add_correlated_noise(evidence, problem, fit, covariance)
+            effects = self._noise_effects(problem, fit)
+            noise, detection = self._add_correlated_noise(evidence, problem, effects, covariance)
             variance = covariance.trace() / fit.unit_covariance.trace()
+            motion, unsteady = self._motion(evidence, effects, covariance, noise)
         # A weak signal cannot expose a wrong strength, so the ellipse never relies on it.
         if fit.constraint_step is not None:
             covariance *= PADDED_SHRINK
             covariance += fit.constraint_step[:, None] * fit.constraint_step
+        if unsteady is not None:
+            covariance += motion
         # A step leaves an error of about its square over the distance.
         step_squared = dot(fit.step, fit.step)
         unconverged = step_squared * step_squared * fit.inverse_range_squared
         covariance += self._identity * (self.swing_floor(fit.inverse_range_squared) + unconverged)
-        snr = np.abs(1 - fit.misfit) / noise
-        return Uncertainty(covariance, variance, snr, detection, allowed_misfit)
+        return Uncertainty(
+            covariance, variance, noise, detection, allowed_misfit, corroborating, weight, unsteady
+        )
 
     def swing_floor(self, inverse_range_squared: Array) -> Array:
         """The variance that the sphere's own swing adds along each axis."""
         return np.minimum(self.swing_variance * inverse_range_squared, self.most_swing_variance)
 
-    def _from_residual(self, problem: Problem, misfit: Array) -> tuple[Array, Array, Array]:
+    def _from_residual(
+        self, problem: Problem, misfit: Array, weight: Array
+    ) -> tuple[Array, Array, Array]:
         """The variance behind the ellipse, the noise behind the SNR, and the misfit allowed."""
         bound, plausible, unmeasured, student = self._limits.take(
             problem.degrees_of_freedom.astype(np.intp), axis=1, mode="clip"
@@ -80,17 +123,29 @@ class CovarianceModel:
         noise = problem.variance
         if noise is None:
             return misfit * student, noise_variance(problem, misfit), unmeasured
-        powers = np.square(problem.data.T, order="C")
-        powers.sort()
-        weight = powers[:, -1] / np.add.reduce(powers[:, : -self._unknowns], 1)
-        excess = np.maximum(misfit - noise * plausible, 0)
-        variance = noise + excess * np.minimum(weight, MOST_EXCESS_WEIGHT)
+        expected = noise * plausible
+        if self._model_variance:
+            expected += self._model_variance
+        variance = noise + np.maximum(misfit - expected, 0) * weight
         if self._vibrating:
             return variance, noise, noise * bound + self._thresholds.misfit_share
         return variance, noise_variance(problem, misfit), noise * bound + unmeasured
 
+    def _noise_effects(self, problem: Problem, fit: Fit) -> Array:
+        """What a unit in each channel does to the position, and lastly along the fitted pattern.
+
+        It is (n, channels, dimensions + 1).
+        """
+        ndim, jacobian = self._ndim, fit.jacobian
+        weights = self._rig.channel_weights[:, None] / problem.scale
+        if problem.weights is not None:
+            weights = weights * problem.weights
+        effects = solve(np.concatenate([gram(jacobian, jacobian), jacobian], axis=1))[ndim:]
+        pattern = dot(jacobian[:ndim], fit.moment[:, None])
+        return (np.concatenate([effects, pattern[None]]) * weights).T
+
     def _add_correlated_noise(
-        self, evidence: Evidence, problem: Problem, fit: Fit, covariance: Array
+        self, evidence: Evidence, problem: Problem, effects: Array, covariance: Array
     ) -> tuple[Array, Array]:
         """Turbulence is alike at neighbouring sensors, so it can mimic or shift a source.
 
@@ -101,16 +156,30 @@ class CovarianceModel:
         assert evidence.noise_degrees_of_freedom is not None
         assert problem.variance is not None
         ndim, thresholds = self._ndim, self._thresholds
-        weights = self._rig.channel_weights[:, None] / problem.scale
-        if problem.weights is not None:
-            weights = weights * problem.weights
-        projections = (evidence.noise_samples @ (fit.jacobian * weights).T).T
-        along = (dot(projections[:ndim], fit.moment[:, None]) ** 2).mean(axis=0)
-        normal = gram(fit.jacobian, fit.jacobian)
-        shifts = solve(np.concatenate([normal, projections], axis=1))[ndim:]
-        measured = gram(shifts, shifts) / projections.shape[1]
+        shifts = evidence.noise_samples @ effects
+        products = (shifts.swapaxes(1, 2) @ shifts).T / shifts.shape[1]
+        measured, along = products[:ndim, :ndim], products[ndim, ndim]
         ratio = solve(np.concatenate([covariance, measured], axis=1)).trace() / ndim
         covariance += measured * np.clip(ratio - CORRELATED, 0, 1)
         draws = evidence.noise_degrees_of_freedom
         student = draws * (thresholds.detection_tail ** (-2 / draws) - 1)
         return np.maximum(along, problem.variance), np.maximum(student, thresholds.detection)
+
+    def _motion(
+        self, evidence: Evidence, effects: Array, covariance: Array, noise: Array
+    ) -> tuple[Array, Array]:
+        """The covariance of the source's own path within the window, and whether it is clear.
+
+        The amplitudes' change in the window maps to a change of position, as noise does.
+        """
+        assert evidence.modulation is not None
+        assert evidence.modulation_noise is not None
+        changes, factor = (evidence.modulation @ effects).T, evidence.modulation_noise.T
+        shifts, growth = changes[:-1], changes[-1]
+        mahalanobis = dot(shifts, solve(np.concatenate([covariance, shifts], axis=1)))
+        # A source that comes nearer mostly grows louder, so that counts as a sign of motion too.
+        significance = (mahalanobis + growth**2 / noise) / factor
+        share = np.maximum(1 - MOTION_GATE / significance, 0)
+        motion = gram(shifts * share, shifts) + covariance * (share**2 * factor).sum(axis=0)
+        unsteady = significance.sum(axis=0) > noise_bound(np.array(2 * self._ndim + 2))
+        return motion, unsteady

@@ -124,7 +124,9 @@ class Fitter:
         data /= scale
         variance = None if noise is None else np.square(noise / scale, dtype=self.dtype)
         source = self.rig.source
-        stated = source.strength_at(source.frequency or evidence.frequency)
+        stated = source.strength_at(
+            source.frequency if evidence.frequency is None else evidence.frequency
+        )
         strength = None if stated is None else np.divide(stated, scale, dtype=self.dtype)
         return Problem(data, weights, scale, variance, degrees_of_freedom, strength)
 

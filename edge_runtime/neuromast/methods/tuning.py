@@ -1,16 +1,20 @@
 """Find the least solver effort that serves a rig, by trying it on noiseless sources."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
-from neuromast.methods.fit import Fitter, Problem
+from neuromast.evidence import Evidence
+from neuromast.fixes import Fixes
+from neuromast.methods.assessment import Assessor
+from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.methods.observability import check_observability
 from neuromast.methods.search import SearchTable, build_table, most_points
-from neuromast.methods.starts import best_fit
-from neuromast.physics.linalg import dot
+from neuromast.methods.starts import MODEL_ERROR, best_fit
+from neuromast.physics.linalg import dot, solve
 from neuromast.rig import Rig
 
 # Grid spacing, starts and steps. Sparse and one-axis arrays have more false minima.
@@ -19,6 +23,8 @@ TRIALS = 1000
 # A trial is missed if it ends further off than this share of its distance from the array.
 MISSED_SHARE = 0.003
 MOST_MISSED = 2
+# At the greatest effort, misses may remain if the checks catch all but this many.
+MOST_WRONG = 3
 # With fewer spare channels than this, noise alone can favour a false minimum.
 AMPLE_SPARE_CHANNELS = 6
 
@@ -26,34 +32,48 @@ AMPLE_SPARE_CHANNELS = 6
 @lru_cache(maxsize=8)
 def tuned_table(rig: Rig) -> SearchTable:
     """The search table for a rig. Refuses a rig that cannot determine a position."""
-    fitter, response = (
-        Fitter(rig, np.float32),
-        rig.response(rig.dimensions, float, rig.channel_weights),
-    )
     check_observability(rig)
+    fitter = Fitter(rig, np.float32)
+    response = rig.response(rig.dimensions, weights=rig.channel_weights)
     ample = rig.spare_channels >= AMPLE_SPARE_CHANNELS
-    efforts = [effort for effort in EFFORTS if ample or effort[1] > 1]
     table = None
-    for effort in efforts:
+    for effort in (effort for effort in EFFORTS if ample or effort[1] > 1):
+        # Where a finer grid would be too large, more starts on the last one stand in for it.
         finer = build_table(rig, response, *effort)
-        if finer is None:
-            break
-        table = finer
-        if effort is efforts[-1]:
-            break
+        table = finer or (table and replace(table, starts=effort[1], steps=effort[2]))
+        if table is None:
+            raise NeuromastError(
+                f"{rig.origin}: the search table would pass its limit of {most_points(rig):,} "
+                "points; shrink the region, or keep it further from the sensors"
+            )
         with np.errstate(all="ignore"):
             truth, problem = _trials(rig, fitter, table)
             fit = best_fit(fitter, table, problem, table.starts, table.steps)
             error = fit.position - truth
             found = dot(error, error) * fit.inverse_range_squared < MISSED_SHARE**2
         if (~found).sum() <= MOST_MISSED:
-            break
-    if table is None:
+            return table
+    assert table is not None
+    with np.errstate(all="ignore"):
+        wrong = _wrong_fixes(fitter, problem, fit, error)
+    if wrong > MOST_WRONG:
         raise NeuromastError(
-            f"{rig.origin}: the search table would pass its limit of {most_points(rig):,} points; "
-            "shrink the region, or keep it further from the sensors"
+            f"{rig.origin}: the solver cannot be trusted on this array: at its greatest effort it "
+            f"puts {wrong} of {TRIALS} noiseless sources in a wrong place that fits as well; add "
+            "sensors or axes, or shrink the region"
         )
     return table
+
+
+def _wrong_fixes(fitter: Fitter, problem: Problem, fit: Fit, error: Array) -> int:
+    """How many trials would be valid, and yet far outside their ellipses."""
+    rig, problem = fitter.rig, problem._replace(variance=np.full(TRIALS, MODEL_ERROR, np.float32))
+    fixes = Fixes.blank("mle", rig.channel_names, np.zeros(TRIALS))
+    evidence = Evidence(fixes.time, problem.data.T, fixes.faults, fixes.code)
+    covariance = Assessor(fitter).assess(fixes, evidence, problem, fit).covariance
+    mahalanobis = dot(error, solve(np.concatenate([covariance, error[:, None]], axis=1))[:, 0])
+    far = dot(error, error) * fit.inverse_range_squared > fitter.thresholds.rival_share**2
+    return int((fixes.valid & far & (mahalanobis > fitter.thresholds.rival_distance)).sum())
 
 
 def _trials(rig: Rig, fitter: Fitter, table: SearchTable) -> tuple[Array, Problem]:

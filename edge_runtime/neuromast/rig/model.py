@@ -82,6 +82,11 @@ class Source:
         return self.kind == "vibrating"
 
     @property
+    def signed(self) -> bool:
+        """Whether a fix can tell the direction of motion from its opposite."""
+        return not self.vibrating or self.phase is not None
+
+    @property
     def nominal_frequency(self) -> float:
         """The frequency for which the sensor model states pressure, in Hz.
 

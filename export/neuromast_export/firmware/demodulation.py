@@ -35,6 +35,8 @@ def add_demodulation(source: Source, rig: Rig) -> None:
         first_phase=_turns(phase),
         centre_phase=_turns(phase + step * (length - 1) / 2),
         first_block_phase=_turns(step * (block - length) / 2),
+        fix_seconds=1 / rig.fix_rate,
+        noise_factor=rig.noise_factor,
         bin_hertz=rig.sample_rate / length,
         tapers=len(spectrum.TAPERS),
         taper_terms=max(map(len, spectrum.TAPERS)),
@@ -44,6 +46,8 @@ def add_demodulation(source: Source, rig: Rig) -> None:
     angles = 2 * np.pi * float(step) * ((block - 1) / 2 - np.arange((block + 1) // 2))
     source.array("demodulation", np.c_[np.cos(angles) / (1 + (block == 1)), np.sin(angles)])
     source.array("transfer", _parts(rig.transfer(rig.source.frequency or 0), -1))
+    source.array("delays", rig.delays)
+    source.array("is_pressure", rig.pressure, "uint8")
     bits = KNOTS.bit_length() - 1
     slots = [int(f"{(k + KNOTS // 2) % KNOTS:0{bits}b}"[::-1], 2) for k in range(KNOTS + 1)]
     source.array("knot_slots", slots, "uint8")
@@ -73,7 +77,8 @@ def _add_spectrum(source: Source, length: int, block: int, cycles: float) -> Non
     source.array("noise_bins", host.noise_bins(np.array([cycles]))[0], "uint8")
     source.array("first_noise_bin", spectrum.FIRST_NOISE_BIN, "uint8")
     source.array("bins_per_draw", spectrum.BINS_PER_DRAW)
-    source.array("offset_slopes", spectrum.OFFSET_SLOPES)
+    source.array("modulation_filters", _parts(spectrum.MODULATION_FILTERS, -1))
+    source.array("modulation_noise", spectrum.MODULATION_NOISE)
 
 
 def _front_end(host: spectrum.Demodulator, block: int, cycles: float) -> tuple[Array, Array]:

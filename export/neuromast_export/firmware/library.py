@@ -30,7 +30,10 @@ MOST_HOP = 2**24
 
 COMMON = ("math", "stream", "link", "self_test")
 SOLVING = ("response", "fit", "assessment")
-FRONT_ENDS = {"vibrating": ("tone", "spectrum", "evidence"), "moving": ("interval",)}
+FRONT_ENDS = {
+    "vibrating": ("tone", "spectrum", "retuning", "evidence", "phase"),
+    "moving": ("interval",),
+}
 
 
 @dataclass

@@ -5,7 +5,7 @@ A name that is missing here stops the compiler, and one that Python has lost sto
 
 from dataclasses import asdict
 
-from neuromast.frontend import health, moving, noise, spectrum
+from neuromast.frontend import health, moving, noise, retuning, spectrum
 from neuromast.methods import covariance, fit, mle, qm, search, starts
 from neuromast.networks import processing
 from neuromast.rig import Rig
@@ -29,6 +29,15 @@ CONSTANTS: dict[str, float] = {
     "NOISE_LOUDER_HIGH": noise.LOUDER_THAN_STATED[1],
     "NOISE_NOISY_RATIO": noise.NOISY_RATIO,
     "NOISE_CLEAR_SIGNAL": noise.CLEAR_SIGNAL,
+    "NOISE_STEP_BIAS": noise.STEP_BIAS,
+    "SPECTRUM_MODULATION_REACH": spectrum.MODULATION_REACH,
+    "SPECTRUM_RADIANS_PER_BIN": spectrum.RADIANS_PER_BIN,
+    "RETUNING_REACH": retuning.REACH,
+    "RETUNING_PEAK_POWER": retuning.PEAK_POWER,
+    "RETUNING_MAINS_LOW": retuning.MAINS_HZ[0],
+    "RETUNING_MAINS_HIGH": retuning.MAINS_HZ[1],
+    "RETUNING_MAINS_WANDER": retuning.MAINS_WANDER,
+    "RETUNING_MAINS_BINS": retuning.MAINS_BINS,
     "FIT_STEP_LIMIT": fit.STEP_LIMIT,
     "FIT_DAMPING": fit.DAMPING,
     "SEARCH_BASIS_RIDGE": search.BASIS_RIDGE,
@@ -44,6 +53,10 @@ CONSTANTS: dict[str, float] = {
     "QM_CHECK_STEPS": qm.CHECK_STEPS,
     "COVARIANCE_MOST_EXCESS_WEIGHT": covariance.MOST_EXCESS_WEIGHT,
     "COVARIANCE_CORRELATED": covariance.CORRELATED,
+    "COVARIANCE_MOTION_GATE": covariance.MOTION_GATE,
+    "COVARIANCE_NONLINEAR_GROWTH": covariance.NONLINEAR_GROWTH,
+    "COVARIANCE_NONLINEAR_BEND": covariance.NONLINEAR_BEND,
+    "COVARIANCE_MOST_NONLINEAR": covariance.MOST_NONLINEAR,
     "COVARIANCE_PADDED_SHRINK": covariance.PADDED_SHRINK,
     "PROCESSING_LARGEST_FLOW": processing.LARGEST_FLOW,
     "PROCESSING_LEVEL_GAIN": processing.LEVEL_GAIN,

@@ -108,6 +108,9 @@ def add_fit(source: Source, rig: Rig) -> None:
         has_strength=rig.source.strength is not None,
         strength=float(rig.source.strength or 0),
         fix_noise=0.0 if stated is None else float(stated[rig.enabled].min()),
+        model_variance=rig.model_error**2,
+        sensor_channels=rig.sensor_masks.sum(axis=1).max(),
+        enabled_channels=rig.enabled.sum(),
         swing_variance=float(model.swing_variance),
         most_swing_variance=float(model.most_swing_variance),
     )

@@ -28,6 +28,7 @@ typedef enum {
 typedef struct {
     uint32_t index; /* of the last sample behind the fix */
     uint8_t reason;
+    uint8_t is_signed; /* whether `azimuth` is a direction, and not only an axis */
     float position[3];
     float azimuth;
     float covariance[6]; /* xx, xy, xz, yy, yz, zz */
@@ -83,10 +84,16 @@ typedef struct {
     float knots[NM_KNOTS][2][NM_CHANNELS];
     uint8_t out_of_range[NM_CHANNELS];
 } nm_window;
+
+typedef struct {
+    uint32_t fixes, last_fix, anchor_fix;
+    float first_time, drift, anchor_phase, anchor_margin;
+    uint8_t confirmed, strayed;
+} nm_phase_monitor;
 #else
 typedef struct {
     uint32_t filled, counts[NM_CHANNELS];
-    float first[NM_CHANNELS], last[NM_CHANNELS], roughness[NM_CHANNELS];
+    float first[NM_CHANNELS], last[NM_CHANNELS], roughness[NM_CHANNELS], least_jump[NM_CHANNELS];
     float sums[NM_CHANNELS], squares[NM_CHANNELS], moments[NM_CHANNELS]; /* about `first` */
     float lowest[NM_CHANNELS], highest[NM_CHANNELS];
 } nm_window;
@@ -109,6 +116,9 @@ typedef struct {
     uint32_t oldest, open;
     int method;
     nm_window windows[NM_WINDOWS];
+#if NM_VIBRATING
+    nm_phase_monitor phase_monitor;
+#endif
 #if NM_HAS_NETWORK
     nm_memory memory;
 #endif

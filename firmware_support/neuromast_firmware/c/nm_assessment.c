@@ -6,17 +6,10 @@
 enum { BOUND, PLAUSIBLE, UNMEASURED, STUDENT };
 
 typedef struct {
-    float covariance[SIZE][SIZE], variance, snr, detection, allowed_misfit;
+    float covariance[SIZE][SIZE], motion[SIZE][SIZE];
+    float variance, noise, detection, allowed_misfit, corroborating_power;
+    int unsteady;
 } uncertainty;
-
-/* The loudest channel's power over that of all but the loudest few. */
-static float excess_weight(const nm_problem *problem) {
-    float powers[NM_CHANNELS], rest = 0.0f;
-    NM_EACH(c, NM_CHANNELS) powers[c] = problem->data[c] * problem->data[c];
-    nm_sort(powers, NM_CHANNELS);
-    NM_EACH(c, NM_CHANNELS - NM_UNKNOWNS) rest += powers[c];
-    return nm_min(powers[NM_CHANNELS - 1] / rest, NM_COVARIANCE_MOST_EXCESS_WEIGHT);
-}
 
 static float trace(const float *matrix) {
     float sum = 0.0f;
@@ -25,21 +18,19 @@ static float trace(const float *matrix) {
 }
 
 #if NM_VIBRATING
-/* Widens the covariance by what the noise samples do to the position. Returns the noise along the
- * fitted pattern. */
-static float add_correlated_noise(const nm_evidence *evidence, const nm_problem *problem,
-                                  const nm_fit *fit, float covariance[][SIZE]) {
+/* What a unit in each channel does to the position, and lastly along the fitted pattern. */
+static void noise_effects(const nm_problem *problem, const nm_fit *fit,
+                          float effects[][NM_CHANNELS]) {
     enum { WIDE = NM_UNKNOWNS + SIZE };
     nm_geometry geometry;
     nm_row rows[NM_UNKNOWNS];
-    float system[NM_UNKNOWNS * WIDE], effects[SIZE + 1][NM_CHANNELS];
+    float system[NM_UNKNOWNS * WIDE];
     nm_basis(fit->origin, problem->weights, &geometry, rows);
     nm_gradient(&geometry, fit->moment, rows + SIZE);
     nm_gram(rows, NM_UNKNOWNS, system, WIDE);
     NM_EACH(i, NM_UNKNOWNS) NM_EACH(j, SIZE)
         system[i * WIDE + NM_UNKNOWNS + j] = (float)(i == SIZE + j);
     nm_eliminate(system, NM_UNKNOWNS, WIDE, WIDE);
-    /* What a unit of noise in each channel does to the position, and then to the pattern. */
     NM_EACH(c, NM_CHANNELS) {
         float weight = nm_weights[c] * problem->weights[c] / problem->scale, pattern = 0.0f;
         NM_EACH(i, SIZE) {
@@ -50,55 +41,104 @@ static float add_correlated_noise(const nm_evidence *evidence, const nm_problem 
         }
         effects[SIZE][c] = pattern * weight;
     }
-    float measured[SIZE][SIZE] = {{0.0f}}, along = 0.0f, ratio = 0.0f;
-    float share = 1.0f / (float)evidence->noise_sample_count;
+}
+
+NM_INLINE void project(const float *values, float effects[][NM_CHANNELS], float *shifts) {
+    NM_UNROLL NM_EACH(i, SIZE + 1) shifts[i] = 0.0f;
+    NM_UNROLL NM_EACH(c, NM_CHANNELS) {
+        NM_UNROLL NM_EACH(i, SIZE + 1) shifts[i] += values[c] * effects[i][c];
+    }
+}
+
+/* The trace of the inverse of `covariance` times `other`. */
+static float relative_trace(float covariance[][SIZE], float other[][SIZE]) {
+    float system[SIZE][2 * SIZE], sum = 0.0f;
+    NM_EACH(i, SIZE) NM_EACH(j, SIZE) {
+        system[i][j] = covariance[i][j];
+        system[i][SIZE + j] = other[i][j];
+    }
+    nm_eliminate((float *)system, SIZE, 2 * SIZE, 2 * SIZE);
+    NM_EACH(i, SIZE) sum += system[i][SIZE + i];
+    return sum;
+}
+
+/* Widens the covariance by what the noise samples do to the position. */
+static void add_correlated_noise(const nm_evidence *evidence, float effects[][NM_CHANNELS],
+                                 uncertainty *found) {
+    float measured[SIZE][SIZE] = {{0.0f}}, along = 0.0f, shifts[SIZE + 1];
+    const float share = 1.0f / (float)evidence->noise_sample_count;
     NM_EACH(k, evidence->noise_sample_count) {
-        const float *draw = evidence->noise_samples + k * NM_CHANNELS;
-        float shifts[SIZE + 1] = {0.0f};
-        NM_UNROLL NM_EACH(c, NM_CHANNELS) {
-            NM_UNROLL NM_EACH(i, SIZE + 1) shifts[i] += draw[c] * effects[i][c];
-        }
+        project(evidence->noise_samples + k * NM_CHANNELS, effects, shifts);
         NM_UNROLL NM_EACH(i, SIZE) {
             NM_UNROLL NM_EACH(j, SIZE) measured[i][j] += shifts[i] * shifts[j] * share;
         }
         along += shifts[SIZE] * shifts[SIZE] * share;
     }
-    NM_EACH(i, SIZE) NM_EACH(j, SIZE) {
-        system[i * WIDE + j] = covariance[i][j];
-        system[i * WIDE + SIZE + j] = measured[i][j];
-    }
-    nm_eliminate(system, SIZE, 2 * SIZE, WIDE);
-    NM_EACH(i, SIZE) ratio += system[i * WIDE + SIZE + i] / SIZE;
+    float ratio = relative_trace(found->covariance, measured) / SIZE;
     float widening = nm_clip(ratio - NM_COVARIANCE_CORRELATED, 0.0f, 1.0f);
-    NM_EACH(i, SIZE) NM_EACH(j, SIZE) covariance[i][j] += measured[i][j] * widening;
-    return nm_max(along, problem->variance);
+    NM_EACH(i, SIZE) NM_EACH(j, SIZE) found->covariance[i][j] += measured[i][j] * widening;
+    const float draws = evidence->noise_degrees_of_freedom;
+    float student = nm_exp(nm_log(NM_THRESHOLD_DETECTION_TAIL) * -2.0f / draws) - 1.0f;
+    found->detection = nm_max(draws * student, found->detection);
+    found->noise = nm_max(along, found->noise);
+}
+
+/* The covariance of the source's own path within the window. */
+static void find_motion(const nm_evidence *evidence, float effects[][NM_CHANNELS],
+                        uncertainty *found) {
+    float total = 0.0f;
+    NM_EACH(degree, 2) {
+        const float factor = evidence->modulation_noise[degree];
+        float shifts[SIZE + 1], path[SIZE][SIZE];
+        project(evidence->modulation[degree], effects, shifts);
+        NM_EACH(i, SIZE) NM_EACH(j, SIZE) path[i][j] = shifts[i] * shifts[j];
+        float growth = shifts[SIZE] * shifts[SIZE] / found->noise;
+        float significance = (relative_trace(found->covariance, path) + growth) / factor;
+        float share = nm_max(1.0f - NM_COVARIANCE_MOTION_GATE / significance, 0.0f);
+        NM_EACH(i, SIZE) NM_EACH(j, SIZE)
+            found->motion[i][j] += share * (path[i][j] + share * factor * found->covariance[i][j]);
+        total += significance;
+    }
+    found->unsteady = total > nm_noise_bound(2 * SIZE + 2);
 }
 #endif
 
-static void estimate_uncertainty(const nm_evidence *evidence, const nm_problem *problem,
-                                 const nm_fit *fit, uncertainty *found) {
+/* The noise variance behind the ellipse. */
+static float from_residual(const nm_problem *problem, float misfit, uncertainty *found) {
     const int spare = problem->degrees_of_freedom;
     const float *limits = nm_limits[spare > 0 ? spare : 0];
-    float misfit = fit->misfit, noise = nm_noise_variance(problem, misfit);
-    float variance = misfit * limits[STUDENT];
+    float powers[NM_CHANNELS], quieter = 0.0f;
+    NM_EACH(c, NM_CHANNELS) powers[c] = problem->data[c] * problem->data[c];
+    nm_sort(powers, NM_CHANNELS);
+    NM_EACH(c, NM_CHANNELS - NM_UNKNOWNS) quieter += powers[c];
+    NM_EACH(c, NM_CHANNELS - NM_SENSOR_CHANNELS) found->corroborating_power += powers[c];
+    const float loudest = powers[NM_CHANNELS - 1], stated = NM_MODEL_VARIANCE * loudest;
+    found->noise = nm_noise_variance(problem, misfit);
     found->allowed_misfit = limits[UNMEASURED];
+    if (!problem->has_variance) return misfit * limits[STUDENT] + stated;
+    float excess = nm_max(misfit - problem->variance * limits[PLAUSIBLE] - NM_MODEL_VARIANCE, 0.0f);
+    float weight = nm_min(loudest / quieter, NM_COVARIANCE_MOST_EXCESS_WEIGHT);
+    found->allowed_misfit = problem->variance * limits[BOUND] +
+                            (NM_VIBRATING ? NM_THRESHOLD_MISFIT_SHARE : limits[UNMEASURED]);
+    if (NM_VIBRATING) found->noise = problem->variance;
+    return problem->variance + excess * weight + stated;
+}
+
+static void estimate_uncertainty(const nm_evidence *evidence, const nm_problem *problem,
+                                 const nm_fit *fit, uncertainty *found) {
+    nm_fill(found, 0, sizeof *found);
     found->detection = NM_THRESHOLD_DETECTION;
-    if (problem->has_variance) {
-        float excess = misfit - problem->variance * limits[PLAUSIBLE];
-        variance = problem->variance + (excess <= 0.0f ? 0.0f : excess * excess_weight(problem));
-        found->allowed_misfit = problem->variance * limits[BOUND] +
-                                (NM_VIBRATING ? NM_THRESHOLD_MISFIT_SHARE : limits[UNMEASURED]);
-        if (NM_VIBRATING) noise = problem->variance;
-    }
+    found->variance = from_residual(problem, fit->misfit, found);
     NM_EACH(i, SIZE) NM_EACH(j, SIZE)
-        found->covariance[i][j] = fit->unit_covariance[i][j] * variance;
+        found->covariance[i][j] = fit->unit_covariance[i][j] * found->variance;
 #if NM_VIBRATING
     if (evidence->noise_sample_count) {
-        float draws = evidence->noise_degrees_of_freedom;
-        noise = add_correlated_noise(evidence, problem, fit, found->covariance);
-        variance = trace((float *)found->covariance) / trace((const float *)fit->unit_covariance);
-        float student = nm_exp(nm_log(NM_THRESHOLD_DETECTION_TAIL) * -2.0f / draws) - 1.0f;
-        found->detection = nm_max(draws * student, found->detection);
+        float effects[SIZE + 1][NM_CHANNELS];
+        noise_effects(problem, fit, effects);
+        add_correlated_noise(evidence, effects, found);
+        find_motion(evidence, effects, found);
+        found->variance =
+            trace((float *)found->covariance) / trace((const float *)fit->unit_covariance);
     }
 #else
     (void)evidence;
@@ -108,17 +148,37 @@ static void estimate_uncertainty(const nm_evidence *evidence, const nm_problem *
     NM_EACH(i, SIZE) {
         NM_EACH(j, SIZE) {
             if (NM_HAS_STRENGTH) found->covariance[i][j] *= NM_COVARIANCE_PADDED_SHRINK;
-            found->covariance[i][j] += fit->constraint_step[i] * fit->constraint_step[j];
+            found->covariance[i][j] +=
+                fit->constraint_step[i] * fit->constraint_step[j] + found->motion[i][j];
         }
         found->covariance[i][i] += swing + step_squared * step_squared * fit->inverse_range_squared;
     }
-    found->variance = variance;
-    found->snr = nm_abs(1.0f - misfit) / noise;
+}
+
+static void widen_for_nonlinearity(float covariance[][SIZE], float inverse_range_squared) {
+    const float variance = trace((float *)covariance);
+    const float relative = nm_min(variance * inverse_range_squared, NM_COVARIANCE_MOST_NONLINEAR);
+    NM_EACH(i, SIZE) {
+        NM_EACH(j, SIZE) covariance[i][j] *= 1.0f + NM_COVARIANCE_NONLINEAR_GROWTH * relative;
+        covariance[i][i] += NM_COVARIANCE_NONLINEAR_BEND * relative * variance;
+    }
+}
+
+/* NM_REASON_NO_SOURCE tells a vehicle that the water is clear, so it takes noise and no more. */
+static int is_quiet(const nm_evidence *evidence, const nm_problem *problem) {
+    const float bar = NM_THRESHOLD_DETECTION + nm_noise_bound(NM_ENABLED_CHANNELS);
+    return problem->has_variance && problem->variance * bar > 1.0f && !evidence->restless;
+}
+
+static int is_explained_by_motion(uint8_t reason) {
+    return reason == NM_REASON_OUTSIDE_REGION || reason == NM_REASON_MISFIT ||
+           reason == NM_REASON_STRENGTH || reason == NM_REASON_AMBIGUOUS ||
+           reason == NM_REASON_IMPRECISE;
 }
 
 /* Each check is written so that NaN fails it. */
 static uint8_t first_failed_check(const nm_fit *fit, const uncertainty *found, int ambiguous) {
-    if (!(found->snr > found->detection)) return NM_THRESHOLD_UNDETECTED;
+    if (!(1.0f - fit->misfit > found->detection * found->noise)) return NM_THRESHOLD_UNDETECTED;
     NM_EACH(i, SIZE) {
         if (!(fit->position[i] > nm_region[0][i] && fit->position[i] < nm_region[1][i]))
             return NM_REASON_OUTSIDE_REGION;
@@ -127,6 +187,8 @@ static uint8_t first_failed_check(const nm_fit *fit, const uncertainty *found, i
     if (!(fit->strength_cost <= NM_THRESHOLD_STRENGTH_GATE * found->variance ||
           nm_abs(fit->strength_error) < NM_THRESHOLD_STRENGTH_TOLERANCE))
         return NM_REASON_STRENGTH;
+    if (!(found->corroborating_power - fit->misfit > NM_THRESHOLD_CORROBORATION * found->noise))
+        return NM_REASON_ONE_SENSOR;
     if (ambiguous) return NM_REASON_AMBIGUOUS;
     float relative = nm_abs(trace((const float *)found->covariance) * fit->inverse_range_squared);
     if (!(relative < NM_THRESHOLD_PRECISION * NM_THRESHOLD_PRECISION)) return NM_REASON_IMPRECISE;
@@ -143,8 +205,12 @@ void nm_assess(const nm_evidence *evidence, const nm_problem *problem, const nm_
             (position[i] - fit->position[i]) * (position[j] - fit->position[j]);
     }
     if (!fix->reason) fix->reason = first_failed_check(fit, &found, ambiguous);
+    if (fix->reason == NM_THRESHOLD_UNDETECTED && !is_quiet(evidence, problem))
+        fix->reason = NM_REASON_MISFIT;
+    if (found.unsteady && is_explained_by_motion(fix->reason)) fix->reason = NM_REASON_UNSTEADY;
+    widen_for_nonlinearity(found.covariance, fit->inverse_range_squared);
     nm_set_estimate(fix, position, found.covariance);
     fix->strength = nm_sqrt(nm_dot(fit->moment, fit->moment, SIZE)) * problem->scale;
-    fix->snr_db = nm_decibels(found.snr);
+    fix->snr_db = nm_decibels(nm_abs(1.0f - fit->misfit) / found.noise);
     fix->azimuth = nm_azimuth(fit->moment[1], fit->moment[0], evidence->is_signed);
 }

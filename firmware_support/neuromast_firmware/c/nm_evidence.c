@@ -1,4 +1,4 @@
-/* Settle each channel's noise, find the source's phase, and test what the rig states:
+/* Settle each channel's noise, and find the tone's phase and frequency:
  * frontend/noise.py and frontend/vibrating.py. */
 #include "nm_internal.h"
 
@@ -24,10 +24,12 @@ static float median_of_kind(const float *values, const float *scales, int kind, 
     return nm_median(kept, count);
 }
 
-static void settle_noise(const nm_tone *tone, int kind, float *variance, nm_fix *fix) {
+NM_INLINE float power(nm_bin bin, int c) { return bin[0][c] * bin[0][c] + bin[1][c] * bin[1][c]; }
+
+static void settle_noise(nm_tone *tone, int kind, nm_fix *fix) {
     float signal[NM_CHANNELS], own[NM_CHANNELS], loudest = 0.0f, calibrated = NM_NAN;
     NM_EACH(c, NM_CHANNELS) {
-        signal[c] = nm_dot(tone->amplitude[c], tone->amplitude[c], 2) / nm_expected_variance[c];
+        signal[c] = power(tone->amplitude, c) / nm_expected_variance[c];
         if (is_of_kind(c, kind)) loudest = nm_max(loudest, signal[c]);
     }
     NM_EACH(c, NM_CHANNELS) {
@@ -39,7 +41,8 @@ static void settle_noise(const nm_tone *tone, int kind, float *variance, nm_fix 
     NM_EACH(c, NM_CHANNELS) {
         if (!is_of_kind(c, kind)) continue;
         float ratio = own[c] / shared;
-        variance[c] = nm_expected_variance[c] * shared * own_level(ratio) / own_level(1 / ratio);
+        float level = shared * own_level(ratio) / own_level(1 / ratio);
+        tone->variance[c] = nm_expected_variance[c] * level;
         if (!(ratio > NM_NOISE_NOISY_RATIO && signal[c] < NM_NOISE_CLEAR_SIGNAL * own[c])) continue;
         /* A large gain amplifies the noise too, so the verdict rests on calibrated units. */
         if (nm_is_nan(calibrated))
@@ -49,70 +52,111 @@ static void settle_noise(const nm_tone *tone, int kind, float *variance, nm_fix 
     }
 }
 
-/* The amplitudes, turned back by a phase. */
-static void turn_back(const nm_tone *tone, uint32_t phase, float *real, float *imaginary) {
-    float cosine, sine;
-    nm_turn(phase, &cosine, &sine);
+/* Whether a window holds a tone of any pattern, however brief, or far too much noise. */
+static int is_restless(nm_tone *tone, const nm_fix *fix, int channels) {
+    const float *noise = nm_modulation_noise[tone->taper];
+    float sum = 0.0f;
+    int loud = NM_HAS_NOISE;
     NM_EACH(c, NM_CHANNELS) {
-        real[c] = tone->amplitude[c][0] * cosine + tone->amplitude[c][1] * sine;
-        imaginary[c] = tone->amplitude[c][1] * cosine - tone->amplitude[c][0] * sine;
+        if (!nm_usable(fix, c)) continue;
+        float all = power(tone->amplitude, c);
+        NM_EACH(degree, 2) all += power(tone->modulation[degree], c) / noise[degree];
+        sum += all / tone->variance[c];
+        loud &= tone->variance[c] > NM_THRESHOLD_RESTLESS_NOISE * nm_expected_variance[c];
     }
+    return loud || sum > NM_THRESHOLD_DETECTION + nm_noise_bound(6 * channels);
 }
 
-static uint32_t as_phase(float angle) {
-    return nm_abs(angle) < 2.0f ? (uint32_t)(int32_t)(angle * (2147483648.0f / NM_PI)) : 0;
+/* A tone that spans many steps averages a converter's bias out. */
+static float quantisation_variance(nm_tone *tone, int c, float step) {
+    float per_sample = tone->variance[c] / (NM_NOISE_FACTOR * NM_NOISE_FACTOR);
+    float share = nm_min(step / nm_sqrt(power(tone->amplitude, c)), 1.0f);
+    return nm_quantisation_variance(step, per_sample) * share;
 }
 
-/* `stated` is the phase that the rig gives the source at the window's centre. */
-void nm_tone_evidence(const nm_tone *tone, uint32_t stated, nm_evidence *evidence, nm_fix *fix) {
-    float variance[NM_CHANNELS], weights[NM_CHANNELS], pattern[NM_CHANNELS], across[NM_CHANNELS];
-    float *along = evidence->values, doubled[2] = {0.0f, 0.0f};
+/* Multiplies one channel of a bin by cosine - i sine. */
+NM_INLINE void turn_back(nm_bin bin, int c, float cosine, float sine) {
+    float real = bin[0][c], imaginary = bin[1][c];
+    bin[0][c] = real * cosine + imaginary * sine;
+    bin[1][c] = imaginary * cosine - real * sine;
+}
+
+/* Takes a channel back through its lag, delay and kind: Rig.transfer. */
+static void remove_transfer(nm_tone *tone, int c, float offset) {
+    float hertz = offset * NM_BIN_HERTZ, cosine, sine;
+    float scale = nm_is_pressure[c] ? NM_FREQUENCY / (NM_FREQUENCY + hertz) : 1.0f;
+    nm_turn(nm_as_phase(hertz * nm_delays[c]), &cosine, &sine);
+    float real = scale * (nm_transfer[c][0] * cosine - nm_transfer[c][1] * sine);
+    float imaginary = scale * (nm_transfer[c][0] * sine + nm_transfer[c][1] * cosine);
+    tone->variance[c] *= scale * scale;
+    turn_back(tone->amplitude, c, real, imaginary);
+    NM_EACH(degree, 2) turn_back(tone->modulation[degree], c, real, imaginary);
+    NM_EACH(k, tone->noise_bin_count) turn_back(tone->noise_bins[k], c, real, imaginary);
+}
+
+/* Turns the tone to its own phase, and returns that less the stated one. */
+static float align(nm_tone *tone, const float *weights, uint32_t stated) {
+    float doubled[2] = {0.0f, 0.0f}, cosine, sine;
+    NM_EACH(c, NM_CHANNELS) {
+        float real = tone->amplitude[0][c], imaginary = tone->amplitude[1][c];
+        doubled[0] += weights[c] * (real * real - imaginary * imaginary);
+        doubled[1] += weights[c] * 2.0f * real * imaginary;
+    }
+    nm_turn(2 * stated, &cosine, &sine);
+    float phase =
+        nm_atan2(doubled[1] * cosine - doubled[0] * sine, doubled[0] * cosine + doubled[1] * sine);
+    nm_turn(stated + nm_as_phase(phase / (4 * NM_PI)), &cosine, &sine);
+    NM_EACH(c, NM_CHANNELS) {
+        turn_back(tone->amplitude, c, cosine, sine);
+        NM_EACH(degree, 2) turn_back(tone->modulation[degree], c, cosine, sine);
+    }
+    return phase / 2;
+}
+
+void nm_tone_evidence(nm_tone *tone, uint32_t stated, float offset, const float *steps,
+                      nm_evidence *evidence, nm_fix *fix) {
+    float weights[NM_CHANNELS], pattern[NM_CHANNELS];
     int channels = 0;
-    NM_EACH(kind, NM_KINDS) settle_noise(tone, kind, variance, fix);
-    turn_back(tone, stated, along, across);
+    NM_EACH(kind, NM_KINDS) settle_noise(tone, kind, fix);
+    NM_EACH(c, NM_CHANNELS) channels += nm_usable(fix, c);
+    evidence->restless = is_restless(tone, fix, channels);
     NM_EACH(c, NM_CHANNELS) {
-        channels += nm_usable(fix, c);
-        weights[c] = nm_usable(fix, c) ? 1.0f / variance[c] : 0.0f;
-        doubled[0] += weights[c] * (along[c] * along[c] - across[c] * across[c]);
-        doubled[1] += weights[c] * 2.0f * along[c] * across[c];
+        float step = steps[c] * nm_abs(nm_inverse_gains[c]);
+        if (step > 0.0f) tone->variance[c] += quantisation_variance(tone, c, step);
+        if (NM_HAS_TRANSFER) remove_transfer(tone, c, offset);
+        weights[c] = nm_usable(fix, c) ? 1.0f / tone->variance[c] : 0.0f;
     }
-    float phase = nm_atan2(doubled[1], doubled[0]) / 2;
-    turn_back(tone, stated + as_phase(phase), along, across);
+    evidence->phase = align(tone, weights, stated);
 
-    float power = 0.0f, quadrature = 0.0f, offset = 0.0f, noise = 0.0f;
+    float signal = 0.0f, quadrature = 0.0f, rotation = 0.0f, noise = 0.0f;
     NM_EACH(c, NM_CHANNELS) {
-        pattern[c] = weights[c] * along[c];
-        power += pattern[c] * along[c];
-        quadrature += weights[c] * across[c] * across[c];
-        offset += weights[c] * nm_dot(tone->frequency_slope[c], tone->amplitude[c], 2);
+        pattern[c] = weights[c] * tone->amplitude[0][c];
+        signal += pattern[c] * tone->amplitude[0][c];
+        quadrature += weights[c] * tone->amplitude[1][c] * tone->amplitude[1][c];
+        rotation += pattern[c] * tone->modulation[0][1][c];
+        evidence->values[c] = nm_usable(fix, c) ? tone->amplitude[0][c] : NM_NAN;
+        evidence->quadrature[c] = tone->amplitude[1][c];
+        evidence->noise[c] = nm_sqrt(tone->variance[c]);
+        NM_EACH(degree, 2) evidence->modulation[degree][c] = tone->modulation[degree][0][c];
     }
-    NM_EACH(k, evidence->noise_sample_count) {
-        float pull = nm_dot(evidence->noise_samples + k * NM_CHANNELS, pattern, NM_CHANNELS);
-        noise += pull * pull;
+    const int draws = evidence->noise_sample_count = 2 * tone->noise_bin_count;
+    NM_EACH(k, draws) {
+        float along = nm_dot(tone->noise_bins[k / 2][k % 2], pattern, NM_CHANNELS);
+        noise += along * along;
     }
-    offset /= power;
-    float snr = power / nm_max(noise / (float)evidence->noise_sample_count / power, 1.0f);
-    float margin = NM_THRESHOLD_CONTRADICTION_SIGMAS / nm_sqrt(snr);
-    int detected = snr > NM_THRESHOLD_DETECTION + (float)(2 * channels);
-    int off_tone = nm_abs(offset) > NM_THRESHOLD_FREQUENCY_TOLERANCE + margin;
-
-    fix->reason = nm_gap_code(fix->faults);
-    if (detected && !fix->reason) {
-        if (off_tone)
-            fix->reason = NM_REASON_FREQUENCY;
-        else if (quadrature > nm_limits[channels][0] + NM_THRESHOLD_QUADRATURE_SHARE * power)
-            fix->reason = NM_REASON_MISFIT;
-        else if (NM_HAS_PHASE && nm_abs(phase) > NM_THRESHOLD_PHASE_TOLERANCE + margin)
-            fix->reason = NM_REASON_PHASE;
-    }
-    if (detected && !off_tone) fix->frequency += offset * NM_BIN_HERTZ;
-    /* A weak signal tells the phase less well than the rig does. */
-    if (NM_HAS_PHASE)
-        turn_back(tone, stated + as_phase(phase * snr / (snr + NM_THRESHOLD_DETECTION)),
-            along, across);
     evidence->has_noise = 1;
-    NM_EACH(c, NM_CHANNELS) {
-        evidence->noise[c] = nm_sqrt(variance[c]);
-        if (!nm_usable(fix, c)) along[c] = NM_NAN;
-    }
+    evidence->noise_degrees_of_freedom = (float)draws / nm_bins_per_draw[tone->taper];
+    nm_copy(evidence->modulation_noise, nm_modulation_noise[tone->taper], 2 * sizeof(float));
+    evidence->snr = signal / nm_max(noise / (float)draws / signal, 1.0f);
+
+    float margin = NM_THRESHOLD_CONTRADICTION_SIGMAS / nm_sqrt(evidence->snr);
+    float remaining = rotation / signal / NM_SPECTRUM_RADIANS_PER_BIN;
+    int detected = evidence->snr > NM_THRESHOLD_DETECTION + (float)(2 * channels);
+    int off_tone = nm_abs(remaining) > NM_THRESHOLD_FREQUENCY_TOLERANCE + margin;
+    fix->reason = nm_gap_code(fix->faults);
+    if (detected && quadrature > nm_noise_bound(channels) + NM_THRESHOLD_QUADRATURE_SHARE * signal)
+        fix->reason = NM_REASON_MISFIT;
+    if (detected && off_tone) fix->reason = NM_REASON_FREQUENCY;
+    evidence->phase_margin = detected && !off_tone ? margin : NM_NAN;
+    fix->frequency += (offset + (detected && !off_tone ? remaining : 0.0f)) * NM_BIN_HERTZ;
 }

@@ -12,7 +12,7 @@ void nm_best_moment(nm_row *rows, float *moment) {
     NM_UNROLL NM_EACH(i, SIZE) moment[i] = system[i * (SIZE + 1) + SIZE];
 }
 
-void nm_whiten(const nm_evidence *evidence, nm_problem *problem) {
+void nm_whiten(const nm_evidence *evidence, const nm_fix *fix, nm_problem *problem) {
     float noise = evidence->has_noise ? NM_INFINITY : NM_FIX_NOISE;
     int usable = 0;
     NM_EACH(c, evidence->has_noise ? NM_CHANNELS : 0) {
@@ -35,7 +35,7 @@ void nm_whiten(const nm_evidence *evidence, nm_problem *problem) {
     NM_EACH(c, NM_PADDED) problem->data[c] *= inverse;
     problem->has_variance = evidence->has_noise || NM_HAS_NOISE;
     problem->variance = noise * inverse * noise * inverse;
-    problem->strength = NM_STRENGTH * inverse;
+    problem->strength = NM_STRENGTH * (fix->frequency / NM_FREQUENCY) * inverse;
     problem->degrees_of_freedom = usable - NM_UNKNOWNS;
 }
 

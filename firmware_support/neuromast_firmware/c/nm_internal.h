@@ -153,7 +153,13 @@ NM_INLINE void nm_eliminate(float *system, int size, int columns, int stride) {
     }
 }
 
+/* A sum of this many squared unit normals stays under this: thresholds.py. */
+NM_INLINE float nm_noise_bound(int count) {
+    return (float)count + 4.0f * nm_sqrt(2.0f * (float)count) + 4.0f;
+}
+
 /* nm_math.c */
+uint32_t nm_as_phase(float turns);
 float nm_log(float x);
 float nm_exp(float x);
 float nm_atan2(float y, float x);
@@ -168,7 +174,11 @@ float nm_decibels(float ratio);
 /* Calibrated readings, NaN where unusable. The front end's faults and objection go to the fix. */
 typedef struct {
     float values[NM_CHANNELS], noise[NM_CHANNELS];
-    int has_noise, is_signed;
+    int has_noise, is_signed, restless;
+#if NM_VIBRATING
+    float quadrature[NM_CHANNELS], modulation[2][NM_CHANNELS], modulation_noise[2];
+    float phase, phase_margin, snr;
+#endif
     const float *noise_samples; /* noise_sample_count rows of NM_CHANNELS */
     int noise_sample_count;
     float noise_degrees_of_freedom;
@@ -179,6 +189,13 @@ typedef struct {
 #endif
 } nm_evidence;
 
+/* The squared bias that a converter with this step can leave: frontend/noise.py. */
+NM_INLINE float nm_quantisation_variance(float step, float sample_variance) {
+    float dither = nm_max(sample_variance / (step * step) - 1.0f / 12, 0.0f);
+    float bias = NM_NOISE_STEP_BIAS * step * nm_exp(-2 * NM_PI * NM_PI * dither);
+    return bias * bias;
+}
+
 /* The front end: nm_tone.c, nm_spectrum.c and nm_tone_evidence.c, or nm_interval.c. */
 void nm_open_window(nm_window *window);
 void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix);
@@ -186,13 +203,27 @@ uint8_t nm_gap_code(const uint8_t *faults);
 NM_INLINE int nm_usable(const nm_fix *fix, int c) { return nm_enabled[c] && !fix->faults[c]; }
 
 #if NM_VIBRATING
+typedef float nm_bin[2][NM_CHANNELS]; /* real parts, then imaginary ones */
+
+/* Calibrated by the gains alone. `noise_bins` holds the evidence's noise samples. */
 typedef struct {
-    float amplitude[NM_CHANNELS][2], frequency_slope[NM_CHANNELS][2], variance[NM_CHANNELS];
+    nm_bin amplitude, modulation[2], noise_bins[2 * NM_SPECTRUM_NOISE_BINS + 1];
+    float variance[NM_CHANNELS];
+    int taper, noise_bin_count;
 } nm_tone;
 
 void nm_add_block(nm_window *window, uint32_t filled);
-void nm_measure_tone(nm_window *window, const nm_fix *fix, nm_tone *tone, nm_evidence *evidence);
-void nm_tone_evidence(const nm_tone *tone, uint32_t stated, nm_evidence *evidence, nm_fix *fix);
+void nm_transform(nm_window *window); /* turns the knots into raw bins */
+void nm_measure_tone(nm_bin *raw, const nm_fix *fix, nm_tone *tone);
+/* How many bins from the stated frequency a peak lies, or NaN if there is none. */
+float nm_peak_offset(nm_bin *raw, const nm_evidence *evidence, const nm_fix *fix);
+void nm_shift_bins(nm_bin *raw, float offset);
+/* `stated` is the phase that the rig gives the source at the window's centre. The tone was measured
+ * `offset` bins from the stated frequency, through converters with these `steps`. */
+void nm_tone_evidence(nm_tone *tone, uint32_t stated, float offset, const float *steps,
+                      nm_evidence *evidence, nm_fix *fix);
+void nm_start_phase(nm_phase_monitor *monitor, uint32_t first_start);
+void nm_monitor_phase(nm_phase_monitor *monitor, nm_evidence *evidence, nm_fix *fix);
 #else
 void nm_add_sample(nm_window *window, const float *sample);
 #endif
@@ -228,7 +259,7 @@ void nm_gradient(const nm_geometry *geometry, const float *moment, nm_row *gradi
 
 /* nm_fit.c */
 void nm_best_moment(nm_row *rows, float *moment); /* from the basis, and the data after it */
-void nm_whiten(const nm_evidence *evidence, nm_problem *problem);
+void nm_whiten(const nm_evidence *evidence, const nm_fix *fix, nm_problem *problem);
 void nm_confine(float *position);
 void nm_advance(float *position, const float *step, float inverse_range_squared);
 void nm_descend(const nm_problem *problem, const float *start, int steps, nm_fit *fit);

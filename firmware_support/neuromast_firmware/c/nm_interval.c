@@ -8,7 +8,7 @@ void nm_open_window(nm_window *window) {
     nm_fill(window, 0, sizeof *window);
     NM_EACH(c, NM_CHANNELS) {
         window->last[c] = NM_NAN;
-        window->lowest[c] = NM_INFINITY;
+        window->lowest[c] = window->least_jump[c] = NM_INFINITY;
         window->highest[c] = -NM_INFINITY;
     }
 }
@@ -27,7 +27,9 @@ void nm_add_sample(nm_window *window, const float *sample) {
         if (NM_HAS_DELAYS) window->moments[c] += excess * tick;
         window->lowest[c] = nm_min(window->lowest[c], value);
         window->highest[c] = nm_max(window->highest[c], value);
-        if (!nm_is_nan(jump)) window->roughness[c] += jump * jump;
+        if (!(nm_abs(jump) > 0.0f)) continue;
+        window->roughness[c] += jump * jump;
+        window->least_jump[c] = nm_min(window->least_jump[c], nm_abs(jump));
     }
 }
 
@@ -55,10 +57,11 @@ static float median_of_kind(const float *values, const nm_fix *fix, int kind) {
 /* Flag the flat and noisy channels of one kind, and measure their noise. */
 static void judge_kind(const nm_window *window, int kind, nm_evidence *evidence, nm_fix *fix) {
     const float length = (float)window->filled;
-    float roughness[NM_CHANNELS], level = 0.0f, signal = 0.0f;
+    float roughness[NM_CHANNELS], level = 0.0f, signal = 0.0f, step = NM_INFINITY;
     int is_pressure = 0;
     NM_EACH(c, NM_CHANNELS) {
         roughness[c] = window->roughness[c] * nm_inverse_gains[c] * nm_inverse_gains[c];
+        if (nm_kind[c] == kind) step = nm_min(step, window->least_jump[c]);
         is_pressure |= nm_kind[c] == kind && nm_is_pressure[c];
     }
     const float typical = median_of_kind(roughness, fix, kind);
@@ -77,7 +80,12 @@ static void judge_kind(const nm_window *window, int kind, nm_evidence *evidence,
         int alike = roughness[c] < NM_MOVING_AMPLIFIED * expected &&
                     expected < NM_MOVING_AMPLIFIED * roughness[c];
         float variance = (alike ? expected : typical) / (2 * length * (length - 1));
-        evidence->noise[c] = nm_sqrt(variance + NM_HEALTH_ROUNDING * signal);
+        variance = NM_HAS_NOISE ? nm_expected_variance[c] : variance + NM_HEALTH_ROUNDING * signal;
+        if (step < NM_INFINITY) {
+            float own_step = step * nm_abs(nm_inverse_gains[c]);
+            variance += nm_quantisation_variance(own_step, roughness[c] / (2 * length));
+        }
+        evidence->noise[c] = nm_sqrt(variance);
         if (!nm_usable(fix, c) || !(typical > 0.0f)) continue;
         if (roughness[c] == 0.0f) fix->faults[c] = NM_FAULT_FLAT;
         if (roughness[c] > most) fix->faults[c] = NM_FAULT_NOISY;
@@ -104,7 +112,7 @@ void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
         if (nm_enabled[c]) fix->faults[c] = level_fault(window, c);
     }
     if (NM_WINDOW_SAMPLES >= NM_MOVING_JUDGED_SAMPLES) {
-        evidence->has_noise = !NM_HAS_NOISE;
+        evidence->has_noise = 1;
         NM_EACH(kind, NM_KINDS) judge_kind(window, kind, evidence, fix);
     }
     NM_EACH(c, NM_CHANNELS) {

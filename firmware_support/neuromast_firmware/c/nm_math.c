@@ -39,6 +39,11 @@ float nm_atan2(float y, float x) {
     return y < 0.0f ? -angle : angle;
 }
 
+uint32_t nm_as_phase(float turns) {
+    if (!(nm_abs(turns) < 1e6f)) return 0;
+    return (uint32_t)(int32_t)((turns - (float)(int32_t)turns) * 1073741824.0f) << 2;
+}
+
 void nm_turn(uint32_t phase, float *cosine, float *sine) {
     uint32_t shifted = phase + 0x20000000u, quadrant = shifted >> 30;
     float x = (float)((int32_t)(shifted & 0x3fffffffu) - 0x20000000) * (NM_PI / 2147483648.0f);

@@ -112,7 +112,7 @@ void nm_mle(const nm_evidence *evidence, nm_fix *fix) {
     int degraded = 0, ambiguous = 0;
     NM_EACH(c, NM_CHANNELS) degraded |= fix->faults[c];
     int starts = degraded ? MOST_STARTS : NM_STARTS, steps = degraded ? MOST_STEPS : NM_STEPS;
-    nm_whiten(evidence, &problem);
+    nm_whiten(evidence, fix, &problem);
     (problem.uneven ? score_weighted : score_evenly)(&problem, scores);
     NM_EACH(k, starts) nm_descend(&problem, nm_search_points[take_best(scores)], steps, &fits[k]);
     int best = starts > 1 ? choose(&problem, fits, starts, &ambiguous) : 0;

@@ -128,7 +128,7 @@ void nm_qm(const nm_evidence *evidence, nm_fix *fix) {
     nm_fit fit;
     profile seen;
     float position[2], direction[2];
-    nm_whiten(evidence, &problem);
+    nm_whiten(evidence, fix, &problem);
     take_profile(evidence, &problem, &seen);
     anchor(&seen, position);
     find_direction(&seen, position, direction);

@@ -5,8 +5,6 @@
 #define BINS (2 * SIDE + 1)
 #define REACH (NM_TAPER_TERMS - 1)
 
-typedef float bin[2][NM_CHANNELS];
-
 /* What one taper makes of the window. */
 typedef struct {
     float amplitude[2][NM_CHANNELS], variance[NM_CHANNELS], nearest[2][NM_CHANNELS];
@@ -14,11 +12,11 @@ typedef struct {
     int count;
 } view;
 
-NM_INLINE float plus_power(float sum, bin one, int c) {
+NM_INLINE float plus_power(float sum, nm_bin one, int c) {
     return sum + one[0][c] * one[0][c] + one[1][c] * one[1][c];
 }
 
-NM_INLINE float power(bin one, int c) { return plus_power(-0.0f, one, c); }
+NM_INLINE float power(nm_bin one, int c) { return plus_power(-0.0f, one, c); }
 
 NM_INLINE void butterfly(float *restrict a, float *restrict b, float cosine, float sine,
                          int turns) {
@@ -34,7 +32,7 @@ NM_INLINE void butterfly(float *restrict a, float *restrict b, float cosine, flo
 }
 
 /* A radix-2 transform in place. The knots were stored in bit-reversed order. */
-static void transform(bin *knots) {
+static void transform(nm_bin *knots) {
     for (int half = 1; half < NM_KNOTS; half *= 2) {
         for (int at = 0; at < NM_KNOTS; at += 2 * half) {
             butterfly((float *)knots[at], (float *)knots[at + half], 1.0f, 0.0f, 0);
@@ -47,7 +45,7 @@ static void transform(bin *knots) {
     }
 }
 
-NM_RARE void remove_drift(bin *restrict knots, const float *restrict moments) {
+NM_RARE void remove_drift(nm_bin *restrict knots, const float *restrict moments) {
     NM_EACH(k, NM_KNOTS) {
         float shares[2][NM_DRIFT_TERMS];
         nm_copy(shares, nm_drift[k], sizeof shares);
@@ -67,7 +65,8 @@ NM_INLINE float tapered(const float *at, const float *weights, int reach) {
     return sum;
 }
 
-NM_INLINE void taper_bins(const float *raw, int taper, int reach, bin *restrict bins, bin tone) {
+NM_INLINE void taper_bins(const float *raw, int taper, int reach, nm_bin *restrict bins,
+                          nm_bin tone) {
     NM_EACH(k, BINS) {
         const float *from = raw + (NM_KNOTS / 2 - SIDE + k) * 2 * NM_CHANNELS;
         float weights[REACH + 1], unit[2][2];
@@ -85,7 +84,7 @@ NM_INLINE void taper_bins(const float *raw, int taper, int reach, bin *restrict 
 }
 
 /* One taper's bins, less the tone, whose amplitude is solved from the middle bin. */
-NM_RARE void apply_taper(const float *raw, int taper, bin *restrict bins, bin amplitude) {
+NM_RARE void apply_taper(const float *raw, int taper, nm_bin *restrict bins, nm_bin amplitude) {
     const float *terms = nm_tapers[taper];
     NM_EACH(c, NM_CHANNELS) {
         float middle[2];
@@ -102,7 +101,7 @@ NM_RARE void apply_taper(const float *raw, int taper, bin *restrict bins, bin am
         taper_bins(raw, taper, REACH, bins, amplitude);
 }
 
-NM_RARE int sum_power(bin *bins, const uint8_t *kept, float *restrict sums) {
+NM_RARE int sum_power(nm_bin *bins, const uint8_t *kept, float *restrict sums) {
     int count = 0;
     NM_UNROLL NM_EACH(c, NM_CHANNELS) sums[c] = 0.0f;
     NM_EACH(k, BINS) {
@@ -114,7 +113,7 @@ NM_RARE int sum_power(bin *bins, const uint8_t *kept, float *restrict sums) {
 }
 
 /* Each channel's noise, from the bins that hold no other tone. */
-NM_RARE void measure_noise(bin *bins, int taper, const float *usable, view *restrict seen) {
+NM_RARE void measure_noise(nm_bin *bins, int taper, const float *usable, view *restrict seen) {
     const uint8_t *allowed = nm_noise_bins[taper];
     float channel_weights[NM_CHANNELS], pooled[BINS], ordered[BINS];
     int count = 0, changed = 0;
@@ -167,50 +166,52 @@ static int quietest_taper(const view *views, const float *usable) {
     return best;
 }
 
-/* Takes a complex value back through a channel's gain, lag, delay and kind. */
-NM_INLINE void calibrate(int c, float real, float imaginary, float *out_real,
-                         float *out_imaginary) {
-    float cosine = NM_HAS_TRANSFER ? nm_transfer[c][0] * nm_inverse_gains[c] : nm_inverse_gains[c];
-    float sine = nm_transfer[c][1] * nm_inverse_gains[c];
-    *out_real = NM_HAS_TRANSFER ? real * cosine + imaginary * sine : real * cosine;
-    *out_imaginary = NM_HAS_TRANSFER ? imaginary * cosine - real * sine : imaginary * cosine;
+void nm_transform(nm_window *window) {
+    transform(window->knots);
+    remove_drift(window->knots, (const float *)window->moments);
 }
 
-void nm_measure_tone(nm_window *window, const nm_fix *fix, nm_tone *tone, nm_evidence *evidence) {
-    bin bins[BINS];
+/* The amplitude's change within the window, from the bins beside the tone. */
+static void measure_modulation(nm_bin *bins, int taper, int degree, nm_bin change) {
+    enum { NEAR = NM_SPECTRUM_MODULATION_REACH };
+    nm_fill(change, 0, sizeof(nm_bin));
+    NM_EACH(k, 2 * NEAR + 1) {
+        const float *weight = nm_modulation_filters[taper][degree][k];
+        if (weight[0] == 0.0f && weight[1] == 0.0f) continue;
+        NM_EACH(c, NM_CHANNELS) {
+            float real = bins[SIDE - NEAR + k][0][c], imaginary = bins[SIDE - NEAR + k][1][c];
+            change[0][c] += (weight[0] * real - weight[1] * imaginary) * nm_inverse_gains[c];
+            change[1][c] += (weight[0] * imaginary + weight[1] * real) * nm_inverse_gains[c];
+        }
+    }
+}
+
+void nm_measure_tone(nm_bin *raw, const nm_fix *fix, nm_tone *tone) {
+    nm_bin *bins = tone->noise_bins;
     view views[NM_TAPERS];
     float usable[NM_CHANNELS];
     NM_EACH(c, NM_CHANNELS) usable[c] = (float)nm_usable(fix, c);
-    transform(window->knots);
-    remove_drift(window->knots, (const float *)window->moments);
     /* The usual winner goes last, so that its bins are still there. */
     for (int taper = NM_TAPERS - 1; taper >= 0; taper--) {
-        apply_taper((float *)window->knots, taper, bins, views[taper].amplitude);
+        apply_taper((float *)raw, taper, bins, views[taper].amplitude);
         measure_noise(bins, taper, usable, &views[taper]);
     }
-    int taper = quietest_taper(views, usable);
+    const int taper = tone->taper = quietest_taper(views, usable);
     view *seen = &views[taper];
-    if (taper) apply_taper((float *)window->knots, taper, bins, seen->amplitude);
+    if (taper) apply_taper((float *)raw, taper, bins, seen->amplitude);
 
+    NM_EACH(degree, 2) measure_modulation(bins, taper, degree, tone->modulation[degree]);
     NM_EACH(c, NM_CHANNELS) {
-        float slope[2], *amplitude = tone->amplitude[c], *out = tone->frequency_slope[c];
-        NM_EACH(part, 2) {
-            slope[part] =
-                (bins[SIDE + 1][part][c] - bins[SIDE - 1][part][c]) / nm_offset_slopes[taper];
-        }
         tone->variance[c] = seen->variance[c] * nm_inverse_gains[c] * nm_inverse_gains[c];
-        calibrate(c, seen->amplitude[0][c], seen->amplitude[1][c], amplitude, amplitude + 1);
-        calibrate(c, slope[0], slope[1], out, out + 1);
+        NM_EACH(part, 2) tone->amplitude[part][c] = seen->amplitude[part][c] * nm_inverse_gains[c];
     }
-    /* The knots are spent, so the noise samples take their place. */
-    float *draw = (float *)window->knots;
-    evidence->noise_samples = draw;
-    evidence->noise_sample_count = 2 * seen->count;
-    evidence->noise_degrees_of_freedom = (float)(2 * seen->count) / nm_bins_per_draw[taper];
+    tone->noise_bin_count = 0;
     NM_EACH(k, BINS) {
         if (!seen->quiet[k]) continue;
-        NM_UNROLL_4 NM_EACH(c, NM_CHANNELS)
-            calibrate(c, bins[k][0][c], bins[k][1][c], draw + c, draw + NM_CHANNELS + c);
-        draw += 2 * NM_CHANNELS;
+        NM_UNROLL NM_EACH(part, 2) {
+            NM_UNROLL NM_EACH(c, NM_CHANNELS)
+                bins[tone->noise_bin_count][part][c] = bins[k][part][c] * nm_inverse_gains[c];
+        }
+        tone->noise_bin_count++;
     }
 }

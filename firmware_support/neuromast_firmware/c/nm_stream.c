@@ -58,13 +58,14 @@ nm_status nm_init(nm_state *state, int method, uint32_t first_index) {
     state->remainder = (uint32_t)remainder;
 #if NM_VIBRATING
     state->next_phase = start * NM_PHASE_STEP + NM_CENTRE_PHASE;
+    nm_start_phase(&state->phase_monitor, (uint32_t)start);
 #endif
     look_ahead(state);
     return NM_OK;
 }
 
 static void start_fix(nm_evidence *evidence, nm_fix *fix, uint32_t index) {
-    evidence->has_noise = evidence->noise_sample_count = 0;
+    evidence->has_noise = evidence->noise_sample_count = evidence->restless = 0;
     evidence->is_signed = !NM_VIBRATING || NM_HAS_PHASE;
     fix->index = index;
     fix->reason = NM_REASON_OK;
@@ -79,6 +80,9 @@ NM_RARE void finish_window(nm_state *state, nm_fix *fix) {
     nm_evidence evidence;
     start_fix(&evidence, fix, state->index - 1);
     nm_close_window(&state->windows[state->oldest], &evidence, fix);
+#if NM_VIBRATING
+    if (NM_HAS_PHASE) nm_monitor_phase(&state->phase_monitor, &evidence, fix);
+#endif
     state->oldest = (state->oldest + 1) % NM_WINDOWS;
     state->open--;
     nm_estimate(state, &evidence, fix);
@@ -169,6 +173,7 @@ void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_D
 }
 
 void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix) {
+    fix->is_signed = (uint8_t)evidence->is_signed;
 #if NM_HAS_NETWORK
     const nm_network *network = nm_networks[state->method];
     if (network) {

@@ -123,6 +123,33 @@ static uint8_t fault_of(const nm_window *window, int c) {
     return clipped ? NM_FAULT_CLIPPED : NM_FAULT_NONE;
 }
 
+/* The step between a coarse converter's codes, or 0 where the values seem continuous. A channel
+ * whose rails show too little takes the largest step of the others, if they fit that. */
+static void converter_steps(const nm_window *window, float *steps) {
+    float gaps[NM_CHANNELS], largest = 0.0f;
+    NM_EACH(c, NM_CHANNELS) {
+        const nm_rail *low = window->rails[c], *high = low + 1;
+        gaps[c] = nm_min(low->next - low->extreme, high->extreme - high->next);
+        int coarse = low->repeats > 2 || high->repeats > 2 || high->next <= low->next;
+        steps[c] = coarse && gaps[c] < NM_INFINITY ? gaps[c] : 0.0f;
+        largest = nm_max(largest, steps[c]);
+    }
+    NM_EACH(c, NM_CHANNELS) {
+        if (steps[c] == 0.0f && gaps[c] > 0.99f * largest) steps[c] = largest;
+    }
+}
+
+/* A phase is stated for one frequency, so only a rig without one can follow a tone. */
+static void refuse_if_too_far(nm_evidence *evidence, nm_fix *fix) {
+    float margin = NM_THRESHOLD_FREQUENCY_TOLERANCE +
+                   NM_THRESHOLD_CONTRADICTION_SIGMAS / nm_sqrt(evidence->snr);
+    float reach = NM_HAS_PHASE ? 0.0f : NM_THRESHOLD_FREQUENCY_REACH;
+    if (nm_abs(fix->frequency - NM_FREQUENCY) > (reach + margin) * NM_BIN_HERTZ) {
+        fix->reason = NM_REASON_FREQUENCY;
+        evidence->phase_margin = NM_NAN;
+    }
+}
+
 void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
     NM_EACH(c, NM_CHANNELS) {
         if (nm_enabled[c]) fix->faults[c] = fault_of(window, c);
@@ -131,6 +158,22 @@ void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
         NM_EACH(term, NM_DRIFT_TERMS) window->moments[term][c] = 0.0f;
     }
     nm_tone tone;
-    nm_measure_tone(window, fix, &tone, evidence);
-    nm_tone_evidence(&tone, window->phase, evidence, fix);
+    nm_fix first = *fix;
+    float steps[NM_CHANNELS];
+    converter_steps(window, steps);
+    nm_transform(window);
+    nm_measure_tone(window->knots, fix, &tone);
+    nm_tone_evidence(&tone, window->phase, 0.0f, steps, evidence, fix);
+    int on_tone = !nm_is_nan(evidence->phase_margin);
+    float offset = on_tone ? NM_NAN : nm_peak_offset(window->knots, evidence, fix);
+    if (!nm_is_nan(offset)) {
+        *fix = first;
+        nm_shift_bins(window->knots, offset);
+        nm_measure_tone(window->knots, fix, &tone);
+        nm_tone_evidence(&tone, window->phase, offset, steps, evidence, fix);
+        refuse_if_too_far(evidence, fix);
+    }
+    /* The knots are spent, so the noise samples take their place. */
+    nm_copy(window->knots, tone.noise_bins, sizeof tone.noise_bins);
+    evidence->noise_samples = (const float *)window->knots;
 }

@@ -39,7 +39,7 @@ size_t nm_encode_fix(uint8_t *out, size_t room, const nm_fix *fix, uint16_t sess
     if (!out || !fix || room < NM_FRAME_BYTES(NM_FIX_BYTES)) return 0;
     const float rest[3] = {fix->strength, fix->frequency, fix->snr_db};
     uint8_t *at = out + NM_HEADER_BYTES;
-    nm_put(at, fix->reason, 4);
+    nm_put(at, fix->reason | (fix->is_signed ? 0u : 1u << 8), 4);
     at = put_floats(at + 4, fix->position, 3);
     at = put_floats(at, &fix->azimuth, 1);
     at = put_floats(at, fix->covariance, 6);

@@ -1,0 +1,61 @@
+"""How often a valid fix is wrong, in scenes that break the methods' assumptions.
+
+The scenes and their physics are in tests/scenes, apart from the product's. The networks' scenes
+need the `tank` bundle that `make export` writes.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from neuromast import Fixes, Rig
+from neuromast.arrays import Array
+from neuromast_export.firmware.native import NativeLibrary
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+
+def solver_rows(fixes: int, seed: int, scratch: Path) -> Iterator[Any]:
+    solvers, kit = import_module("scenes.solvers"), import_module("firmware.kit")
+
+    @cache
+    def library(rig: Rig) -> NativeLibrary:
+        return NativeLibrary(kit.write_c(rig, Path(tempfile.mkdtemp(dir=scratch))))
+
+    def in_c(rig: Rig, method: str, samples: Array) -> Fixes:
+        return library(rig).locate(rig, method, samples)
+
+    for name in solvers.SCENES:
+        # The fixes of one long run are alike, so those scenes need more of them.
+        count = fixes * (3 if "towed" in name or "30 s" in name else 1)
+        yield from solvers.play(name, count, seed, in_c)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fixes", type=int, default=3000, help="for each of the solvers' scenes")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--bundle", type=Path, default=Path("build/tank"))
+    parser.add_argument("--only", choices=("solvers", "networks"))
+    args = parser.parse_args()
+    print("| Scene | Method | Fixes | Valid | Wrong | In ellipse |\n|---|---|---|---|---|---|")
+    passed = True
+    with tempfile.TemporaryDirectory() as scratch:
+        groups = {
+            "solvers": lambda: solver_rows(args.fixes, args.seed, Path(scratch)),
+            "networks": lambda: import_module("scenes.networks").rows(args.bundle),
+        }
+        for name, rows in groups.items():
+            for row in rows() if args.only in (None, name) else ():
+                print(row, flush=True)
+                passed &= row.passes
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
