@@ -51,10 +51,25 @@ def test_a_wrong_rate_shows_through_rounding(true, stated):
         indices_of(np.round(np.arange(9000) / true, 3), stated)
 
 
-def test_coarse_stamps_are_used_or_named():
+@given(RATES, st.floats(0.01, 0.1), st.floats(-3e-3, 3e-3), st.integers(0, 999))
+def test_a_serial_monitor_makes_no_gaps_and_shows_long_ones(rate, pause, drift, seed):
+    rng, count = np.random.default_rng(seed), round(12 * rate)
+    polls = np.cumsum(pause * rng.uniform(0.7, 1.4, round(20 / pause)))
+    sent = np.arange(count) / rate * (1 + drift)
+    stamps = (polls + rng.exponential(0.002, len(polls)).clip(0, 0.006)).round(3)
+    time = stamps[np.searchsorted(polls, sent)]
+    assert indices_of(time, rate, 30_000)[-1] == count - 1
+    kept = np.delete(time, np.s_[count // 2 : count // 2 + round(rate / 2)])
+    assert abs(indices_of(kept, rate, 30_000)[-1] - count) < 0.03 * rate
+    with pytest.raises(NeuromastError, match="sample rate"):
+        indices_of(time * 1.1, rate, 30_000)
+
+
+def test_coarse_stamps_still_check_the_rate():
     assert indices_of(np.round(np.arange(9000) / 2500, 2), 2500.0)[-1] == 8999
-    with pytest.raises(NeuromastError, match="more digits"):
-        indices_of(np.arange(9000) // 2048 * 1.0, 2048.0)
+    assert indices_of(np.arange(700, 9700) // 2048 * 1.0, 2048.0, 9000)[-1] == 8999
+    with pytest.raises(NeuromastError, match="sample rate of 1500 Hz"):
+        indices_of(np.arange(9000) // 1500 * 1.0, 2048.0, 9000)
 
 
 def test_a_clock_that_restarts_or_leaps_begins_a_run(dipole, tmp_path):

@@ -130,7 +130,7 @@ REFUSED = {
     "could each be s1_x": text_of([[*row, "1"] for row in ROWS], [*HEADER, "S1_X"]),
     "sample rate of 1024 Hz": with_times(lambda t: repr(2 * t)),
     "sample rate of 4096 Hz": with_times(lambda t: repr(t / 2)),
-    "sample rate of 2.048 Hz": with_times(lambda t: repr(t * 1000)),
+    "sample rate of 2.048 Hz": with_times(lambda t: repr(t * 1000), "time (s)"),
     "shorter than one window": text_of(ROWS[:255]),
     "has 0 samples": text_of([]),
     "is empty": "",

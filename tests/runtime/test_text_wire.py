@@ -59,6 +59,13 @@ def test_labels_and_missing_values(rig):
     assert np.isnan(rows[0, 1]).tolist() == [False, True, True, True] + [False] * 12
 
 
+@pytest.mark.parametrize("count", [1, 40])
+def test_labels_that_name_the_channels_give_their_order(rig, count):
+    pairs = [f"{name}:{k}" for k, name in enumerate(rig.channel_names)]
+    rows, _ = received(rig, ("\t".join(reversed(pairs)) + "\r\n").encode() * count)
+    assert [row.tolist() for row in rows.values()] == [list(range(16))] * count
+
+
 def test_a_wrong_channel_count_is_named(rig):
     rows, receiver = received(rig, encode_lines(VALUES[:, :14]))
     assert not rows and "14 channels" in receiver.mismatch

@@ -1,25 +1,24 @@
-"""`neuromast locate`: fixes from a recording."""
+"""`neuromast locate`: fixes from recordings."""
 
 import argparse
 import logging
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from neuromast.cli import Once
+from neuromast.cli.recordings import add_truth_argument, progress_bar
 from neuromast.errors import NeuromastError
 from neuromast.runtime import use_one_thread
 from neuromast.writing import check_replaceable, replacing
-
-PROGRESS_BYTES = 20_000_000
-"""A smaller file is done before a bar could be read."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("rig", metavar="RIG|BUNDLE", type=Path, help="a rig file or a bundle folder")
-    add("recording", type=Path, help="a .csv, .tsv, .npz, .mat, .tdms or .mcap file")
+    add("recordings", metavar="RECORDING", type=Path, nargs="+", help="files, or folders of them")
+    add_truth_argument(parser)
     add(
         "--method",
         action=Once,
@@ -33,20 +32,33 @@ def run(args: argparse.Namespace) -> int:
     use_one_thread()
     from neuromast.locator import Locator
     from neuromast.outputs.files import fix_writer
-    from neuromast.runtime.replay import Score, replay
+    from neuromast.recordings import find_recordings
+    from neuromast.runtime.replay import Tally, replay
 
     logging.basicConfig(format="neuromast: %(message)s")
     locator = Locator(args.rig, args.method)
     plot = _load_plot(args) if args.plot else None
-    score = Score(locator.rig, keep=bool(plot))
-    with fix_writer(args.output) as write, _progress(args) as progress:
-        for result in replay(locator, args.recording, progress):
-            write(result)
-            score.add(result)
-    print(score.summary(), file=sys.stderr)
-    if plot and score.total:
+    ours = [args.output.resolve()] if args.output else []
+    recordings = find_recordings(
+        args.recordings, locator.rig, args.truth, need_truth=False, ignore=ours
+    )
+    files = [recording.file for recording in recordings]
+    several = len(args.recordings) > 1 or args.recordings[0].is_dir()
+    tally = Tally(locator.rig, keep=bool(plot))
+    # Fixes that scroll by on the terminal are progress enough.
+    scrolling = args.output is None and sys.stdout.isatty()
+    with (
+        fix_writer(args.output, several, sheet=bool(args.truth)) as writer,
+        progress_bar(files, False if scrolling else None) as progress,
+    ):
+        for number, recording in enumerate(recordings):
+            for replayed in replay(locator, recording, partial(progress, number)):
+                writer.write(replayed, recording.file)
+                tally.add(replayed)
+    print(tally.summary(), file=sys.stderr)
+    if plot and tally.total:
         with replacing(args.plot) as draft:
-            plot(locator.rig, *score.kept(), draft)
+            plot(locator.rig, *tally.kept(), draft)
     return 0
 
 
@@ -57,18 +69,3 @@ def _load_plot(args: argparse.Namespace) -> Callable[..., None]:
         raise NeuromastError(f"--plot {args.plot}: give a name that ends in .png, .svg or .pdf")
     check_replaceable(args.plot)
     return metadata.entry_points(group="neuromast.plots")["fixes"].load()
-
-
-@contextmanager
-def _progress(args: argparse.Namespace) -> Iterator[Callable[[float], None]]:
-    large = args.recording.is_file() and args.recording.stat().st_size >= PROGRESS_BYTES
-    # Fixes that scroll by on the terminal are progress enough.
-    if not large or (args.output is None and sys.stdout.isatty()):
-        yield lambda share: None
-        return
-    from tqdm import tqdm
-
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    pause = 0.2 if sys.stderr.isatty() else 2.0
-    with tqdm(desc=args.recording.name, total=1.0, bar_format=layout, mininterval=pause) as bar:
-        yield lambda share: bar.update(min(share, 1.0) - bar.n)

@@ -4,13 +4,15 @@ Lines carry no index, so they are counted. A broken line stands for the samples 
 could hold, which keeps the phase. After a pause or a boot message the count starts again.
 """
 
-import re
+from typing import Any
 
 import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.link.receiver import Receiver
 from neuromast.link.wire import Frame
+from neuromast.recordings.columns import Names
+from neuromast.recordings.formats import sketch
 from neuromast.recordings.pieces import Piece
 from neuromast.rig import Rig
 
@@ -19,11 +21,6 @@ MAX_BANNERS = 64
 MANY_LINES = 32
 MISFITS_TO_REFUSE = 8
 """So many lines in a row with one wrong count of numbers are another rig, not damage."""
-_TO_SPACES = bytes.maketrans(b",;", b"  ")
-_LABEL = re.compile(rb"[A-Za-z_]\w*: *")
-_NUMERIC = b"0123456789+-.,;eE \t"
-_WORDS = re.compile(r"[^\W\d_]{2}|^\W+$")
-_BOOT = re.compile(rb"(?<![a-z])((re)?(boot|start|init)|(reset|rst|ready|setup)\b)", re.IGNORECASE)
 
 
 def encode_lines(samples: Array) -> bytes:
@@ -42,27 +39,32 @@ class TextReceiver(Receiver):
         self._usual_length = 1
         self._misfit, self._misfits = 0, 0
         self._banners: set[bytes] = set()
+        self._labels: tuple[bytes, ...] = ()
+        self._order: list[int] | None = None
 
     def feed(self, data: bytes) -> list[Piece | Frame]:
         *lines, self._rest = (self._rest + data).replace(b"\r", b"\n").split(b"\n")
         if len(self._rest) > MAX_LINE:
             lines, self._rest = [*lines, self._rest], b""
         pieces: list[Piece | Frame] = []
-        rows: list[list[float]] = []
+        rows: list[Any] = []
         channels = len(self.rig.channels)
-        if len(lines) > MANY_LINES and (table := _table(lines, channels)) is not None:
+        if len(lines) > MANY_LINES and (table := sketch.parse_lines(lines, channels)):
             self._usual_length, self._misfits = len(lines[-1] or lines[-2]) or 1, 0
-            return [self._take(table)]
+            self._follow(table.labels)
+            return [self._take(table.values)]
         for line in filter(bytes.strip, lines):
-            values = _numbers(line, channels)
-            if values and len(values) == channels:
-                rows.append(values)
-                self._usual_length, self._misfits = len(line), 0
-                continue
-            if rows:
+            sample = sketch.parse_line(line, channels)
+            sound = sample is not None and len(sample.values) == channels
+            if rows and not (sample and sound and sample.labels == self._labels):
                 pieces.append(self._take(rows))
                 rows = []
-            self._skip(line, values)
+            if sample and sound:
+                self._follow(sample.labels)
+                rows.append(sample.values)
+                self._usual_length, self._misfits = len(line), 0
+            else:
+                self._skip(line, len(sample.values) if sample else 0)
         return [*pieces, self._take(rows)] if rows else pieces
 
     def interrupt(self, unplugged: bool) -> None:
@@ -70,60 +72,39 @@ class TextReceiver(Receiver):
         if unplugged:
             self._rest, self.mismatch = b"", None
 
-    def _take(self, rows: list[list[float]] | Array) -> Piece:
-        index, self._lost = 0 if self._broken else self.index + self._lost, 0
-        return self._piece(index, np.asarray(rows))
+    def _follow(self, labels: tuple[bytes, ...]) -> None:
+        """Labels that name every channel give the order, as they do in a saved log."""
+        if labels != self._labels:
+            names = Names([label.decode() for label in labels])
+            found = [names.find(channel.column, channel.name) for channel in self.rig.channels]
+            self._labels = labels
+            if all(found):
+                self._order = [places[0] for places in found]
 
-    def _skip(self, line: bytes, values: list[float] | None) -> None:
-        numeric = 3 * len(line.translate(None, _NUMERIC)) < len(line)
-        text = line.decode(errors="surrogateescape").expandtabs()
-        whole_words = text.isprintable() and _WORDS.search(text)
-        if _BOOT.search(line) or (whole_words and (not numeric or text[0].isalpha())):
-            self.counters.messages += 1
-            if self._broken and len(self._banners) < MAX_BANNERS:
-                self._banners.add(line)
-            self._broken |= line in self._banners or bool(_BOOT.search(line))
-            return
-        if values:
-            self._misfits = self._misfits + 1 if len(values) == self._misfit else 1
-            self._misfit = len(values)
-        if values and self._misfits >= MISFITS_TO_REFUSE:
+    def _take(self, rows: list[Any] | Array) -> Piece:
+        index, self._lost = 0 if self._broken else self.index + self._lost, 0
+        table = np.asarray(rows)
+        return self._piece(index, table if self._order is None else table[:, self._order])
+
+    def _skip(self, line: bytes, count: int) -> None:
+        """Pass over a line that is no sample, and that holds `count` numbers."""
+        if count:
+            self._misfits = self._misfits + 1 if count == self._misfit else 1
+            self._misfit = count
+        if count and self._misfits >= MISFITS_TO_REFUSE:
             self.counters.refused_frames += 1
             self._broken = True
             self.mismatch = (
-                f"the stream has {len(values)} channels a line, and {self.rig.origin} has "
+                f"the stream has {count} channels a line, and {self.rig.origin} has "
                 f"{len(self.rig.channels)}; print every channel of the rig and nothing else"
             )
             return
+        if not sketch.is_damaged(line, self._labels):
+            self.counters.messages += 1
+            if self._broken and len(self._banners) < MAX_BANNERS:
+                self._banners.add(line)
+            self._broken |= line in self._banners or bool(sketch.BOOT.search(line))
+            return
         self.counters.bad_frames += 1
         self.counters.skipped_bytes += len(line)
-        self._lost += max(int(numeric), round(len(line) / self._usual_length))
-
-
-def _table(lines: list[bytes], channels: int) -> Array | None:
-    """All lines at once, if all are sound."""
-    text = b"\n".join(lines).translate(_TO_SPACES)
-    try:
-        table = np.loadtxt(text.split(b"\n"), comments=None, ndmin=2) if text.strip() else None
-    except ValueError:
-        return None
-    return table if table is not None and table.shape[1] == channels else None
-
-
-def _numbers(line: bytes, channels: int) -> list[float] | None:
-    try:
-        values = list(map(float, line.translate(_TO_SPACES).split()))
-        if len(values) == channels:
-            return values
-    except ValueError:
-        pass
-    # Rarer spellings: the Serial Plotter's labels, Arduino's overflow, and empty fields.
-    labelled = line.count(b":") == channels
-    line = (_LABEL.sub(b"", line) if labelled else line).replace(b"ovf", b"nan")
-    fields = line.split(b",")
-    if len(fields) != channels or not fields[-1].strip():
-        fields = line.translate(_TO_SPACES).split()
-    try:
-        return [float(field.strip() or "nan") for field in fields]
-    except ValueError:
-        return None
+        self._lost += sketch.samples_in(line, self._usual_length)

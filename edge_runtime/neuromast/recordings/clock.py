@@ -1,7 +1,7 @@
 """From time stamps to sample indices: check the rate, and find rows that the logger lost.
 
-Stamps may be rounded, or late by a varying delay. Either way their lateness keeps coming back
-to a floor, and only lost rows raise that floor.
+Stamps may be rounded, or late by a varying delay, or shared by a batch of rows. Either way their
+lateness keeps coming back to a floor, and only lost rows raise that floor.
 """
 
 from pathlib import Path
@@ -13,7 +13,9 @@ from neuromast.errors import NeuromastError
 from neuromast.rig import Rig
 
 SPAN = 512
-"""Rows on either side from which the floor is taken."""
+"""The fewest rows on either side from which the floor is taken."""
+SPAN_BATCHES = 16
+"""The same, in batches of rows that share a stamp."""
 RATE_TOLERANCE = 0.005
 MOST_LOST = 0.1
 """If a larger share of the rows is missing throughout, the rate is wrong instead."""
@@ -21,72 +23,74 @@ EXACT = 0.25
 """Stamps that wander less than this many samples are taken at their word."""
 
 
-def check_rate(file: Path, rig: Rig, rate: float) -> None:
+def rate_agrees(rig: Rig, rate: float) -> bool:
+    return rig.time_column is False or abs(rate / rig.sample_rate - 1) <= RATE_TOLERANCE
+
+
+def check_rate(file: Path, rig: Rig, rate: float, source: str = "its header") -> None:
     """Refuse a rate that a file states, if it contradicts the rig."""
-    if not abs(rate / rig.sample_rate - 1) <= RATE_TOLERANCE:
-        raise _contradiction(file, rig, rate)
+    if not rate_agrees(rig, rate):
+        raise _contradiction(file, rig, rate, f"{source} gives")
 
 
 class Clock:
     """Follows the time column of one run, block by block."""
 
-    def __init__(self, file: Path, rig: Rig) -> None:
-        self._file, self._rig = file, rig
-        self._origin: float | None = None
+    def __init__(self, file: Path, rig: Rig, source: str = "its times") -> None:
+        self._file, self._rig, self._source = file, rig, source
+        self.origin: float | None = None
+        """The time of the run's first row, once a stamp has been seen."""
         self._index = 0
         self._behind = np.empty(0)
 
     def lost_before(self, time: Array, ahead: Array) -> Array:
         """How many samples are missing before each row. `ahead` holds the stamps that follow."""
-        stamps = np.concatenate([time, ahead[:SPAN]])
-        known = np.isfinite(stamps)
-        lost = np.zeros(len(time), np.int64)
-        if not known[: len(time)].any():
+        lost, rate = np.zeros(len(time), np.int64), self._rig.sample_rate
+        known = np.flatnonzero(np.isfinite(time))
+        if not len(known):
             self._index += len(time)
             return lost
-        rate = self._rig.sample_rate
-        if self._origin is None:
-            self._origin = stamps[known][0]
-        late = (stamps - self._origin) * rate - (self._index + np.arange(len(stamps)))
+        if self.origin is None:
+            self.origin = float(time[known[0]] - (self._index + known[0]) / rate)
+        batch = len(known) / (1 + np.count_nonzero(np.diff(time[known])))
+        span = max(SPAN, round(SPAN_BATCHES * batch))
+        stamps = np.concatenate([time, ahead[:span]])
+        late = (stamps - self.origin) * rate - (self._index + np.arange(len(stamps)))
+        if np.abs(late[np.isfinite(late)]).max() > 2**52:
+            raise NeuromastError(f"{self._file}: the time column leaps by centuries; correct it")
         late = np.concatenate([self._behind, late])
         start, stop = len(self._behind), len(self._behind) + len(time)
-        self._check_steps(late)
+        self._check_steps(late, span)
         late = carry_forward(late, late[np.isfinite(late)][0])
-        if np.abs(late).max() > 2**52:
-            raise NeuromastError(f"{self._file}: the time column leaps by centuries; correct it")
-        wander = (_recent_peak(late) - late).max()
+        wander = (_recent_peak(late, span) - late).max()
         if wander < EXACT:
             lost[:] = np.rint(np.diff(late, prepend=late[0])[start:stop])
             late[start:stop] -= lost.cumsum()
         else:
-            _lower_to_floor(late, start, lost, wander)
-        self._behind = late[:stop][-SPAN:]
+            _lower_to_floor(late, start, lost, wander, span, batch)
+        self._behind = late[:stop][-span:]
         self._index += len(time) + int(lost.sum())
         return lost
 
-    def _check_steps(self, late: Array) -> None:
-        late = late[: 16 * SPAN]
-        stride = max(1, min(SPAN, len(late) // 4))
-        steps, strides = (
-            d[np.isfinite(d)] for d in (np.diff(late), late[stride:] - late[:-stride])
-        )
-        if not len(steps) or not len(strides):
+    def _check_steps(self, late: Array, span: int) -> None:
+        """Compare the rate between the last rows of batches, as only their stamps are timely."""
+        rows = np.flatnonzero(np.isfinite(late[: 16 * span]))
+        rows = rows[:-1][np.diff(late[rows]) / np.diff(rows) > -0.9999]
+        if len(rows) < 2:
             return
+        batch = (rows[-1] - rows[0]) / (len(rows) - 1)
+        stride = max(1, min(round(span / batch), len(rows) // 4))
+        steps = np.diff(late[rows])
+        slopes = (late[rows[stride:]] - late[rows[:-stride]]) / (rows[stride:] - rows[:-stride])
         low, usual, high = _deciles(steps, 1, 5, 9)
-        least, median, most = _deciles(strides / stride, 1, 5, 8)
-        tolerance = RATE_TOLERANCE + min(2 * (high - low), 8.0) / stride
-        if low < -0.999 < steps.max():
-            # Stamps repeat, so they are good to one tick and no better.
-            tolerance += (1 + _deciles(steps[steps > -0.999], 5)[0]) / stride
+        least, median, most = _deciles(slopes, 1, 5, 8)
+        # A stamp that serves a batch may change a little before or after the batch does.
+        jitter = min(2 * (high - low), max(8.0, batch)) + (batch > 1) * max(1.0, batch / 20)
+        tolerance = RATE_TOLERANCE + jitter / (stride * batch)
         just_lossy = abs(usual) <= RATE_TOLERANCE and 0 <= median < MOST_LOST
-        if median < -0.999 and stride > 1:
-            raise NeuromastError(
-                f"{self._file}: its times stand still for {stride} rows, and so give no sample "
-                "rate; save them with more digits, or remove the time column"
-            )
         if not just_lossy and not least - tolerance <= 0 <= most + tolerance:
             rate = self._rig.sample_rate / (1 + median) if median > -1 else np.inf
-            raise _contradiction(self._file, self._rig, rate)
+            raise _contradiction(self._file, self._rig, rate, f"{self._source} give")
 
 
 def _deciles(values: Array, *tenths: int) -> Array:
@@ -101,33 +105,53 @@ def carry_forward(values: Array, before: float) -> Array:
     return np.concatenate([[before], values[known]])[known.cumsum()]
 
 
-def _recent_peak(values: Array) -> Array:
+def _recent_peak(values: Array, span: int) -> Array:
     peak, reach = values.copy(), 1
-    while reach < min(SPAN, len(values)):
+    while reach < min(span, len(values)):
         peak[reach:] = np.maximum(peak[reach:], peak[:-reach])
         reach *= 2
     return peak
 
 
-def _lower_to_floor(late: Array, start: int, lost: Array, wander: float) -> None:
+def _floor_noise(late: Array, wander: float, span: int, batch: float) -> float:
+    """How far the floor moves by chance, in samples. Lost rows never lower it, so falls tell."""
+    stretch = max(round(2 * batch), min(span // 4, len(late) // 16), 1)
+    if len(late) < 6 * stretch:
+        return wander / 2
+    changes = np.diff(late[: len(late) // stretch * stretch].reshape(-1, stretch).min(axis=1))
+    fall = float(np.median(changes) - changes.min())
+    # The stamps' clock may drift against the sampler's, which raises the floor steadily.
+    drift = changes[changes <= np.median(changes) + fall].mean() / stretch
+    most = RATE_TOLERANCE * span
+    allowance = 1 + most if batch > 4 and fall > 0.01 else np.clip(3 * drift * span, 0, 2 * most)
+    return 2 * fall + float(allowance)
+
+
+def _lower_to_floor(
+    late: Array, start: int, lost: Array, wander: float, span: int, batch: float
+) -> None:
     """Move each lasting rise of `late` into `lost`, whose first row is `start`."""
     row, stop = max(start, 1), start + len(lost)
+    noise = _floor_noise(late, wander, span, batch)
     while row < stop:
-        floor = late[max(0, row - SPAN) : row].min()
-        risen = late[row : min(row + SPAN, stop)] > floor + wander + 0.5
+        floor = late[max(0, row - span) : row].min()
+        risen = late[row : min(row + span, stop)] > floor + wander + 0.5
         if not risen.any():
-            row += SPAN
+            row += span
             continue
         row += int(risen.argmax())
-        if (count := round(late[row : row + SPAN].min() - floor)) > 0:
-            lost[row - start] = count
-            late[row:] -= count
+        rise = late[row : row + span].min() - floor
+        # At either end, too few batches are left to show where the floor is.
+        unsure = min(row, len(late) - row) < 4 * batch
+        if round(rise) > 0 and rise > noise + unsure * 2 * wander:
+            lost[row - start] = round(rise)
+            late[row:] -= round(rise)
         row += 1
 
 
-def _contradiction(file: Path, rig: Rig, rate: float) -> NeuromastError:
+def _contradiction(file: Path, rig: Rig, rate: float, source: str) -> NeuromastError:
     return NeuromastError(
-        f"{file}: its times give a sample rate of {rate:.5g} Hz, but {rig.origin} has "
-        f"sample_rate = {rig.sample_rate:g}; correct the rig, or if the times are not in seconds, "
-        "name their unit, as in 'time (ms)'"
+        f"{file}: {source} a sample rate of {rate:.5g} Hz, but {rig.origin} has sample_rate = "
+        f"{rig.sample_rate:g}; correct the rig. If the file is mistaken, time_column = false in "
+        "the rig sets its timing aside"
     )

@@ -21,6 +21,8 @@ class Piece:
     fresh: bool = False
     """Whether it is unrelated to the last piece, so that no window may hold both."""
     truth: Array | None = None
+    origin: float = 0.0
+    """The time of the run's sample 0 on the recording's own clock, in seconds."""
 
     @property
     def end(self) -> int:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -10,15 +11,31 @@ import numpy as np
 
 from neuromast.errors import NeuromastError
 from neuromast.recordings.clock import Clock, carry_forward
-from neuromast.recordings.columns import Rows
-from neuromast.recordings.formats import format_of
+from neuromast.recordings.formats import format_of, open_table
+from neuromast.recordings.layout import Rows
 from neuromast.recordings.pieces import Outage, Piece, longest_gap
 from neuromast.recordings.run import Run
+from neuromast.recordings.schema import Schema
+from neuromast.recordings.sheet import Track
 from neuromast.rig import Rig
 
 BACKWARD = 0.002
 """A stamp this many seconds before the last one means that the logger started again."""
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording(os.PathLike[str]):
+    """A path that brings its truth along to `read_recording` and `load_runs`."""
+
+    file: Path
+    tracks: dict[float | None, Track] | None = None
+    """From a sheet, by run. They take the place of the file's own truth."""
+
+    def __fspath__(self) -> str:
+        return str(self.file)
+
+    __str__ = __fspath__
 
 
 def read_recording(
@@ -29,14 +46,13 @@ def read_recording(
     `progress` is told the share of the file that has been read.
     """
     file = Path(path)
-    if file.is_dir():
-        raise NeuromastError(f"{file}: is a folder; give a recording")
-    if not file.exists():
-        raise NeuromastError(f"{file}: no such file; give a recording")
-    reader = format_of(file, reading=True)
-    events = reader.read(file, rig, progress)
+    events = open_table(file, Schema.recording(rig), "a recording", progress)
+    if not hasattr(format_of(file, reading=True), "NUMBERED"):
+        events = _number(events, file, rig)
+    if isinstance(path, Recording) and path.tracks:
+        events = _with_truth(events, path.tracks, file, rig)
     first = longest = 0
-    for event in events if hasattr(reader, "NUMBERED") else _number(events, file, rig):
+    for event in events:
         if isinstance(event, Piece):
             first = event.index if event.fresh else first
             longest = max(longest, event.end - first)
@@ -71,6 +87,42 @@ def _join(pieces: list[Piece]) -> Run:
     return Run(samples, truth)
 
 
+def _with_truth(
+    events: Iterable[Piece | Outage], tracks: dict[float | None, Track], file: Path, rig: Rig
+) -> Iterator[Piece | Outage]:
+    covered = total = 0
+    last, end, shift = None, -np.inf, 0.0
+    for piece in events:
+        if isinstance(piece, Piece):
+            if not (track := tracks.get(None) or tracks.get(piece.run)):
+                raise NeuromastError(
+                    f"{file}: the sheet has no row for its run {piece.run}; add one"
+                )
+            time = piece.origin + np.arange(piece.index, piece.end) / rig.sample_rate
+            if track.time is not None:
+                if track is not last:
+                    shift = 0.0 if track.on_clock_of(piece.origin) else piece.origin
+                elif piece.fresh and time[0] < end:
+                    raise NeuromastError(
+                        f"{file}: its time starts again with each run, so the sheet's times could "
+                        "be in any; give the sheet a column run"
+                    )
+                last, end, time = track, time[-1], time - shift
+                covered += int(((track.time[0] <= time) & (time <= track.time[-1])).sum())
+                total += len(time)
+            piece.truth = track.at(time)
+        yield piece
+    if last and last.time is not None and 2 * covered < total:
+        message = (
+            f"{file}: the sheet's times, {last.time[0]:.12g} to {last.time[-1]:.12g} s, cover "
+            f"{covered / total:.0%} of its {total / rig.sample_rate:.4g} s. They must be on the "
+            "recording's own clock, or count from its first sample"
+        )
+        if not covered:
+            raise NeuromastError(message)
+        log.warning("%s", message)
+
+
 def _number(blocks: Iterable[Rows], file: Path, rig: Rig) -> Iterator[Piece]:
     """Give the rows their sample indices. A run's first row has index 0."""
     clock, index, nothing = Clock(file, rig), 0, np.empty(0)
@@ -78,7 +130,7 @@ def _number(blocks: Iterable[Rows], file: Path, rig: Rig) -> Iterator[Piece]:
         assert part is not None
         run, fresh, rows = part
         if fresh:
-            clock, index = Clock(file, rig), 0
+            clock, index = Clock(file, rig, rows.time_source), 0
         lost = np.zeros(len(rows.samples), np.int64)
         if rows.time is not None:
             ahead = following[2].time if following and not following[1] else None
@@ -86,7 +138,7 @@ def _number(blocks: Iterable[Rows], file: Path, rig: Rig) -> Iterator[Piece]:
         for start, stop in pairwise([0, *(np.flatnonzero(lost[1:]) + 1).tolist(), len(lost)]):
             gap, piece = int(lost[start]), rows[start:stop]
             fresh = fresh or gap > longest_gap(rig)
-            yield Piece(run, index + gap, piece.samples, fresh, piece.truth)
+            yield Piece(run, index + gap, piece.samples, fresh, piece.truth, clock.origin or 0.0)
             index, fresh = index + gap + stop - start, False
 
 

@@ -50,6 +50,8 @@ class Channel:
     """Radians by which the channel trails the water, at the source's frequency."""
     delay: float = 0.0
     """Seconds after its row's tick at which the channel is sampled."""
+    column_number: int | None = None
+    """Its column in a file that does not name it, counted from 1."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,8 @@ class Rig:
 
     It is the length of the error over that of the readings, both under `channel_weights`.
     """
+    time_column: str | int | Literal[False] | None = field(default=None, compare=False)
+    """The name or number of a recording's time column. False sets a recording's timing aside."""
     origin: str = field(default="rig", compare=False)
     text: str = field(default="", compare=False, repr=False)
     host_tables: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)

@@ -1,6 +1,7 @@
 """From the rig file's [[sensor]] tables to channels."""
 
 import math
+from collections import Counter
 from typing import Any
 
 from neuromast import limits
@@ -28,6 +29,9 @@ def read_channels(top: Table, noise: float | None) -> tuple[Channel, ...]:
         channels += _sensor_channels(Table(values, top.origin, f"sensor {number}: "), noise)
     _check_distinct([channel.name for channel in channels], "name", top.origin)
     _check_distinct([channel.column for channel in channels], "columns", top.origin)
+    numbers = [channel.column_number for channel in channels if channel.column_number]
+    if twice := [number for number, count in Counter(numbers).items() if count > 1]:
+        top.fail("sensor", f"has column {twice[0]} for two channels; correct their columns")
     if not any(channel.enabled for channel in channels):
         top.fail("sensor", "has enabled = false everywhere; enable the working sensors")
     _check_noise(top, channels)
@@ -93,7 +97,8 @@ def _sensor_channels(table: Table, default_noise: float | None) -> list[Channel]
             sensor=name,
             position=position,
             axis=axis,
-            column=columns[index],
+            column=column if isinstance(column := columns[index], str) else channel,
+            column_number=column if isinstance(column, int) else None,
             gain=gains[index],
             offset=offsets[index],
             noise=noises[index] or None,
@@ -137,12 +142,26 @@ def _range(table: Table) -> tuple[float, float]:
     return -limit, limit
 
 
-def _columns(table: Table, names: list[str]) -> list[str]:
+def read_time_column(top: Table) -> Any:
+    column = top.values.get("time_column")
+    if column is not None and column is not False and not _is_column(column):
+        top.fail("time_column", "must be a column's name in quotes, its number from 1, or false")
+    return column
+
+
+def _is_column(value: Any) -> bool:
+    return bool(value.strip()) if isinstance(value, str) else type(value) is int and value >= 1
+
+
+def _columns(table: Table, names: list[str]) -> list[str | int]:
     given = table.values.get("columns", names)
     columns = given if isinstance(given, list) else [given]
-    if len(columns) != len(names) or not all(isinstance(c, str) and c.strip() for c in columns):
-        table.fail("columns", f"must list {len(names)} column names in quotes, one per axis")
-    return [column.strip() for column in columns]
+    if len(columns) != len(names) or not all(map(_is_column, columns)):
+        table.fail(
+            "columns",
+            f"must list {len(names)} column names in quotes, or numbers from 1, one per axis",
+        )
+    return [column.strip() if isinstance(column, str) else column for column in columns]
 
 
 def _check_distinct(names: list[str], key: str, origin: str) -> None:

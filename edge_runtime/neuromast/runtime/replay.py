@@ -1,8 +1,9 @@
-"""Run a recording through the pipeline, and keep score against its truth."""
+"""Run a recording through the pipeline, and set each fix beside its truth."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,34 +13,73 @@ from neuromast.locator import Locator
 from neuromast.outputs.result import Result
 from neuromast.recordings import read_recording
 from neuromast.recordings.formats import Progress
-from neuromast.recordings.pieces import Piece
+from neuromast.recordings.pieces import Outage, Piece
 from neuromast.rig import Rig
 from neuromast.runtime.pipeline import Pipeline
 
 
-def replay(locator: Locator, recording: Path, progress: Progress) -> Iterator[Result]:
-    return map(Pipeline(locator).feed, read_recording(recording, locator.rig, progress))
+@dataclass
+class Replayed:
+    result: Result
+    truth: Array
+    """x, y, z and azimuth at the time that each fix describes, (n, 4). NaN where unknown."""
+    error: Array
+    """Of each estimate, valid or not, in metres, (n,). NaN where it or the truth is absent."""
 
 
-class Score:
-    """Sums up the fixes of a recording. With `keep`, it also holds them for a plot."""
+class Replay:
+    """A pipeline that also keeps the truth of the samples behind the coming fixes."""
+
+    def __init__(self, locator: Locator) -> None:
+        self._pipeline, self._rig = Pipeline(locator), locator.rig
+        self._truth, self._end = np.empty((0, 4)), 0
+
+    def feed(self, event: Piece | Outage) -> Replayed:
+        result, axes = self._pipeline.feed(event), self._rig.dimensions
+        truth = np.full((len(result.fixes), 4), np.nan)
+        if isinstance(event, Piece) and event.truth is not None:
+            self._fill(truth, result, event)
+        error = np.linalg.norm(result.fixes.position[:, :axes] - truth[:, :axes], axis=1)
+        return Replayed(result, truth, error)
+
+    def _fill(self, found: Array, result: Result, piece: Piece) -> None:
+        assert piece.truth is not None
+        rig, reach = self._rig, self._rig.window_samples + 1
+        behind = self._truth[: 0 if piece.fresh else None]
+        lost = np.full((0 if piece.fresh else min(piece.index - self._end, reach), 4), np.nan)
+        truth = np.concatenate([behind, lost, piece.truth])
+        self._truth, self._end = truth[-reach:], piece.end
+        moments = (result.fixes.time - result.position_age) * rig.sample_rate
+        places = moments.round(3) - (piece.end - len(truth))
+        kept = places >= 0
+        # The middle of an even number of samples lies between two of them.
+        before, after = (truth[side(places[kept]).astype(int)] for side in (np.floor, np.ceil))
+        found[kept, :3], found[kept, 3] = (before[:, :3] + after[:, :3]) / 2, after[:, 3]
+        found[:, rig.dimensions : 3] = 0
+        found[~np.isfinite(found[:, :3]).all(axis=1)] = np.nan
+
+
+def replay(
+    locator: Locator, recording: str | os.PathLike[str], progress: Progress
+) -> Iterator[Replayed]:
+    return map(Replay(locator).feed, read_recording(recording, locator.rig, progress))
+
+
+class Tally:
+    """Sums up replayed fixes. With `keep`, it also holds them for a plot."""
 
     def __init__(self, rig: Rig, keep: bool) -> None:
         self._rig, self._keep = rig, keep
         self._reasons: Counter[int] = Counter()
         self._errors: list[Array] = []
         self._kept: list[tuple[Fixes, Array]] = []
-        self._truth, self._truth_end = np.empty((0, 4)), 0
 
-    def add(self, result: Result) -> None:
-        fixes, truth = result.fixes, self._truth_of(result)
-        if len(fixes):
+    def add(self, replayed: Replayed) -> None:
+        if len(fixes := replayed.result.fixes):
             self._reasons.update(fixes.code.tolist())
-            axes = self._rig.dimensions
-            errors = np.linalg.norm(fixes.position[:, :axes] - truth[:, :axes], axis=1)
-            self._errors.append(errors[fixes.valid & np.isfinite(errors)])
+            self._errors.append(replayed.error[fixes.valid & np.isfinite(replayed.error)])
             if self._keep:
-                self._kept.append((fixes, truth))
+                self._kept.append((fixes, replayed.truth))
 
     def kept(self) -> tuple[Fixes, Array | None]:
         fixes, truths = zip(*self._kept, strict=True)
@@ -57,18 +97,3 @@ class Score:
             text += f"; median error {np.median(errors) * 1000:.3g} mm"
         others = [(code, count) for code, count in self._reasons.most_common() if code]
         return text + "".join(f"\n{n:>9,} {REASON_TEXT[Reason(code)]}" for code, n in others)
-
-    def _truth_of(self, result: Result) -> Array:
-        """The truth at the middle of the samples behind each fix."""
-        piece, rig = result.event, self._rig
-        found = np.full((len(result.fixes), 4), np.nan)
-        if not isinstance(piece, Piece) or piece.truth is None:
-            return found
-        behind, reach = self._truth[: 0 if piece.fresh else None], rig.window_samples
-        lost = np.full((0 if piece.fresh else min(piece.index - self._truth_end, reach), 4), np.nan)
-        truth = np.concatenate([behind, lost, piece.truth])
-        self._truth, self._truth_end = truth[-reach:], piece.end
-        middles = np.rint(result.fixes.time * rig.sample_rate).astype(np.int64) - (reach - 1) // 2
-        rows = middles - (piece.end - len(truth))
-        found[rows >= 0] = truth[rows[rows >= 0]]
-        return found

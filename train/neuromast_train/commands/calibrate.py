@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from neuromast import load_rig
-from neuromast.recordings import Run, load_runs
+from neuromast.cli.recordings import add_truth_argument
+from neuromast.recordings import Run, find_recordings, load_runs
 from neuromast.writing import check_replaceable, write_text
 
 
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         help="quiet water (no truth columns), and a source at known places",
     )
+    add_truth_argument(parser)
     add("-o", "--output", type=Path, metavar="FILE", help="(default: RIG-calibrated.toml)")
 
 
@@ -30,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     output = args.output or args.rig.with_name(f"{args.rig.stem}-calibrated.toml")
     check_replaceable(output)
     runs: list[Run] = []
-    for file in args.recordings:
+    for file in find_recordings(args.recordings, rig, args.truth):
         found = load_runs(file, rig)
         quiet = sum(map(is_quiet, found))
         print(f"{file}: {quiet} quiet run(s), {len(found) - quiet} with truth", file=sys.stderr)

@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 from neuromast.bundle import Bundle, load_rig_or_bundle
+from neuromast.cli.recordings import add_truth_argument
 from neuromast.errors import NeuromastError
 from neuromast.methods.registry import NETWORKS
+from neuromast.recordings import find_recordings
 
 MOST_EFFORT = 20.0
 
@@ -16,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "recordings", type=Path, nargs="*", help="recordings with truth; none uses the simulator"
     )
+    add_truth_argument(parser)
     parser.add_argument(
         "--model",
         type=str.lower,
@@ -49,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
         raise NeuromastError("the paper's recipes train from scratch; drop --start or --recipe")
     opened = load_rig_or_bundle(args.rig)
     rig = opened.rig if isinstance(opened, Bundle) else opened
+    recordings = find_recordings(args.recordings, rig, args.truth)
 
     from neuromast_train.networks import train_network
     from neuromast_train.networks.paper_training import train_paper_recipe
@@ -56,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     from neuromast_train.networks.store import REPORT
 
     name = args.model or ("mlp" if rig.source.vibrating else "lstm")
-    job = rig, name, args.output, args.recordings, args.seed
+    job = rig, name, args.output, recordings, args.seed
     if args.recipe == "paper":
         description = train_paper_recipe(*job, effort=args.effort, progress=True)
     else:

@@ -1,31 +1,54 @@
-"""One module per file format, each with `read(file, rig, progress)` and `write`."""
+"""One module per file format, each with `read(file, schema, progress)` and some with `write`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from neuromast.errors import NeuromastError
+from neuromast.recordings.schema import Schema
 
 Progress = Callable[[float], None]
 MODULES = {
-    ".csv": "delimited",
-    ".tsv": "delimited",
-    ".npz": "npz",
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".log", ".lvm"), "delimited"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
+    **dict.fromkeys((".npz", ".npy"), "npz"),
     ".mat": "matlab",
+    **dict.fromkeys((".h5", ".hdf5"), "hdf5"),
     ".tdms": "tdms",
+    **dict.fromkeys((".wav", ".flac"), "wav"),
     ".mcap": "mcap_log",
 }
-_NOT_TEXT = (".xls", ".xlsx", ".ods", ".npy", ".h5", ".hdf5", ".parquet", ".gz", ".zip", ".db3")
+WRITTEN = (".csv", ".tsv", ".npz", ".mat", ".tdms", ".mcap")
 
 
 def format_of(file: Path, reading: bool) -> ModuleType:
     """The module for this suffix. Loggers call their text files anything, so the rest is text."""
     suffix = file.suffix.lower()
-    if suffix not in MODULES and (not reading or suffix in _NOT_TEXT):
-        raise NeuromastError(f"{file}: is not a recording's name; use {', '.join(MODULES)}")
+    if not reading and suffix not in WRITTEN:
+        raise NeuromastError(f"{file}: is not a recording's name; use {', '.join(WRITTEN)}")
     return import_module(f"{__name__}.{MODULES.get(suffix, 'delimited')}")
+
+
+def open_table(
+    file: Path, schema: Schema, what: str, progress: Progress = lambda share: None
+) -> Iterator[Any]:
+    """Blocks of Rows or, from a log that knows its sample indices, Pieces and Outages."""
+    if file.is_dir():
+        raise NeuromastError(f"{file}: is a folder; give {what}")
+    if not file.exists():
+        raise NeuromastError(f"{file}: no such file; give {what}")
+    return format_of(file, reading=True).read(file, schema, progress)
+
+
+def unknown_format(file: Path) -> NeuromastError:
+    binary = [suffix for suffix, module in MODULES.items() if module != "delimited"]
+    return NeuromastError(
+        f"{file}: is in no format that can be read; save it as a text table (.csv, .tsv, .txt, "
+        f".lvm) or as {', '.join(binary)}"
+    )
 
 
 @contextmanager
@@ -36,7 +59,7 @@ def reading_as(file: Path, kind: str) -> Iterator[None]:
     except (NeuromastError, ModuleNotFoundError, PermissionError):
         raise
     except Exception as error:
-        cause = str(error) or type(error).__name__
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise NeuromastError(
             f"{file}: cannot be read as {kind} ({cause}); check its suffix, or save it again"
         ) from error

@@ -4,7 +4,6 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 
 MISSING = {"", "-", "--", "na", "n/a", "#n/a", "#num!", "#div/0!", "#value!", "null", "none"}
 # Python would take 1_0 for ten, so the underscore is spoilt.
@@ -13,7 +12,6 @@ _OTHER = {".": ",", ",": "."}
 _DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _PLAIN = re.compile(r"[-+]?\d*([.,])\d*(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)")
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -60,19 +58,6 @@ def is_word(cell: str) -> bool:
     except ValueError:
         return True
     return False
-
-
-def seconds(cell: str, mark: str) -> float:
-    """A number, a time of day, or an ISO 8601 date and time."""
-    if ":" not in cell:
-        return number(cell, mark)
-    if match := _CLOCK.fullmatch(cell.strip()):
-        return int(match[1] or 0) * 3600 + int(match[2]) * 60 + float(match[3].replace(",", "."))
-    try:
-        moment = datetime.fromisoformat(cell.strip())
-    except ValueError:
-        raise ValueError("is neither seconds nor a time such as 2026-03-01T12:00:00.125") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def looks_cut(cell: str, above: Sequence[str]) -> bool:

@@ -1,36 +1,57 @@
-"""MATLAB's .mat: a variable per column, or a struct with a field per column."""
+"""MATLAB's .mat: vectors or a matrix, as variables or inside structs and cells."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.io
+from scipy.io.matlab import MatlabOpaque, matfile_version, varmats_from_mat
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
-from neuromast.recordings.clock import check_rate
-from neuromast.recordings.columns import Layout, Names, Rows
+from neuromast.recordings.columns import listed
 from neuromast.recordings.formats import Progress, reading_as
-from neuromast.recordings.formats.vectors import (
-    RATE_NAMES,
-    Spool,
-    Vector,
-    as_numbers,
-    length_of,
-    read_rows,
-)
+from neuromast.recordings.formats.spool import Spool, Take
+from neuromast.recordings.formats.variables import Variable, read_variables, sliced, squeezed
+from neuromast.recordings.layout import Rows
+from neuromast.recordings.matching import ColumnsNotFound
+from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
 
 HDF5_MAJOR = 2
+MAX_ELEMENTS = 10_000
+"""A longer cell or struct array is not searched."""
+_NUMERIC = re.compile(r"double|single|logical|u?int\d+")
 
 
-def read(file: Path, rig: Rig, progress: Progress) -> Iterator[Rows]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
+    objects: dict[str, str] = {}
     with reading_as(file, "a MATLAB file"):
-        hdf5 = scipy.io.matlab.matfile_version(file, appendmat=False)[0] == HDF5_MAJOR
-        yield from (_read_hdf5 if hdf5 else _read_classic)(file, rig, progress)
+        try:
+            if matfile_version(file, appendmat=False)[0] == HDF5_MAJOR:
+                import h5py
+
+                from neuromast.recordings.formats.hdf5 import list_variables
+
+                with h5py.File(file) as root:
+                    variables, objects = list_variables(root)
+                    yield from read_variables(file, schema, variables, progress)
+            else:
+                yield from read_variables(file, schema, _classic(file, objects), progress)
+        except ColumnsNotFound:
+            if tables := [name for name, kind in objects.items() if kind.endswith("table")]:
+                name = tables[0] if tables[0].isidentifier() else "T"
+                table = name if objects[tables[0]] == "table" else f"timetable2table({name})"
+                raise NeuromastError(
+                    f"{file}: keeps its data in the {objects[tables[0]]} {listed(tables)}, which "
+                    f"only MATLAB can read; there, run writetable({table}, 'data.csv') and give "
+                    "that file"
+                ) from None
+            raise
 
 
 def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -> None:
@@ -42,64 +63,63 @@ def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -
     with Spool(file.parent) as spool, file.open("wb") as stream:
         spool.add_tables(tables)
         for column, name in enumerate(names):
-            vector = spool.vector(column)
-            scipy.io.savemat(stream, {name: vector.take(vector.length)}, oned_as="column")
+            values = spool.reader(column)(spool.length(column))
+            scipy.io.savemat(stream, {name: values}, oned_as="column")
 
 
-def _rows(
-    file: Path, rig: Rig, names: list[str], vector: Callable[[int], Vector], progress: Progress
-) -> Iterator[Rows]:
-    layout = Layout(names, rig, file)
-    for place in Names(names).find(*RATE_NAMES):
-        check_rate(file, rig, float(vector(place).take(1)[0]))
-    return read_rows(file, layout, [vector(place) for place in layout.places], progress)
-
-
-def _read_classic(file: Path, rig: Rig, progress: Progress) -> Iterator[Rows]:
-    """SciPy reads a variable whole, so each goes to disk before the next is read."""
+def _classic(file: Path, objects: dict[str, str]) -> list[Variable]:
+    """The variables of a file of version 7 or older. Its objects are entered in `objects`."""
+    try:
+        listing = scipy.io.whosmat(file)
+    except TypeError:
+        # SciPy cannot list a file with an object in it, but it can take one apart.
+        with file.open("rb") as stream:
+            parts = [part for name, part in varmats_from_mat(stream) if name]
+        loaded = (item for part in parts for item in _load(part).items())
+        return [v for name, value in loaded for v in _flattened((name,), value, objects)]
 
     @lru_cache(maxsize=1)
-    def variable(name: str) -> Any:
-        return scipy.io.loadmat(file, variable_names=[name], simplify_cells=True)[name]
+    def load(name: str) -> Any:
+        return _load(file, [name])[name]
 
-    listing = scipy.io.whosmat(file)
-    paths: list[tuple[str, str | None]] = [(name, None) for name, _, _ in listing]
+    def start(name: str, axis: int, spool: Spool) -> Take:
+        # SciPy reads a variable whole, so each vector goes to disk before the next is read.
+        values = load(name)
+        if np.iscomplexobj(values):
+            raise NeuromastError(f"{file}: {name!r} holds {values.dtype}; save real numbers")
+        return spool.park([values.ravel()]) if min(values.shape) == 1 else sliced(values, axis)
+
+    variables = []
     for name, shape, kind in listing:
-        if kind == "struct" and shape == (1, 1):
-            paths += [(name, field) for field in variable(name)]
-    names = [field or name for name, field in paths]
-
-    with Spool() as spool:
-
-        def vector(place: int) -> Vector:
-            name, field = paths[place]
-            values = np.asarray(variable(name)[field] if field else variable(name))
-            length_of(file, names[place], values.shape)
-            spool.add(place, as_numbers(file, names[place], values.ravel()))
-            return spool.vector(place)
-
-        rows = _rows(file, rig, names, vector, progress)
-        variable.cache_clear()
-        yield from rows
+        if _NUMERIC.fullmatch(kind) and not name.startswith("__"):
+            variables += [Variable((name,), squeezed(shape), np.dtype(float), partial(start, name))]
+        elif kind in ("struct", "cell", "char"):
+            variables += _flattened((name,), load(name), objects)
+    return variables
 
 
-def _read_hdf5(file: Path, rig: Rig, progress: Progress) -> Iterator[Rows]:
-    import h5py
+def _load(source: Any, names: list[str] | None = None) -> dict[str, Any]:
+    with warnings.catch_warnings(action="ignore"):
+        found = scipy.io.loadmat(source, variable_names=names, appendmat=False)
+    return {name: value for name, value in found.items() if not name.startswith("__")}
 
-    with h5py.File(file) as root:
-        structs = [v for k, v in root.items() if isinstance(v, h5py.Group) and k[0] != "#"]
-        found = [item for group in (root, *structs) for item in group.items()]
-        found = [(name, data) for name, data in found if isinstance(data, h5py.Dataset)]
 
-        def vector(place: int) -> Vector:
-            (name, data), start = found[place], 0
-
-            def take(count: int) -> Array:
-                nonlocal start
-                start += count
-                rows = slice(start - count, start)
-                return np.ravel(data[tuple(rows if size > 1 else 0 for size in data.shape)])
-
-            return Vector(length_of(file, name, data.shape), take)
-
-        yield from _rows(file, rig, [name for name, _ in found], vector, progress)
+def _flattened(path: tuple[str, ...], value: Any, objects: dict[str, str]) -> Iterator[Variable]:
+    """The arrays inside a value, named as `ps0.a`, or as `sensor.2.x` for `sensor(2).x`."""
+    if isinstance(value, MatlabOpaque):
+        texts = [item for item in value.flat[0].tolist() if isinstance(item, bytes | str)]
+        *names, _, kind = (text.decode() if isinstance(text, bytes) else text for text in texts)
+        objects["".join(names) or ".".join(path)] = kind
+    elif type(value) is not np.ndarray or not value.size:
+        return
+    elif not value.dtype.hasobject:
+        yield Variable.of(path, value)
+    elif all(isinstance(cell, np.ndarray) and cell.dtype.kind == "U" for cell in value.flat):
+        yield Variable.of(path, ["".join(cell.flat) for cell in value.flat])
+    elif value.size <= MAX_ELEMENTS:
+        for number, element in enumerate(value.ravel("F"), 1):
+            inner = (*path, str(number)) if value.size > 1 else path
+            if not value.dtype.names:
+                yield from _flattened(inner, element, objects)
+            for field in value.dtype.names or ():
+                yield from _flattened((*inner, field), element[field], objects)

@@ -20,9 +20,11 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.fixes import Reason
 from neuromast.recordings.clock import check_rate
-from neuromast.recordings.columns import BLOCK_VALUES, Layout
+from neuromast.recordings.columns import BLOCK_VALUES, Columns
 from neuromast.recordings.formats import Progress, reading_as, ros
+from neuromast.recordings.layout import Layout
 from neuromast.recordings.pieces import Outage, Piece, longest_gap
+from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
 
 NUMBERED = True
@@ -79,14 +81,16 @@ def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -
         writer.finish()
 
 
-def read(file: Path, rig: Rig, progress: Progress) -> Iterator[Piece | Outage]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Piece | Outage]:
+    if not schema.sampled:
+        raise NeuromastError(f"{file}: is a log of samples; give the truth as a table")
     size = file.stat().st_size
     with reading_as(file, "MCAP"), file.open("rb") as stream:
         samples: _Samples | None = None
         topics: dict[int, str] = {}
         for record in _records(file, stream):
             if isinstance(record, records.Metadata) and record.name == METADATA:
-                samples = _Samples(file, rig, record.metadata)
+                samples = _Samples(file, schema, record.metadata)
             elif isinstance(record, records.Channel):
                 topics[record.id] = record.topic
             elif isinstance(record, records.Message) and samples:
@@ -127,7 +131,8 @@ def _records(file: Path, stream: IO[bytes]) -> Iterator[records.McapRecord]:
 class _Samples:
     """Gathers small messages into large pieces."""
 
-    def __init__(self, file: Path, rig: Rig, metadata: dict[str, str]) -> None:
+    def __init__(self, file: Path, schema: Schema, metadata: dict[str, str]) -> None:
+        rig = schema.rig
         if int(metadata["format_version"]) > FORMAT_VERSION:
             raise NeuromastError(
                 f"{file}: has format version {metadata['format_version']}, and this release reads "
@@ -135,7 +140,7 @@ class _Samples:
             )
         self._rate, self._longest_gap = float(metadata["sample_rate"]), longest_gap(rig)
         check_rate(file, rig, self._rate)
-        self._layout = Layout(json.loads(metadata["columns"]), rig, file)
+        self._layout = Layout(Columns(json.loads(metadata["columns"])), schema, file)
         self._tables: list[Array] = []
         self._values, self._run, self._end = 0, np.nan, 0
 

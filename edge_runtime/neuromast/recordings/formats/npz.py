@@ -1,7 +1,9 @@
-"""NumPy's .npz: an array per column. `numpy.load` would hold each one whole, so we stream them."""
+"""NumPy's .npz and .npy. `numpy.load` would hold each array whole, so we stream them."""
 
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -10,46 +12,78 @@ from numpy.lib import format as npy
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
-from neuromast.recordings.clock import check_rate
-from neuromast.recordings.columns import BLOCK_VALUES, Layout, Names, Rows
+from neuromast.recordings.columns import BLOCK_VALUES
 from neuromast.recordings.formats import Progress, reading_as
-from neuromast.recordings.formats.vectors import RATE_NAMES, Spool, Vector, length_of, read_rows
+from neuromast.recordings.formats.spool import Spool, Take
+from neuromast.recordings.formats.variables import Variable, read_variables, squeezed
+from neuromast.recordings.layout import Rows
+from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
 
 
-def read(file: Path, rig: Rig, progress: Progress) -> Iterator[Rows]:
-    with reading_as(file, "NPZ"), zipfile.ZipFile(file) as archive:
-        members = archive.namelist()
-        names = [member.removesuffix(".npy") for member in members]
-        layout = Layout(names, rig, file)
-
-        def vector(place: int) -> Vector:
-            return _vector(file, names[place], archive.open(members[place]))
-
-        for place in Names(names).find(*RATE_NAMES):
-            check_rate(file, rig, float(vector(place).take(1)[0]))
-        yield from read_rows(file, layout, [vector(place) for place in layout.places], progress)
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
+    with reading_as(file, "a NumPy file"), ExitStack() as stack:
+        members: dict[str, Callable[[], IO[bytes]]]
+        if file.suffix.lower() == ".npy":
+            members = {"array.npy": lambda: stack.enter_context(file.open("rb"))}
+        else:
+            archive = stack.enter_context(zipfile.ZipFile(file))
+            members = {name: partial(archive.open, name) for name in archive.namelist()}
+        variables = [
+            variable
+            for name, opener in members.items()
+            if name.endswith(".npy")
+            for variable in _variables(file, name.removesuffix(".npy"), opener)
+        ]
+        yield from read_variables(file, schema, variables, progress)
 
 
 def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -> None:
     with Spool(file.parent) as spool, zipfile.ZipFile(file, "w") as archive:
         spool.add_tables(tables)
         for column, name in enumerate(names):
-            vector = spool.vector(column)
-            header = {"descr": "<f8", "fortran_order": False, "shape": (vector.length,)}
+            length, take = spool.length(column), spool.reader(column)
+            header = {"descr": "<f8", "fortran_order": False, "shape": (length,)}
             # A bare ZipInfo has a fixed date, so that the same samples give the same bytes.
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 npy.write_array_header_1_0(member, header)
-                for start in range(0, vector.length, BLOCK_VALUES):
-                    member.write(vector.take(min(BLOCK_VALUES, vector.length - start)).tobytes())
+                for chunk in _chunks(take, length):
+                    member.write(chunk.tobytes())
 
 
-def _vector(file: Path, name: str, member: IO[bytes]) -> Vector:
+def _chunks(take: Take, length: int) -> Iterator[Array]:
+    return (take(min(BLOCK_VALUES, length - start)) for start in range(0, length, BLOCK_VALUES))
+
+
+def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     old = npy.read_magic(member) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
-    if dtype.hasobject:
-        raise NeuromastError(f"{file}: {name!r} holds pickled objects; save it as float")
-    return Vector(
-        length_of(file, name, shape),
-        lambda count: np.frombuffer(member.read(count * dtype.itemsize), dtype, count),
-    )
+    return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
+
+
+def _variables(file: Path, name: str, opener: Callable[[], IO[bytes]]) -> list[Variable]:
+    """The array, or each of its fields."""
+    with opener() as member:
+        stored, fortran, dtype = _header(member)
+    shape = squeezed(stored)
+
+    def start(field: str | None, axis: int, spool: Spool) -> Take:
+        if dtype.hasobject:
+            raise NeuromastError(f"{file}: {name!r} holds pickled objects; save it as float")
+        member = opener()
+        _header(member)
+
+        def take(count: int) -> Array:
+            values = np.frombuffer(member.read(count * dtype.itemsize), dtype, count)
+            return values[field] if field else values
+
+        if len(shape) < 2:
+            return take
+        length, width = shape[axis], shape[1 - axis]
+        if axis == fortran:
+            return lambda count: take(count * width).reshape(count, width)
+        columns = [spool.park(_chunks(take, length)) for _ in range(width)]
+        return lambda count: np.transpose([column(count) for column in columns])
+
+    if not dtype.names:
+        return [Variable((name,), shape, dtype, partial(start, None))]
+    return [Variable((name, f), shape, dtype[f], partial(start, f)) for f in dtype.names]

@@ -6,7 +6,6 @@ Whatever would be doubtful is spoilt instead, so that loadtxt refuses it and it 
 import numpy as np
 
 SPOILT = "!"
-_RESPELT = str.maketrans(dict.fromkeys(".,;|\t ", SPOILT))
 
 
 def with_points(text: str, separator: str, commas: bool) -> str:
@@ -36,8 +35,3 @@ def with_nans(text: str, separator: str) -> str:
 def count(text: str, letter: str) -> int:
     """Several times quicker than `str.count` for a frequent letter."""
     return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(letter)))
-
-
-def key(name: str) -> str:
-    """The same for a name whether or not it has been respelt."""
-    return name.strip().translate(_RESPELT).replace("nan", "NA")

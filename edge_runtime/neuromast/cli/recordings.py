@@ -1,0 +1,51 @@
+"""What the commands share that read recordings: `--truth`, and a progress bar."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+
+from neuromast.cli import Once
+
+PROGRESS_BYTES = 20_000_000
+PROGRESS_FILES = 20
+"""A smaller job is done before a bar could be read."""
+
+
+def add_truth_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--truth",
+        action=Once,
+        type=Path,
+        metavar="SHEET",
+        help="a table with the columns file, source_x and source_y, and optionally time",
+    )
+
+
+@contextmanager
+def progress_bar(
+    files: Sequence[Path], wanted: bool | None = None
+) -> Iterator[Callable[[int, float], None]]:
+    """A function that is told a file's place in the list, and the share of it that is done.
+
+    Unless `wanted` decides, only a large job shows a bar.
+    """
+    sizes = [max(file.stat().st_size, 1) for file in files]
+    large = sum(sizes) >= PROGRESS_BYTES or len(files) >= PROGRESS_FILES
+    if not (large if wanted is None else wanted):
+        yield lambda number, share: None
+        return
+    from tqdm import tqdm
+
+    starts, total = [0, *accumulate(sizes)], sum(sizes)
+    title = files[0].name if len(files) == 1 else f"{len(files):,} recordings"
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    pause = 0.2 if sys.stderr.isatty() else 2.0
+    with tqdm(desc=title, total=total, bar_format=layout, mininterval=pause, miniters=1) as bar:
+
+        def advance(number: int, share: float) -> None:
+            bar.update(starts[number] + round(min(share, 1.0) * sizes[number]) - bar.n)
+
+        yield advance

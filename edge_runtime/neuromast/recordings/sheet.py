@@ -1,0 +1,129 @@
+"""A truth sheet: where the source was in each file, once or over time."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
+from neuromast.recordings.formats import open_table
+from neuromast.recordings.schema import Schema
+from neuromast.rig import Rig
+
+DROPOUT_STEPS = 10
+DROPOUT_METRES = 0.01
+"""A track is not interpolated across so many of its usual steps, if the source moved this far."""
+FAR_REGIONS = 10
+"""Positions that are typically so many times the region's size away from it are in another unit."""
+
+
+@dataclass(frozen=True)
+class Track:
+    """The truth of one recording, or of one of its runs."""
+
+    truth: Array
+    """TRUTH_COLUMNS, (n, 4). NaN throughout stands for empty water."""
+    time: Array | None = None
+    """Rising seconds, (n,). None where one row holds for every sample."""
+
+    def on_clock_of(self, origin: float) -> bool:
+        """Whether the times are on the clock of a recording that starts at `origin`.
+
+        Otherwise they count from its first sample.
+        """
+        assert self.time is not None
+        first, last = self.time[[0, -1]]
+        return max(first - origin, origin - last, 0) <= max(first, -last, 0)
+
+    def at(self, time: Array) -> Array:
+        """The truth at these times, (n, 4). It is unknown outside the track and in its dropouts."""
+        if self.time is None:
+            return np.broadcast_to(self.truth[0], (len(time), 4))
+        after = np.searchsorted(self.time, time).clip(1, len(self.time) - 1)
+        start, gap = self.time[after - 1], self.time[after] - self.time[after - 1]
+        share, change = (time - start) / gap, self.truth[after] - self.truth[after - 1]
+        change[:, 3] = (change[:, 3] + math.pi) % math.tau - math.pi
+        truth = self.truth[after - 1] + share[:, None] * change
+        long = gap > DROPOUT_STEPS * np.median(np.diff(self.time))
+        moved = np.abs(change[:, :3]).max(axis=1) > DROPOUT_METRES
+        truth[(abs(share - 0.5) > 0.5 + 1e-9) | (long & moved)] = np.nan
+        return truth
+
+
+def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
+    """For each name in the column `file`, its track by run. The key None serves every run."""
+    schema = Schema.sheet(rig)
+    parts = []
+    for rows in open_table(file, schema, "a truth sheet"):
+        unknown = np.full(len(rows.samples), np.nan)
+        time, run = (unknown if values is None else values for values in (rows.time, rows.run))
+        parts.append(np.column_stack([rows.samples[:, 0], run, time, rows.truth]))
+    table = np.concatenate([np.empty((0, 7)), *parts])
+    nameless = np.isnan(table[:, 0])
+    if np.isfinite(table[nameless, 3]).any():
+        raise NeuromastError(
+            f"{file}: a row has a position but no file; name the file in every row"
+        )
+    if not len(table := table[~nameless]):
+        raise NeuromastError(f"{file}: has no rows; give a row per recording")
+    _check_units(file, rig, table[:, 3:])
+
+    names = list(schema.labels["file"])
+    table = table[np.argsort(table[:, 0], kind="stable")]
+    sheet: dict[str, dict[float | None, Track]] = {}
+    for own in np.split(table, np.flatnonzero(np.diff(table[:, 0])) + 1):
+        name, runs = names[int(own[0, 0])], np.unique(own[:, 1])
+        where = f"{file}: {name!r}"
+        if len(runs) == 1:
+            sheet[name] = {None: _track(where, rig, own[:, 2], own[:, 3:])}
+        elif schema.labels.get("run") or np.isnan(runs).any():
+            raise NeuromastError(f"{where} has several runs; give each of its rows a run's number")
+        else:
+            each = (own[own[:, 1] == run] for run in runs)
+            sheet[name] = {r[0, 1]: _track(where, rig, r[:, 2], r[:, 3:]) for r in each}
+    return sheet
+
+
+def _track(where: str, rig: Rig, time: Array, truth: Array) -> Track:
+    known = np.isfinite(truth[:, : rig.dimensions])
+    if rig.dimensions == 2:
+        truth[:, 2] = np.nan_to_num(truth[:, 2])
+    truth[~known.all(axis=1)] = np.nan
+    timed = np.isfinite(time)
+    times, first, place = np.unique(time[timed], return_index=True, return_inverse=True)
+    if len(times) < 2:
+        if (known.any(axis=1) != known.all(axis=1)).any():
+            raise NeuromastError(
+                f"{where} has only part of a position; fill in the rest, or leave it all empty "
+                "for quiet water"
+            )
+        if not np.isclose(truth, truth[0], equal_nan=True).all():
+            raise NeuromastError(
+                f"{where} has {len(truth):,} rows that differ; keep one, or give each its time"
+            )
+        return Track(truth[:1])
+    if np.isfinite(truth[~timed, 0]).any():
+        raise NeuromastError(f"{where} has a row without a time; give each of its rows one")
+    truth = truth[timed]
+    if (np.abs(truth - truth[first][place])[:, :3] > DROPOUT_METRES).any():
+        raise NeuromastError(
+            f"{where} has two positions at one time; correct that, or add a column run"
+        )
+    return Track(truth[first], times)
+
+
+def _check_units(file: Path, rig: Rig, truth: Array) -> None:
+    places = truth[np.isfinite(truth[:, : rig.dimensions]).all(axis=1), : rig.dimensions]
+    outside = np.linalg.norm(places - places.clip(*rig.bounds), axis=1)
+    if len(places) and np.median(outside) > FAR_REGIONS * np.ptp(rig.bounds, axis=0).max():
+        raise NeuromastError(
+            f"{file}: its positions lie some {np.median(outside):.3g} m outside the region of "
+            f"{rig.origin}; if they are not in metres, name their unit, as in 'source_x (mm)'"
+        )
+    if (np.abs(truth[:, 3]) > 2 * math.tau).any():
+        raise NeuromastError(
+            f"{file}: has an azimuth of {np.nanmax(np.abs(truth[:, 3])):g} radians; if these are "
+            "degrees, name the column 'source_azimuth (deg)'"
+        )
