@@ -27,17 +27,19 @@ def scene_figure(rig: Rig, views: tuple[int, ...] = (1,)) -> tuple[Figure, list[
     figure = Figure(figsize=(WIDTH, sum(heights) + 0.6 * len(views) + 0.8), layout="compressed")
     panels = list(figure.subplots(len(views), squeeze=False, height_ratios=heights)[:, 0])
     for axes, up in zip(panels, views, strict=True):
-        low, high = rig.bounds[:, [0, up]]
-        axes.add_patch(Rectangle(low, *(high - low), fill=False, color="0.55", linestyle="--"))
-        for chosen, marker, label in (
-            (rig.enabled, "s", "sensor"),
-            (~rig.enabled, "x", "disabled"),
-        ):
-            if chosen.any():
-                places = rig.positions[chosen][:, [0, up]].T
-                axes.plot(*places, marker, color="0.15", markersize=5, label=label, zorder=4)
-        axes.set(aspect="equal", xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
+        draw_scene(axes, rig, up)
     return figure, panels
+
+
+def draw_scene(axes: Axes, rig: Rig, up: int, marker_size: float = 5) -> None:
+    """The sensors and the region, with x across and the axis `up` upwards."""
+    low, high = rig.bounds[:, [0, up]]
+    axes.add_patch(Rectangle(low, *(high - low), fill=False, color="0.55", linestyle="--"))
+    for chosen, marker, label in ((rig.enabled, "s", "sensor"), (~rig.enabled, "x", "disabled")):
+        if chosen.any():
+            places = rig.positions[chosen][:, [0, up]].T
+            axes.plot(*places, marker, color="0.15", markersize=marker_size, label=label, zorder=4)
+    axes.set(aspect="equal", xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
 
 
 def plot_fixes(rig: Rig, fixes: Fixes, truth: Array | None, file: Path) -> None:

@@ -27,6 +27,10 @@ class Page:
     def text(self, text: str) -> None:
         self._blocks.append({"kind": "text", "text": text})
 
+    def alert(self, text: str, advice: Sequence[str] = ()) -> None:
+        """A paragraph that stands out, with a list of things to try."""
+        self._blocks.append({"kind": "alert", "text": text, "advice": advice})
+
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         self._blocks.append({"kind": "table", "header": header, "rows": list(rows)})
 
@@ -35,9 +39,9 @@ class Page:
         figure.savefig(image, format="png", dpi=110, bbox_inches="tight")
         self.image(image.getvalue(), caption)
 
-    def image(self, png: bytes, caption: str) -> None:
+    def image(self, png: bytes, caption: str, width: int | None = None) -> None:
         encoded = base64.b64encode(png).decode()
-        self._blocks.append({"kind": "figure", "png": encoded, "text": caption})
+        self._blocks.append({"kind": "figure", "png": encoded, "text": caption, "width": width})
 
     def write(self, file: Path) -> None:
         template = jinja2.Template(_TEMPLATE.read_text(encoding="utf-8"), autoescape=True)

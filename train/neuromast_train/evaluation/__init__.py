@@ -1,0 +1,1 @@
+"""Score methods on recordings with truth, and report the figures that a paper needs."""

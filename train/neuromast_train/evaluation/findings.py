@@ -1,0 +1,139 @@
+"""What an evaluation shows, in plain words: whether the ellipses hold, and what to try if not."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtrc
+
+from neuromast.arrays import Array
+from neuromast.methods.registry import NETWORKS
+from neuromast_train.evaluation.results import Evaluation, MethodResult
+from neuromast_train.scoring import CHI_SQUARED_95, WRONG_METRES, WRONG_SIGMAS
+
+LEAST_COVERAGE = 0.9
+DOUBTFUL_COVERAGE = 0.8
+MOST_WRONG = 1 / 300
+MOST_FALSE = 1 / 1000
+LEAST_VALID = 0.5
+EXPLAINED = 0.5
+"""A cause is named if it accounts for this share of the failure."""
+FEW_RECORDINGS = 0.2
+LOUDER = 1.5
+
+
+class Finding(NamedTuple):
+    method: str
+    failed: bool
+    verdict: str
+    advice: list[str]
+
+
+def findings_of(evaluation: Evaluation) -> list[Finding]:
+    return [finding for method in evaluation.methods for finding in _judge(evaluation, method)]
+
+
+def _judge(evaluation: Evaluation, method: MethodResult) -> Iterator[Finding]:
+    figures, name = method.figures, method.name
+    if figures["coverage"] is not None:
+        yield _ellipses(evaluation, method)
+    if figures["fixes"] and figures["valid_share"] < LEAST_VALID:
+        reason, count = method.reasons.most_common(1)[0]
+        verdict = (
+            f"only {figures['valid_share']:.0%} of its fixes are valid. The usual reason, "
+            f"{count:,} times, is {reason}."
+        )
+        yield Finding(name, False, verdict, [])
+    if figures["false_fixes"] > MOST_FALSE * figures["empty_fixes"]:
+        files = [n for n, own in method.by_recording.items() if own["false_fixes"]]
+        verdict = (
+            f"{figures['false_fixes']:,} of {figures['empty_fixes']:,} fixes in empty water are "
+            f"valid, in {_named(evaluation, files)}."
+        )
+        advice = "If there was a source, give its truth. If not, look for a pump or a wave maker."
+        yield Finding(name, True, verdict, [advice])
+
+
+def _ellipses(evaluation: Evaluation, method: MethodResult) -> Finding:
+    figures, outcomes = method.figures, method.trial.outcomes
+    low, high = method.intervals["coverage"]
+    held = f"the truth in {figures['coverage']:.0%} of the valid fixes ({low:.0%} to {high:.0%})"
+    wrong = (
+        f" Wrong fixes, off by both {WRONG_SIGMAS:g}σ and {WRONG_METRES * 100:g} cm: "
+        f"{figures['wrong']:,}."
+    ) * bool(figures["wrong"])
+    # A few wrong fixes are a failure only where chance cannot explain them.
+    too_wrong = bdtrc(figures["wrong"] - 1, figures["fixes"], MOST_WRONG) < 0.05
+    if figures["coverage"] >= LEAST_COVERAGE and not too_wrong:
+        verdict = f"the 95% ellipses hold {held}, as they should.{wrong}"
+        return Finding(method.name, False, verdict, [])
+    if high >= 0.95 and figures["coverage"] >= DOUBTFUL_COVERAGE and not too_wrong:
+        verdict = f"the 95% ellipses hold {held}. That is low, but may be chance.{wrong}"
+        return Finding(method.name, False, verdict, [])
+    distances = outcomes.mahalanobis[outcomes.scored]
+    factor = np.sqrt(np.quantile(distances, 0.95) / CHI_SQUARED_95[outcomes.dimensions])
+    verdict = f"the 95% ellipses fail. They hold {held}"
+    verdict += f", and would have to be {factor:.1f} times as wide." if factor > 1.05 else "."
+    verdict += wrong
+    return Finding(method.name, True, verdict, list(_advice(evaluation, method)))
+
+
+def _advice(evaluation: Evaluation, method: MethodResult) -> Iterator[str]:
+    trial = method.trial
+    scored = trial.outcomes.scored
+    outcomes, recordings = trial.outcomes[scored], trial.recording[scored]
+    missed = ~outcomes.inside
+
+    # A recording with a mistaken row of the sheet misses throughout, while the rest are fine.
+    misses, totals = np.bincount(recordings, missed), np.bincount(recordings)
+    bad = np.flatnonzero(misses > 0.75 * totals)
+    others = ~np.isin(recordings, bad)
+    few = 0 < len(bad) <= FEW_RECORDINGS * np.count_nonzero(totals)
+    if few and outcomes.inside[others].mean() >= LEAST_COVERAGE:
+        yield (
+            f"Without {_named(evaluation, bad.tolist())}, they hold "
+            f"{outcomes.inside[others].mean():.0%}. Check the truth there for a swapped sign, unit "
+            "or row."
+        )
+        return
+    offset = outcomes.offset
+    shift = np.median(offset, axis=0)
+    if _explains(offset[missed], shift):
+        millimetres = ", ".join(f"{value * 1e3:+.1f}" for value in shift)
+        yield (
+            f"The fixes lie ({millimetres}) mm from the truth throughout. Check that the truth "
+            "and the rig share their origin."
+        )
+    velocity = trial.velocity[scored].astype(float)
+    moving = np.linalg.norm(velocity, axis=1) > 0
+    if 2 * moving.sum() > len(moving):
+        velocity, own = velocity[moving], offset[moving]
+        lead = float(np.median((own * velocity).sum(axis=1) / (velocity**2).sum(axis=1)))
+        if _explains(own, lead * velocity):
+            yield (
+                f"The fixes run {abs(lead):.2g} s {'ahead of' if lead > 0 else 'behind'} the "
+                "truth. Check that the truth's clock and the recording's start together."
+            )
+    if evaluation.noise_ratio and evaluation.noise_ratio > LOUDER:
+        yield f"The recordings have {evaluation.noise_ratio:.1f} times the rig's stated noise."
+    if method.name in NETWORKS:
+        yield "Train on recordings like these, with `neuromast train`, and evaluate on others."
+        return
+    yield (
+        "Run `neuromast calibrate` on other recordings from this set-up, and evaluate with the rig "
+        "that it writes. Wrong gains, sensor places and a wall, floor or surface that the rig "
+        "omits all give errors that the noise does not explain."
+    )
+    yield "If the truth itself is no better than the ellipses, they cannot hold it."
+
+
+def _explains(offset: Array, cause: Array) -> bool:
+    if not len(offset):
+        return False
+    before, after = (np.median((a**2).sum(axis=1)) for a in (offset, offset - cause))
+    return bool(after < (1 - EXPLAINED) * before)
+
+
+def _named(evaluation: Evaluation, numbers: list[int], most: int = 5) -> str:
+    names = ", ".join(evaluation.files[number].name for number in numbers[:most])
+    return names + f" and {len(numbers) - most:,} more" * (len(numbers) > most)

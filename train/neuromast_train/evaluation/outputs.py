@@ -1,0 +1,8 @@
+"""The names of the files that an evaluation writes."""
+
+REPORT = "report.html"
+RESULTS = "results.csv"
+BY_RECORDING = "results_by_recording.csv"
+FIGURES = ("error_maps", "error_by_distance", "error_distribution", "ellipse_coverage")
+FIGURE_SUFFIXES = (".pdf", ".png")
+FILES = (REPORT, RESULTS, BY_RECORDING, *(f + s for f in FIGURES for s in FIGURE_SUFFIXES))

@@ -1,0 +1,119 @@
+"""An evaluation's figures, by method and by recording, and the tables that hold them."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuromast import Rig
+from neuromast.fixes import REASON_TEXT, Reason
+from neuromast.recordings.formats.cells import as_text
+from neuromast.writing import replacing
+from neuromast_train.evaluation.intervals import Groups, confidence_intervals, groups_of
+from neuromast_train.evaluation.limit import Limit
+from neuromast_train.evaluation.trials import Trial
+
+COLUMNS = {"valid_share": "valid", "coverage": "in_ellipse", "false_alarm_share": "false_share"}
+"""The tables' names for figures that a manifest calls otherwise."""
+RECORDING_FIGURES = (
+    *("fixes", "valid_share", "median_error", "coverage", "wrong"),
+    *("empty_fixes", "false_fixes", "median_error_all"),
+)
+
+
+@dataclass
+class MethodResult:
+    name: str
+    trial: Trial
+    limit: Limit | None
+
+    @cached_property
+    def figures(self) -> dict[str, Any]:
+        limit = float(np.median(self.limit.error)) if self.limit else None
+        return self.trial.outcomes.figures() | {"limit_median_error": limit}
+
+    @cached_property
+    def groups(self) -> Groups:
+        return groups_of(self.trial)
+
+    @cached_property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        return confidence_intervals(self.trial.outcomes, self.groups.numbers)
+
+    @cached_property
+    def reasons(self) -> Counter[str]:
+        """How often each reason made a fix invalid while there was a source."""
+        outcomes = self.trial.outcomes
+        counts = np.bincount(outcomes.code[outcomes.labelled])
+        return Counter(
+            {str(REASON_TEXT[Reason(c)]): int(n) for c, n in enumerate(counts) if c and n}
+        )
+
+    @cached_property
+    def by_recording(self) -> dict[int, dict[str, Any]]:
+        """The figures of each recording, by its place in the list."""
+        numbers, outcomes = self.trial.recording, self.trial.outcomes
+        edges = [*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(numbers)]
+        return {int(numbers[a]): outcomes[a:b].figures() for a, b in pairwise(edges)}
+
+
+@dataclass
+class Evaluation:
+    rig: Rig
+    files: Sequence[Path]
+    methods: list[MethodResult]
+    notes: list[str]
+    failures: list[str]
+    """The message of each recording that was left out."""
+    noise_ratio: float | None
+    """The measured noise over the stated, where both are known."""
+
+
+def write_results(evaluation: Evaluation, file: Path) -> None:
+    """A row per method. Each figure that has an interval is followed by its ends."""
+
+    def row(method: MethodResult) -> Iterator[tuple[str, Any]]:
+        yield "method", as_text(method.name)
+        estimated = method.trial.outcomes[:0].samples()
+        for name, value in method.figures.items():
+            yield (column := COLUMNS.get(name, name)), value
+            if name in estimated:
+                low, high = method.intervals.get(name, (None, None))
+                yield from ((f"{column}_low", low), (f"{column}_high", high))
+        keywords: Counter[str] = Counter()
+        for text, count in method.reasons.items():
+            keywords[text.partition(":")[0]] += count
+        yield "invalid_reasons", " ".join(f"{word}:{n}" for word, n in keywords.most_common())
+
+    rows = [dict(row(method)) for method in evaluation.methods]
+    _write(file, list(rows[0]), (each.values() for each in rows))
+
+
+def write_recording_results(evaluation: Evaluation, file: Path) -> None:
+    """A row per method and recording."""
+    header = ["method", "file", *(COLUMNS.get(name, name) for name in RECORDING_FIGURES)]
+    rows = (
+        (
+            *map(as_text, (method.name, str(evaluation.files[number]))),
+            *(figures[name] for name in RECORDING_FIGURES),
+        )
+        for method in evaluation.methods
+        for number, figures in method.by_recording.items()
+    )
+    _write(file, header, rows)
+
+
+def _write(file: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    with (
+        replacing(file) as draft,
+        draft.open("w", encoding="utf-8", errors="replace", newline="") as stream,
+    ):
+        table = csv.writer(stream, lineterminator="\n")
+        table.writerow(header)
+        table.writerows([f"{v:.6g}" if isinstance(v, float) else v for v in row] for row in rows)

@@ -1,0 +1,46 @@
+"""From recordings and methods to an evaluation."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from neuromast import NeuromastError, Rig
+from neuromast.recordings import Recording
+from neuromast.recordings.columns import listed
+from neuromast_train.evaluation.limit import limits_of, measured_noise
+from neuromast_train.evaluation.methods import Lineup
+from neuromast_train.evaluation.results import Evaluation, MethodResult
+from neuromast_train.evaluation.trials import run_trials
+
+
+def evaluate(
+    rig: Rig,
+    lineup: Lineup,
+    recordings: Sequence[Recording],
+    skip: float = 0.0,
+    progress: Callable[[int, float], None] = lambda number, share: None,
+) -> Evaluation:
+    """Score every method on every recording, but for the first `skip` seconds of each run."""
+    trials = run_trials(lineup.locators, rig, recordings, skip, progress)
+    files = [recording.file for recording in recordings]
+    bare = listed([str(files[number]) for number in trials.without_truth], most=5)
+    if len(trials.without_truth) + len(trials.failures) == len(files):
+        raise NeuromastError(
+            f"there is no truth for {bare}; give the columns source_x and source_y, or a sheet "
+            "with --truth"
+        )
+    if not len(next(iter(trials.by_method.values())).outcomes):
+        cause = f"--skip {skip:g} leaves none" if skip else "check source_x, source_y and source_z"
+        raise NeuromastError(f"no fix has a whole true position; {cause}")
+
+    limits, limit_note = limits_of(rig, trials)
+    notes = [limit_note, *lineup.notes]
+    if bare:
+        notes.append(f"With no truth columns and no row of a sheet, {bare} counted as empty water.")
+    if skip:
+        notes.append(f"The first {skip:g} s of each run were not scored.")
+    ratio, noise = None, measured_noise(trials)
+    if noise is not None and rig.sample_noise is not None:
+        ratio = float(np.median((noise / np.abs(rig.gains) / rig.sample_noise)[rig.enabled]))
+    methods = [MethodResult(n, trial, limits.get(n)) for n, trial in trials.by_method.items()]
+    return Evaluation(rig, files, methods, notes, trials.failures, ratio)
