@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from neuromast.cli.main import main
 from neuromast.recordings import write_recording
 from neuromast_train.simulator.vibrating import vibrating_run
 from runtime.harness import HERE, THERE, error_of
@@ -50,3 +51,41 @@ def test_measured_magnet_data():
     done = neuromast("locate", folder / "set1.toml", folder / "set1.csv")
     assert len(done.stdout.splitlines()) == 63
     assert float(re.search(r"median error (\S+) mm", done.stderr)[1]) < 0.5
+
+
+def located(capsys, *words):
+    assert main(["locate", *map(str, words)]) == 0
+    return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+
+@pytest.mark.parametrize("step", [0.5 / 45, -1 - 0.5 / 45])
+def test_a_step_in_the_clock_never_turns_a_direction_round(dipole, files, capsys, step):
+    table = np.loadtxt(files[1], delimiter=",", skiprows=1)
+    table[2300:7000, 0] += step
+    header = files[1].read_text().partition("\n")[0]
+    np.savetxt(files[1], table, delimiter=",", header=header, comments="")
+    fixes = [fix for fix in located(capsys, *files) if fix["valid"]]
+    assert [fix["signed"] for fix in fixes if fix["run"] == 1] == [True] * 3
+    assert not fixes[-4]["signed"]
+    for fix in fixes:
+        turn = fix["azimuth"] - (HERE, THERE)[fix["run"]][3]
+        assert np.cos(turn if fix["signed"] else 2 * turn) > 0.9
+
+
+def test_several_files_and_a_sheet_give_the_truth_and_the_error(dipole, tmp_path, capsys):
+    (tmp_path / "rig.toml").write_text(dipole.text)
+    (tmp_path / "day").mkdir()
+    rng, sheet = np.random.default_rng(4), "file,source_x,source_y\n"
+    for name, state in (("=p9", HERE), ("=p10", THERE)):
+        np.save(tmp_path / "day" / name, vibrating_run(dipole, state, 4096, rng).samples)
+        sheet += f"{name},{state[0]},{state[1]}\n"
+    (tmp_path / "sheet.csv").write_text(sheet)
+    words = tmp_path / "rig.toml", tmp_path / "day", "--truth", tmp_path / "sheet.csv"
+    fixes = located(capsys, *words)
+    assert [fix["file"][-7:] for fix in fixes] == ["=p9.npy"] * 2 + ["p10.npy"] * 2
+    for _ in range(2):
+        located(capsys, *words, "-o", tmp_path / "day" / "fixes.csv")
+    rows = list(csv.DictReader((tmp_path / "day" / "fixes.csv").read_text().splitlines()))
+    for fix, row, state in zip(fixes, rows, [HERE, HERE, THERE, THERE], strict=True):
+        assert float(row["source_y"]) == fix["source_y"] == pytest.approx(state[1])
+        assert float(row["error"]) == fix["error"] == pytest.approx(error_of(fix, state))

@@ -3,7 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from neuromast import Locator
 from neuromast.link.text import TextReceiver, encode_lines
+from neuromast.outputs.recorder import Recorder
+from neuromast.recordings import read_recording
+from neuromast.runtime.pipeline import Pipeline
+from neuromast_train.simulator.vibrating import vibrating_run
+from runtime.harness import HERE
 
 VALUES = np.random.default_rng(0).normal(0, 1e-3, (20, 16)).astype(np.float32)
 LINES = encode_lines(VALUES).splitlines(keepends=True)
@@ -75,3 +81,14 @@ def test_a_wrong_channel_count_is_named(rig):
 def test_it_recovers_from_anything(rig, junk):
     rows, _ = received(rig, junk * 200 + b"\n" + b"".join(LINES), 4096)
     assert np.array_equal(np.float32(list(rows.values())[-20:]), VALUES)
+
+
+def test_a_stated_phase_is_not_relied_on_here_or_in_the_log(dipole, tmp_path):
+    samples = vibrating_run(dipole, HERE, 2048, np.random.default_rng(0)).samples
+    (piece,) = TextReceiver(dipole).feed(encode_lines(samples))
+    result = Pipeline(Locator(dipole)).feed(piece)
+    assert result.fixes.valid.tolist() == [True] and not result.fixes.signed.any()
+    recorder = Recorder(tmp_path / "a.mcap", dipole, piece.keeps_phase)
+    recorder.send(result)
+    recorder.close()
+    assert [again.keeps_phase for again in read_recording(recorder.file, dipole)] == [False]

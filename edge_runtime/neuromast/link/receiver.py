@@ -29,6 +29,8 @@ class Receiver(ABC):
 
     hint: str
     """What to check when bytes arrive and no sample does."""
+    keeps_phase = True
+    """Whether the wire shows every lost sample."""
 
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
@@ -63,4 +65,4 @@ class Receiver(ABC):
         self.counters.samples += len(samples)
         self._started, self._broken, self.mismatch = True, False, None
         self.index = index + len(samples)
-        return Piece(self.run, index, samples, fresh)
+        return Piece(self.run, index, samples, fresh, keeps_phase=self.keeps_phase)

@@ -1,7 +1,8 @@
 """The text wire: one sample a line, as an Arduino sketch prints it.
 
 Lines carry no index, so they are counted. A broken line stands for the samples that its length
-could hold, which keeps the phase. After a pause or a boot message the count starts again.
+could hold, which keeps the tone whole. A line may also vanish, so a stated phase is not relied on.
+After a pause or a boot message the count starts again.
 """
 
 from typing import Any
@@ -31,6 +32,7 @@ def encode_lines(samples: Array) -> bytes:
 
 class TextReceiver(Receiver):
     hint = "bytes arrive, but no line of numbers; check --baud, and whether --wire binary is meant"
+    keeps_phase = False
 
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)

@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 class Recorder(Outlet[tuple[int, Result]]):
     batch_bytes = MAX_WAITING_BYTES // 4
 
-    def __init__(self, target: Path, rig: Rig) -> None:
+    def __init__(self, target: Path, rig: Rig, keeps_phase: bool = True) -> None:
+        self._keeps_phase = keeps_phase
         self._target, self._rig, self._topics = target, rig, Topics(rig)
         self._stream: IO[bytes] | None = None
         self.file, self.failure = target, ""
@@ -91,7 +92,7 @@ class Recorder(Outlet[tuple[int, Result]]):
     def _open(self) -> None:
         self.file, self._stream = _create(self._target)
         names = ["time", "run", *self._rig.channel_names]
-        self._writer = mcap_log.LogWriter(self._stream, self._rig, names)
+        self._writer = mcap_log.LogWriter(self._stream, self._rig, names, self._keeps_phase)
         self._writer.flush()
         self._opened = self._synced = time.monotonic()
 

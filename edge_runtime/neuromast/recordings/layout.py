@@ -27,6 +27,8 @@ class Rows:
     truth: Array | None
     time_source: str = "its times"
     """Where the times came from, for a message."""
+    keeps_phase: bool = True
+    """False where rows may have been lost without a trace."""
 
     def __getitem__(self, rows: slice) -> "Rows":
         time, run, truth = (a if a is None else a[rows] for a in (self.time, self.run, self.truth))

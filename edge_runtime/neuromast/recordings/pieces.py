@@ -23,6 +23,8 @@ class Piece:
     truth: Array | None = None
     origin: float = 0.0
     """The time of the run's sample 0 on the recording's own clock, in seconds."""
+    keeps_phase: bool = True
+    """False once the index is only a best guess at the time since the run's sample 0."""
 
     @property
     def end(self) -> int:

@@ -126,11 +126,14 @@ def _with_truth(
 def _number(blocks: Iterable[Rows], file: Path, rig: Rig) -> Iterator[Piece]:
     """Give the rows their sample indices. A run's first row has index 0."""
     clock, index, nothing = Clock(file, rig), 0, np.empty(0)
+    last_run, keeps_phase = None, True
     for part, following in pairwise(chain(_split_runs(blocks, file), [None])):
         assert part is not None
         run, fresh, rows = part
         if fresh:
             clock, index = Clock(file, rig, rows.time_source), 0
+            # A step in the times may be the clock's, and so says nothing of the source's phase.
+            keeps_phase, last_run = rows.keeps_phase and run != last_run, run
         lost = np.zeros(len(rows.samples), np.int64)
         if rows.time is not None:
             ahead = following[2].time if following and not following[1] else None
@@ -138,7 +141,8 @@ def _number(blocks: Iterable[Rows], file: Path, rig: Rig) -> Iterator[Piece]:
         for start, stop in pairwise([0, *(np.flatnonzero(lost[1:]) + 1).tolist(), len(lost)]):
             gap, piece = int(lost[start]), rows[start:stop]
             fresh = fresh or gap > longest_gap(rig)
-            yield Piece(run, index + gap, piece.samples, fresh, piece.truth, clock.origin or 0.0)
+            keeps_phase, origin = keeps_phase and not gap, clock.origin or 0.0
+            yield Piece(run, index + gap, piece.samples, fresh, piece.truth, origin, keeps_phase)
             index, fresh = index + gap + stop - start, False
 
 

@@ -92,7 +92,7 @@ def _open_outputs(
     if args.record:
         from neuromast.outputs.recorder import Recorder
 
-        add(recorder := Recorder(args.record, locator.rig))
+        add(recorder := Recorder(args.record, locator.rig, keeps_phase=args.wire != "text"))
         if not recorder.failure:
             log.info("recording to %s", recorder.file)
     return outputs

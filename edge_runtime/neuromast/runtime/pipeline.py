@@ -40,6 +40,8 @@ class Pipeline:
             return Fixes.blank(self.locator.method.name, names, times, event.reason)
         if event.fresh or self._stream is None:
             self._stream, self._reported_until = self.locator.stream(event.index), -np.inf
+        if not event.keeps_phase:
+            self._stream.lose_phase()
         if event.index == self._stream.index:
             return self._stream.push(event.samples)
         missed = self._stream.skip(event.index - self._stream.index)

@@ -41,7 +41,9 @@ log = logging.getLogger(__name__)
 class LogWriter:
     """Writes a log whose sample table has these columns, of which the first are time and run."""
 
-    def __init__(self, stream: IO[bytes], rig: Rig, names: Sequence[str]) -> None:
+    def __init__(
+        self, stream: IO[bytes], rig: Rig, names: Sequence[str], keeps_phase: bool = True
+    ) -> None:
         self._writer = Writer(stream)
         self._writer.start("ros2", "neuromast")
         self._writer.add_metadata(
@@ -51,6 +53,7 @@ class LogWriter:
                 "sample_rate": repr(rig.sample_rate),
                 "columns": json.dumps(list(names)),
                 "rig": rig.text,
+                "keeps_phase": json.dumps(keeps_phase),
             },
         )
         schemas = {
@@ -141,6 +144,7 @@ class _Samples:
         self._rate, self._longest_gap = float(metadata["sample_rate"]), longest_gap(rig)
         check_rate(file, rig, self._rate)
         self._layout = Layout(Columns(json.loads(metadata["columns"])), schema, file)
+        self._keeps_phase = metadata.get("keeps_phase") != "false"
         self._tables: list[Array] = []
         self._values, self._run, self._end = 0, np.nan, 0
 
@@ -161,5 +165,5 @@ class _Samples:
         for start, stop in pairwise([0, *breaks.tolist(), len(table)]):
             run, first, part = int(runs[start]), int(index[start]), rows[start:stop]
             fresh = run != self._run or not 0 <= first - self._end <= self._longest_gap
-            yield Piece(run, first, part.samples, fresh, part.truth)
+            yield Piece(run, first, part.samples, fresh, part.truth, 0.0, self._keeps_phase)
             self._run, self._end = run, first + stop - start

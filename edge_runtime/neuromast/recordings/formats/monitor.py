@@ -113,6 +113,7 @@ class _Log:
     def rows(self, table: Array) -> Rows:
         rows = self._layout.split(table[:, self._layout.places])
         rows.run = table[:, -1] if rows.run is None else rows.run
+        rows.keeps_phase = False
         return rows
 
 
