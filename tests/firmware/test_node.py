@@ -13,6 +13,7 @@ import pytest
 from firmware.kit import line_rig
 from neuromast import NeuromastError
 from neuromast.link import wire
+from neuromast.rig import parse_rig
 from neuromast_export.firmware.node import write_node
 from neuromast_train.simulator.vibrating import vibrating_run
 from support import require_tool
@@ -28,6 +29,8 @@ def node_rig(table, rate=256):
 def boot(rig, folder, seconds, stall="-9 0", block="0 0"):
     """The counts at the ADC's inputs, and the bytes that the node sends."""
     write_node(rig, folder / "node")
+    driver = folder / "node" / "adc.py"
+    driver.write_text(driver.read_text().replace("@micropython.viper", ""))
     run = vibrating_run(rig, STATE, round(seconds * rig.sample_rate), np.random.default_rng(0))
     counts = np.rint(run.samples).astype("<u2")
     counts.tofile(folder / "counts")
@@ -40,14 +43,23 @@ def boot(rig, folder, seconds, stall="-9 0", block="0 0"):
     }
     command = [require_tool("micropython"), "-X", "heapsize=8M", folder / "node" / "main.py"]
     done = subprocess.run(command, capture_output=True, env=os.environ | board, timeout=120)
-    assert done.returncode == 0, (done.stdout[-500:], done.stderr)
-    return counts, done.stdout
+    # The fake board ends the run with Ctrl-C.
+    assert b"KeyboardInterrupt" in done.stdout, done.stdout[-500:]
+    assert b"timer stopped" in done.stderr
+    if "builtin" in rig.text:
+        counts = counts << 4 | counts >> 8
+    return counts, done.stdout.partition(b"Traceback")[0]
 
 
 @pytest.mark.parametrize("table", ["", 'adc = "builtin"\nlink = "uart"'])
 def test_the_node_feeds_the_runtime_through_to_correct_fixes(table, tmp_path):
     rig = node_rig(table)
-    (tmp_path / "rig.toml").write_text(rig.text)
+    text = rig.text
+    if "builtin" in table:
+        # Its 12 bits are sent as 16.
+        text = text.replace(COUNTING["sensor"], "gain = 48e5\noffset = 32776")
+        text = text.replace(COUNTING["top"], "noise = 16")
+    (tmp_path / "rig.toml").write_text(text)
     with socket.create_server(("127.0.0.1", 0)) as server:
         sent, url = boot(rig, tmp_path, 2.1)[1], f"socket://127.0.0.1:{server.getsockname()[1]}"
         command = [sys.executable, "-m", "neuromast", "run", tmp_path / "rig.toml", "--port", url]
@@ -91,7 +103,7 @@ def test_overruns_are_counted_and_keep_the_clock(tmp_path):
     [
         ('link = "uart"', 2048, r"115,200 baud carries 10,368; raise node.baud to at least 5\d+"),
         ('adc = "builtin"', 30_000, "USB carries"),
-        ("", 4000, "takes the ADC 288 µs of the 250"),
+        ("", 3000, "takes a Pico 367 µs, with 333 between samples; lower sample_rate to 2639"),
         ("cs_pins = [17, 18]", 256, "cs_pins holds 18, which is taken"),
         ("cs_pins = [17]", 256, "cs_pins must hold 2"),
         ("select_pins = [2, 3]", 256, "select_pins has no use"),
@@ -101,6 +113,14 @@ def test_overruns_are_counted_and_keep_the_clock(tmp_path):
 def test_a_node_that_cannot_work_is_refused(table, rate, message, tmp_path):
     with pytest.raises(NeuromastError, match=message):
         write_node(node_rig(table, rate), tmp_path / "node")
+
+
+def test_a_node_table_gives_each_enabled_channel_its_delay(dipole, tmp_path):
+    text = dipole.text.replace('name = "s2"', 'name = "s2"\nenabled = false')
+    rig = parse_rig(text.replace('name = "s4"', 'name = "s4"\ndelay = 0') + "[node]\n")
+    turns = [0, 1, 2, 3, 0, 0, 6, 7, 8, 9, 10, 11, 12, 13]
+    np.testing.assert_allclose(rig.delays[rig.enabled], 22.52e-6 * np.array(turns))
+    assert not dipole.delays.any() and "add a [node] table" in write_node(dipole, tmp_path / "a")[0]
 
 
 def test_a_rig_that_asks_for_no_node_still_exports(tmp_path):

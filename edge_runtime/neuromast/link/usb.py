@@ -1,13 +1,14 @@
 """Follow a USB serial device that returns under another name, as ttyACM0 does as ttyACM1."""
 
 import os
+from collections.abc import Sequence
 
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
 
 class UsbDevice:
-    def __init__(self, found: ListPortInfo, ports: list[ListPortInfo]) -> None:
+    def __init__(self, found: ListPortInfo, ports: Sequence[ListPortInfo]) -> None:
         self._model = found.vid, found.pid
         # Cheap adapters have no serial number or share one. Only their socket tells them apart.
         numbers = [port.serial_number for port in self._same_model(ports)]
@@ -34,7 +35,7 @@ class UsbDevice:
         is_spare = there is None or (there in alike and _identity(there) not in self._others)
         return usual_name if is_spare else None
 
-    def _same_model(self, ports: list[ListPortInfo]) -> list[ListPortInfo]:
+    def _same_model(self, ports: Sequence[ListPortInfo]) -> list[ListPortInfo]:
         return [port for port in ports if (port.vid, port.pid) == self._model]
 
 
@@ -42,5 +43,5 @@ def _identity(port: ListPortInfo) -> tuple[str | None, str | None]:
     return port.serial_number, port.location
 
 
-def _named(name: str, ports: list[ListPortInfo]) -> ListPortInfo | None:
+def _named(name: str, ports: Sequence[ListPortInfo]) -> ListPortInfo | None:
     return next((port for port in ports if port.device in (name, os.path.realpath(name))), None)

@@ -143,9 +143,9 @@ class Mavlink(Outlet[Report]):
         # To ArduPilot any message without an obstacle means clear water. Only PX4 knows "unknown".
         can_tell = report.clear or len(report.points) > 0
         if self._autopilot == "px4" or (self._autopilot is None and can_tell):
-            limits = SECTOR_DEGREES, sectors.least, sectors.most
+            layout = SECTOR_DEGREES, sectors.least, sectors.most
             distances = sectors.distances(report)
-            mav.obstacle_distance_send(milliseconds * 1000, sensor, distances, *limits, 0, 0, frame)
+            mav.obstacle_distance_send(milliseconds * 1000, sensor, distances, *layout, 0, 0, frame)
         if self._autopilot == "px4":
             return
         head = milliseconds % 2**32, sensor, frame, UNKNOWN_OBSTACLE

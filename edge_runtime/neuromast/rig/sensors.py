@@ -8,6 +8,7 @@ from neuromast import limits
 from neuromast.errors import NeuromastError
 from neuromast.physics.rotation import rotation_matrix
 from neuromast.rig.model import Channel, Vector
+from neuromast.rig.node import with_node_delays
 from neuromast.rig.table import Table
 
 MAX_METRES = 1e4
@@ -35,7 +36,7 @@ def read_channels(top: Table, noise: float | None) -> tuple[Channel, ...]:
     if not any(channel.enabled for channel in channels):
         top.fail("sensor", "has enabled = false everywhere; enable the working sensors")
     _check_noise(top, channels)
-    return tuple(channels)
+    return with_node_delays(top, tuple(channels))
 
 
 def read_position(table: Table, key: str = "position") -> Vector:

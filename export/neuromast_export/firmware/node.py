@@ -12,6 +12,7 @@ from typing import Any
 
 from neuromast import NeuromastError, Rig
 from neuromast.link import wire
+from neuromast.rig.node import adc_of, channel_seconds, spi_hertz
 from neuromast.rig.table import Table
 from neuromast_export.firmware.tables import crc_table
 from neuromast_firmware import NODE_SOURCES
@@ -24,13 +25,15 @@ SPI_PINS = (18, 19, 16)
 UART_TX_PIN = 0
 SPARE_PINS = (17, 20, 21, 22, *range(2, 16))
 
-# Well under the 1.2 MB/s that full-speed USB can carry in theory.
-USB_BYTES_PER_SECOND = 500_000
+# About the most that was measured, with the processor converting as well.
+USB_BYTES_PER_SECOND = 200_000
 # A UART sends ten bits a byte, and needs some slack to catch up after a pause.
 UART_BYTES_PER_BAUD = 0.09
-# The MCP3208's fastest clock at 2.7 V and at 5 V, and the clocks of one conversion.
-USUAL_SPI_HZ, MOST_SPI_HZ, SPI_CLOCKS = 1_000_000, 2_000_000, 24
-BUILT_IN_SECONDS = 2e-6
+MOST_BAUD = 3_000_000
+# Beyond its conversions, a sample takes the timer's interrupt, and each channel's checksum and
+# sending. These bound what MicroPython 1.28 took in an RP2040 emulator, at 125 MHz.
+TICK_SECONDS, SENDING_SECONDS = 60e-6, 3.1e-6
+MOST_LOAD, HIGH_LOAD = 0.97, 0.85
 FRAME_SECONDS = 0.02
 RING_SECONDS, RING_FRAMES = 0.25, (4, 24)
 LONGEST_PERIOD = 60.0
@@ -50,7 +53,7 @@ def write_node(rig: Rig, folder: Path) -> list[str]:
         settings = _timing(rig)
         settings |= _link(rig, table, settings["FRAME_SAMPLES"])
         settings |= _wiring(rig, table, settings["LINK"])
-        notes = _check_conversion(rig, settings)
+        notes = _check_load(rig, table)
     except Unfit as problem:
         if "node" in rig.host_tables:
             raise NeuromastError(f"{rig.origin}: node: {problem}") from None
@@ -68,13 +71,19 @@ def write_node(rig: Rig, folder: Path) -> list[str]:
         lines.append(f"{name}: {kind} = {pprint.pformat(value, compact=True)}")
     (folder / "config.py").write_text("\n".join(lines) + "\n", encoding="utf-8")
     _compile(folder)
+    if "node" not in rig.host_tables and not rig.delays.any():
+        notes.append(
+            "if you use micropython/, add a [node] table to the rig, even an empty one, so that "
+            "the fixes allow for its converting one channel after another"
+        )
     return notes
 
 
 def _protocol(rig: Rig) -> dict[str, Any]:
     return {
         "CHANNELS": len(rig.channels),
-        "ENABLED": tuple(map(int, rig.enabled)),
+        "ENABLED": tuple(number for number, used in enumerate(rig.enabled) if used),
+        "MOST_FRAME_BYTES": wire.OVERHEAD + max(wire.USUAL_PAYLOAD, 2 * len(rig.channels)),
         "FINGERPRINT": rig.fingerprint,
         "VERSION": wire.VERSION,
         "SYNC": wire.SYNC,
@@ -103,13 +112,14 @@ def _timing(rig: Rig) -> dict[str, Any]:
 
 def _link(rig: Rig, table: Table, frame_samples: int) -> dict[str, Any]:
     link = table.choice("link", ("usb", "uart")) or ("uart" if "baud" in table else "usb")
-    baud = round(table.number("baud", positive=True, most=7_800_000) or rig.baud)
+    baud = round(table.number("baud", positive=True, most=MOST_BAUD) or rig.baud)
     needed = rig.sample_rate * (2 * len(rig.channels) + wire.OVERHEAD / frame_samples)
     needed += wire.OVERHEAD + wire.STATUS.size
     carried, name, mend = float(USB_BYTES_PER_SECOND), "USB", ""
     if link == "uart":
         carried, name = baud * UART_BYTES_PER_BAUD, f"a UART at {baud:,} baud"
-        mend = f"raise node.baud to at least {math.ceil(needed / UART_BYTES_PER_BAUD)}, or "
+        enough = math.ceil(needed / UART_BYTES_PER_BAUD)
+        mend = f"raise node.baud to at least {enough}, or " * (enough <= MOST_BAUD)
     if needed > carried:
         raise Unfit(
             f"the data rate is {needed:,.0f} bytes a second, and {name} carries {carried:,.0f}; "
@@ -119,7 +129,7 @@ def _link(rig: Rig, table: Table, frame_samples: int) -> dict[str, Any]:
 
 
 def _wiring(rig: Rig, table: Table, link: str) -> dict[str, Any]:
-    adc, channels = table.choice("adc", ("mcp3208", "builtin")) or "mcp3208", len(rig.channels)
+    adc, channels = adc_of(table), len(rig.channels)
     for key in ("adc_pins", "select_pins") if adc == "mcp3208" else ("spi_hz", "cs_pins"):
         if key in table:
             table.fail(key, f"has no use with adc = {adc!r}; remove it, or change node.adc")
@@ -145,18 +155,20 @@ def _wiring(rig: Rig, table: Table, link: str) -> dict[str, Any]:
         bits = (math.ceil(channels / len(inputs)) - 1).bit_length()
         usual = tuple(sorted(SPARE_PINS))
         wiring["SELECT_PINS"] = pins("select_pins", range(bits, bits + 1), usual, HEADER_PINS)
-    hertz = table.number("spi_hz", positive=True, most=MOST_SPI_HZ) or USUAL_SPI_HZ
-    return wiring | {"SPI_HZ": math.ceil(hertz)}
+    return wiring | {"SPI_HZ": spi_hertz(table)}
 
 
-def _check_conversion(rig: Rig, settings: dict[str, Any]) -> list[str]:
-    each = SPI_CLOCKS / settings["SPI_HZ"] if settings["ADC"] == "mcp3208" else BUILT_IN_SECONDS
-    busy, period = each * rig.enabled.sum() * 1e6, 1e6 / rig.sample_rate
-    fact = f"converting one sample takes the ADC {busy:.0f} µs of the {period:.0f} between samples"
-    if busy >= period:
-        raise Unfit(f"{fact}; lower sample_rate")
-    if busy > period / 4:
-        return [f"on a Pico the sensor node is likely to overrun: {fact}, before any Python runs"]
+def _check_load(rig: Rig, table: Table) -> list[str]:
+    converting = channel_seconds(table) * rig.enabled.sum()
+    seconds = converting + TICK_SECONDS + SENDING_SECONDS * len(rig.channels)
+    load = seconds * rig.sample_rate
+    if load > MOST_LOAD:
+        raise Unfit(
+            f"a sample takes a Pico {seconds * 1e6:.0f} µs, with {1e6 / rig.sample_rate:.0f} "
+            f"between samples; lower sample_rate to {math.floor(MOST_LOAD / seconds)} or less"
+        )
+    if load > HIGH_LOAD and "node" in rig.host_tables:
+        return [f"the sensor node keeps an emulated Pico {load:.0%} busy; watch node_overruns"]
     return []
 
 

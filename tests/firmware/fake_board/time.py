@@ -8,6 +8,7 @@ class clock:
 
 
 def ticks_us():
+    clock.now += 1
     return (clock.now - 500_000) % PERIOD
 
 
