@@ -14,8 +14,9 @@ from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend import health
 from neuromast.frontend.retuning import MAINS_BINS, is_mains
-from neuromast.frontend.spectrum import NOISE_BINS, TAPERS
+from neuromast.frontend.spectrum import NOISE_BINS, TAPERING
 from neuromast.frontend.vibrating import ToneExtractor
+from neuromast.frontend.windows import Windows
 from neuromast.rig import Rig
 
 MOST_PEAKS = 8
@@ -27,6 +28,8 @@ TAPER_BINS = 3.0
 MAINS_SNR = 30.0
 # A near source has overtones, which are no dipoles. Its own tone has this many times their power.
 OVERTONE_RATIO = 10.0
+TAPER = np.trim_zeros(TAPERING[:, -1, NOISE_BINS])
+"""The strongest taper, as weights on neighbouring bins."""
 
 Solver = Callable[[Evidence], Fixes]
 
@@ -39,41 +42,42 @@ class BandExtractor(ToneExtractor):
         self._solver = solver
         self._band = np.array(rig.source.band) * self.seconds
         self._band_bins = np.floor(self._band + 0.5).astype(int)
-        angles = 2 * np.pi * self.demodulator.time
-        self._taper = sum(term * np.cos(k * angles) for k, term in enumerate(TAPERS[-1]))
 
     def __call__(self, samples: Array, first_index: int, starts: Array, ends: Array) -> Evidence:
-        rig, demodulator = self.rig, self.demodulator
-        windows, faults, holed = self.cut(samples, starts - first_index)
-        level = windows.copy() if holed.any() else windows
+        windows = Windows(self.rig, samples, starts - first_index, may_share=False)
+        spectra = windows.each(self.spectra.transform)
+        faults, holed, steps = windows.survey()
         if holed.any():
-            level[holed] = self.bridge(windows[holed], self._band.mean())
-        level = demodulator.without_drift(level)
-        usable = health.usable_channels(rig, faults)
-        rows, cycles, overtone = self._peaks(level, usable)
-        tone = self.measure_at(windows, holed, rows, cycles, usable)
-        steps = health.converter_steps(windows)[rows]
-        peaks = self.evidence(tone, faults[rows], steps, ends[rows], cycles)
+            filled = self.bridge(windows.channels(holed), self._band.mean())
+            spectra.swapaxes(1, 2)[holed] = self.spectra.transform(filled.T).T
+        usable = health.usable_channels(self.rig, faults)
+        spectra.swapaxes(1, 2)[~usable] = 0
+        rows, cycles, overtone = self._peaks(spectra, usable)
+        tone = self.measure_at(windows, spectra[rows], holed, rows, cycles, usable)
+        peaks = self.evidence(tone, faults[rows], steps[rows], ends[rows], cycles)
         peaks.code[overtone] = Reason.FREQUENCY
         return self._choose(peaks, rows)
 
-    def _pooled_spectrum(self, windows: Array, usable: Array) -> tuple[Array, Array]:
+    def _pooled_spectrum(self, spectra: Array, usable: Array) -> tuple[Array, Array]:
         """Power summed over channels of equal noise, and its running median, each (n, bins)."""
         low, high = self._band_bins
-        spectrum = np.fft.rfft(windows * self._taper)[..., : high + NOISE_BINS + 2]
-        power = spectrum.real**2 + spectrum.imag**2
-        typical = np.median(power[..., max(0, low - NOISE_BINS) :], axis=-1)
-        pooled = np.einsum("ncb,nc->nb", power, usable / (typical + 1e-200)) + 1e-200
+        count, reach = min(high + NOISE_BINS + 2, self.demodulator.length // 2 + 1), len(TAPER) // 2
+        bins = self.spectra.centred(spectra, np.arange(-reach, count + reach)[None])
+        tapered = sliding_window_view(bins.view(np.float64), len(TAPER), axis=1) @ TAPER
+        tapered *= tapered
+        power = tapered[..., ::2] + tapered[..., 1::2]
+        typical = _median(power[:, max(0, low - NOISE_BINS) :].swapaxes(1, 2).copy())
+        pooled = (power @ (usable / (typical + 1e-200))[..., None])[..., 0] + 1e-200
         padded = np.pad(pooled, ((0, 0), (NOISE_BINS, NOISE_BINS)), mode="reflect")
-        return pooled, np.median(sliding_window_view(padded, 2 * NOISE_BINS + 1, axis=1), axis=-1)
+        return pooled, _median(sliding_window_view(padded, 2 * NOISE_BINS + 1, axis=1))
 
-    def _peaks(self, windows: Array, usable: Array) -> tuple[Array, Array, Array]:
+    def _peaks(self, spectra: Array, usable: Array) -> tuple[Array, Array, Array]:
         """Each peak's window, its frequency in bins, and whether it is another's overtone.
 
         Every window has at least one.
         """
         low, high = self._band_bins
-        pooled, floor = self._pooled_spectrum(windows, usable)
+        pooled, floor = self._pooled_spectrum(spectra, usable)
         left, middle, right = (pooled[:, low + k : high + 1 + k] for k in (-1, 0, 1))
         height = np.where((middle > left) & (middle >= right), middle / floor[:, low : high + 1], 0)
         order = np.argsort(-height, axis=1, kind="stable")[:, :MOST_PEAKS]
@@ -108,3 +112,8 @@ class BandExtractor(ToneExtractor):
         valid &= peaks.code == 0
         order = np.lexsort((-snr, mains, ~valid, rows))
         return peaks[order[np.flatnonzero(np.diff(rows[order], prepend=-1))]]
+
+
+def _median(values: Array) -> Array:
+    """Over the last axis. For short rows, sorting is several times quicker than np.median."""
+    return np.sort(values)[..., values.shape[-1] // 2]

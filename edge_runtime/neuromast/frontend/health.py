@@ -43,18 +43,23 @@ def sits_on_a_rail(windows: Array, lowest: Array, highest: Array) -> Array:
     return clipped
 
 
-def converter_steps(windows: Array) -> Array:
-    """The step between a coarse converter's codes, (n, channels); 0 where no value repeats.
+def step_picks(length: int) -> Array:
+    """Samples of a window that show its converter's step. The golden ratio suits every tone."""
+    return np.unique((np.arange(STEP_SAMPLES) * 0.618034 % 1 * length).astype(int))
 
-    A channel that shows a single code takes the largest step of the others.
+
+def converter_steps(picks: Array, usable: Array) -> Array:
+    """The step between a coarse converter's codes, from picks (n, channels, k), which it sorts.
+
+    It is 0 where no value comes three times. A channel that shows a single code takes the largest
+    step of the others.
     """
-    # Picks at the golden ratio keep step with no tone.
-    picks = np.unique((np.arange(STEP_SAMPLES) * 0.618034 % 1 * windows.shape[-1]).astype(int))
-    gaps = np.diff(np.sort(windows.take(picks, axis=-1)))
-    coarse = gaps.min(axis=-1) == 0
+    picks.sort()
+    coarse = (picks[..., 2:] == picks[..., :-2]).any(axis=-1) & usable
     steps = np.zeros(coarse.shape)
     if coarse.any():
-        steps[coarse] = np.where(gaps[coarse] > 0, gaps[coarse], np.inf).min(axis=-1)
+        gaps = np.diff(picks[coarse])
+        steps[coarse] = np.where(gaps > 0, gaps, np.inf).min(axis=-1)
         single = np.isinf(steps)
         steps = np.where(single, np.where(single, 0, steps).max(axis=1, keepdims=True), steps)
     return steps
@@ -78,5 +83,7 @@ def masked_median(values: Array, keep: Array) -> Array:
     """Median over the last axis of the kept values, that axis staying as length one."""
     ordered = np.sort(np.where(keep, values, np.inf), axis=-1)
     count = np.broadcast_to(keep, ordered.shape).sum(axis=-1, keepdims=True)
-    middle = np.concatenate([(count - 1) // 2, count // 2], axis=-1)
-    return np.take_along_axis(ordered, middle, axis=-1).mean(axis=-1, keepdims=True)
+    rows, count = ordered.reshape(-1, ordered.shape[-1]), count.ravel()
+    index = np.arange(len(rows))
+    middle = (rows[index, (count - 1) // 2] + rows[index, count // 2]) / 2
+    return middle.reshape(*ordered.shape[:-1], 1)

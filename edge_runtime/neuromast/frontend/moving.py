@@ -19,6 +19,8 @@ NOISY_SHARE = 0.01
 # Channels are taken to share one noise in the samples' unit, as behind one ADC. One whose power is
 # this many times off is taken to share it in m/s or Pa, as behind an amplifier of its own.
 AMPLIFIED = 10.0
+# Values per pass, few enough to stay near the processor's cache.
+BATCH_VALUES = 2**17
 
 
 class IntervalExtractor:
@@ -26,10 +28,11 @@ class IntervalExtractor:
 
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
+        self.batch = max(1, BATCH_VALUES // (len(rig.channels) * rig.window_samples))
 
     def __call__(self, samples: Array, first_index: int, starts: Array, ends: Array) -> Evidence:
         rig = self.rig
-        raw = samples[:, starts[0] - first_index : ends[-1] - first_index]
+        raw = samples[starts[0] - first_index : ends[-1] - first_index].T.copy()
         edges, lengths = starts - starts[0], (ends - starts)[:, None]
 
         def each(reduction: np.ufunc, values: Array) -> Array:

@@ -5,9 +5,11 @@ are combinations of those bins. No taper is best in white noise, and a stronger 
 turbulence leaks in, so each window takes the taper that shows the least noise.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from neuromast.arrays import Array
 from neuromast.frontend.health import masked_median
@@ -39,6 +41,7 @@ def _taper_matrix(terms: tuple[float, ...]) -> Array:
 
 TAPERING = np.stack([_taper_matrix(terms) for terms in TAPERS], axis=1)
 """From raw bins to tapered ones, (raw bins, tapers, bins)."""
+_BY_TAPER = TAPERING.transpose(1, 0, 2).copy()
 
 
 def _modulation_filter(taper: int, degree: int) -> tuple[Array, float]:
@@ -101,20 +104,23 @@ class Demodulator:
         self.length = length
         self.time = (np.arange(length) - (length - 1) / 2) / length
         self.drift = np.linalg.qr(np.vander(self.time, DRIFT_DEGREE + 1, increasing=True))[0]
-        self._bins = np.exp(-2j * np.pi * self.time[:, None] * RAW_BINS) * (2 / length)
 
     def without_drift(self, windows: Array) -> Array:
         return windows - (windows @ self.drift) @ self.drift.T
 
-    def carrier(self, cycles: float) -> Array:
-        """The tones whose amplitudes are 1 and i, (2, samples)."""
-        angle = 2 * np.pi * cycles * self.time
-        return np.stack([np.cos(angle), -np.sin(angle)])
+    def carrier(self, cycles: ArrayLike) -> Array:
+        """The tones whose amplitudes are 1 and i, (..., 2, samples)."""
+        # A product of coarse and fine steps takes far fewer exponentials.
+        turns, step = -2j * np.pi * np.asarray(cycles)[..., None], math.isqrt(self.length)
+        coarse = np.exp(turns * self.time[::step])
+        fine = np.exp(turns * np.arange(step) / self.length)
+        tone = (coarse[..., None] * fine[..., None, :]).reshape(*turns.shape[:-1], -1)
+        return np.stack([tone.real, tone.imag], axis=-2)[..., : self.length]
 
     def table(self, cycles: float) -> Array:
         """Samples times this give the raw bins, real and imaginary parts in turn."""
-        shift = np.exp(-2j * np.pi * cycles * self.time)
-        return (self._bins * shift[:, None]).view(np.float64)
+        table = np.exp(-2j * np.pi * self.time[:, None] * (cycles + RAW_BINS)) * (2 / self.length)
+        return table.view(np.float64)
 
     def noise_bins(self, cycles: Array) -> Array:
         """Which bins may measure the noise, (n, tapers, bins), for frequencies (n,).
@@ -136,42 +142,55 @@ def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> 
     the tone, its mirror image and what the drift took from it are removed exactly. `allowed` is
     from `noise_bins`, and `usable`, (n, channels), says which channels take part.
     """
-    tapering = TAPERING.transpose(1, 0, 2)
-    bins, unit = raw[:, None] @ tapering, response[:, None] @ tapering
-    centre, one, other = bins[..., NOISE_BINS], unit[..., :1, NOISE_BINS], unit[..., 1:, NOISE_BINS]
-    determinant = one.real * other.imag - one.imag * other.real
-    real = (centre.real * other.imag - centre.imag * other.real) / determinant
-    imaginary = (one.real * centre.imag - one.imag * centre.real) / determinant
-    bins -= np.stack([real, imaginary], axis=-1) @ unit
+    bins, unit = _tapered(raw), _tapered(response)
+    # The amplitude is that which explains the centre bin.
+    parts = bins[..., NOISE_BINS :: len(BINS)] @ np.linalg.inv(unit[..., NOISE_BINS :: len(BINS)])
+    power = parts @ unit
+    bins -= power
+    np.square(bins, power)
 
-    # From here on the axes are (n, tapers, channels, bins).
-    power = bins.real**2 + bins.imag**2
-    channel_weights = usable[:, None] / (np.einsum("ntcb,ntb->ntc", power, allowed * 1.0) + 1e-200)
-    pooled = np.einsum("ntcb,ntc->ntb", power, channel_weights)
+    def over_bins(shares: Array) -> Array:
+        return (power @ np.concatenate([shares, shares], axis=-1)[..., None])[..., 0]
+
+    def over_channels(weights: Array) -> Array:
+        sums = (weights[..., None, :] @ power)[..., 0, :]
+        return sums[..., : len(BINS)] + sums[..., len(BINS) :]
+
+    allowed = allowed.swapaxes(0, 1)
+    pooled = over_channels(usable / (over_bins(allowed * 1.0) + 1e-200))
     loud = pooled > OTHER_TONE * masked_median(pooled, allowed)
     quiet = allowed & ~loud
     # A taper spreads another tone, whose skirts are no noise either.
-    quiet[:, 1:, 1:] &= ~loud[:, 1:, :-1]
-    quiet[:, 1:, :-1] &= ~loud[:, 1:, 1:]
+    quiet[1:, :, 1:] &= ~loud[1:, :, :-1]
+    quiet[1:, :, :-1] &= ~loud[1:, :, 1:]
     counts = quiet.sum(axis=-1)
-    variance = np.einsum("ntcb,ntb->ntc", power, quiet / (2 * counts[..., None]))
-    channel_weights = usable / (variance.sum(axis=1) + 1e-200)
-    score = np.einsum("ntc,nc->nt", variance, channel_weights)
+    variance = over_bins(quiet / (2 * counts[..., None]))
+    weights = usable / (variance.sum(axis=0) + 1e-200)
+    score, pooled = np.einsum("tnc,nc->tn", variance, weights), over_channels(weights)
     # The far bins understate what leaks in from a tone nearby. The nearest pair brackets it.
     for lighter, first in enumerate(FIRST_NOISE_BIN[:-1]):
-        pair = power[:, lighter, :, NOISE_BINS - first : NOISE_BINS + first + 1 : 2 * first]
-        leak = np.sqrt(np.einsum("ncb,nc->nb", pair, channel_weights).prod(axis=1)) / 2
-        score[:, lighter] = np.maximum(score[:, lighter], LEAK_WEIGHT * leak)
-    taper = score.argmin(axis=1)
+        pair = pooled[lighter, :, NOISE_BINS - first] * pooled[lighter, :, NOISE_BINS + first]
+        score[lighter] = np.maximum(score[lighter], LEAK_WEIGHT * np.sqrt(pair) / 2)
+    taper = score.argmin(axis=0)
 
-    chosen = np.arange(len(raw)), taper
-    bins, counts = bins[chosen], counts[chosen]
-    kept = bins * (quiet[chosen] * np.sqrt(len(BINS) / counts[:, None]))[:, None]
+    chosen = taper, np.arange(len(raw))
+    real, counts = bins[chosen], counts[chosen]
+    beside = np.empty((*raw.shape[:2], len(BINS)), complex)
+    beside.real, beside.imag = real[..., : len(BINS)], real[..., len(BINS) :]
+    near = beside[..., NOISE_BINS - MODULATION_REACH : NOISE_BINS + MODULATION_REACH + 1]
+    modulation = MODULATION_FILTERS[taper] @ near.swapaxes(1, 2)
+    beside *= (quiet[chosen] * np.sqrt(len(BINS) / counts[:, None]))[:, None]
     return Tone(
-        (real + 1j * imaginary)[chosen],
+        parts[chosen].view(complex)[..., 0],
         variance[chosen],
-        kept,
+        beside,
         2 * counts / np.array(BINS_PER_DRAW)[taper],
-        MODULATION_FILTERS[taper] @ bins[..., np.abs(BINS) <= MODULATION_REACH].swapaxes(1, 2),
+        modulation,
         MODULATION_NOISE[taper],
     )
+
+
+def _tapered(raw: Array) -> Array:
+    """(tapers, n, channels, 2 × bins), with the real parts before the imaginary ones."""
+    parts = np.concatenate([raw.real, raw.imag], axis=-1).reshape(-1, len(RAW_BINS))
+    return (parts @ _BY_TAPER).reshape(len(TAPERS), *raw.shape[:2], -1)

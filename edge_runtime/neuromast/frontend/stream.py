@@ -1,6 +1,7 @@
 """Cut a stream into the spans behind each fix, whatever chunks it arrives in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
@@ -10,12 +11,17 @@ from neuromast.fixes import Fault, Reason
 from neuromast.frontend.phase import PhaseMonitor
 from neuromast.rig import Rig
 
-Extractor = Callable[[Array, int, Array, Array], Evidence]
-"""Takes raw samples (channels, n), the index of the first, and the fixes' starts and ends."""
+# Values and fixes per pass, so that large inputs need little memory.
+PIECE_VALUES = 2**22
+PIECE_FIXES = 2048
 
-# Values per pass: large inputs then need little memory, and stay near the processor's cache.
-PIECE_VALUES = 2**19
-BATCH_VALUES = 2**18
+
+class Extractor(Protocol):
+    batch: int
+    """How many fixes to give it at once."""
+
+    def __call__(self, samples: Array, first_index: int, starts: Array, ends: Array) -> Evidence:
+        """Takes raw samples (n, channels), the index of the first, and the fixes' spans."""
 
 
 class FrontEnd:
@@ -27,8 +33,7 @@ class FrontEnd:
         self._held: list[Array] = []
         self._held_from = first_index
         channels = len(rig.channels)
-        self._piece = max(1, PIECE_VALUES // channels)
-        self._batch = max(1, BATCH_VALUES // (channels * rig.window_samples))
+        self._piece = max(1, min(PIECE_VALUES // channels, int(PIECE_FIXES * rig.samples_per_fix)))
         near = max(0, int(first_index / rig.samples_per_fix) - 1) + np.arange(4)
         self._await(int(near[rig.fix_spans(near)[0] >= first_index][0]))
 
@@ -36,10 +41,11 @@ class FrontEnd:
         """Evidence for every fix that these samples complete. Consume it at once."""
         for first in range(0, len(samples), self._piece):
             piece = samples[first : first + self._piece]
-            self._held.append(np.array(piece.T, np.float64, order="C"))
             self.index += len(piece)
-            if self.index >= self._due:
-                yield self._drain()
+            if self.index < self._due:
+                self._held.append(np.array(piece, np.float64, order="C"))
+            else:
+                yield self._drain(piece)
 
     def skip(self, count: int) -> Iterator[Evidence]:
         """As `push` with `count` rows of NaN, in a time that depends on the fixes alone."""
@@ -48,7 +54,7 @@ class FrontEnd:
         if count <= longest:
             return
         self.index += count - longest
-        self._held, self._held_from = [np.full((channels, longest), np.nan)], self.index - longest
+        self._held, self._held_from = [np.full((longest, channels), np.nan)], self.index - longest
         numbers = np.arange(self._next, self.rig.fix_count(self.index))
         if len(numbers):
             self._await(int(numbers[-1]) + 1)
@@ -64,18 +70,21 @@ class FrontEnd:
         if self._phase:
             self._phase.abandon()
 
-    def _drain(self) -> Evidence:
-        samples = self._held[0] if len(self._held) == 1 else np.concatenate(self._held, axis=1)
+    def _drain(self, newest: Array) -> Evidence:
+        whole = np.concatenate([*self._held, newest]) if self._held else newest
+        samples, batch = np.ascontiguousarray(whole, np.float64), self._extract.batch
         done = self.rig.fix_count(self.index)
         starts, ends = self.rig.fix_spans(np.arange(self._next, done))
-        batches = [slice(k, k + self._batch) for k in range(0, len(starts), self._batch)]
+        batches = [slice(k, k + batch) for k in range(0, len(starts), batch)]
         with np.errstate(all="ignore"):
             parts = [self._extract(samples, self._held_from, starts[b], ends[b]) for b in batches]
             evidence = Evidence.join(parts)
             if self._phase:
                 self._phase.apply(evidence)
         keep_from = min(self._await(done), self.index)
-        self._held, self._held_from = [samples[:, keep_from - self._held_from :]], keep_from
+        # A copy, since the caller may fill its array anew.
+        kept = samples[keep_from - self._held_from :].copy()
+        self._held, self._held_from = [kept] if len(kept) else [], keep_from
         return evidence
 
     def _await(self, number: int) -> int:

@@ -1,19 +1,24 @@
 """Evidence of a vibrating source: each channel's signed amplitude, and its noise."""
 
+from functools import cached_property
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
-from neuromast.fixes import Fault, Reason
+from neuromast.fixes import Reason
 from neuromast.frontend import health, noise, retuning
-from neuromast.frontend.spectrum import RADIANS_PER_BIN, RAW_BINS, Demodulator, Tone, measure_tone
+from neuromast.frontend.demodulation import FixedTone, Spectra
+from neuromast.frontend.sliding import FEWEST_WINDOWS
+from neuromast.frontend.spectrum import RADIANS_PER_BIN, Demodulator, Tone, measure_tone
 from neuromast.frontend.stream import fix_times
+from neuromast.frontend.windows import Windows
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds, noise_bound
 
-# A window may lack this share of a channel's samples.
-BRIDGED_SHARE = 0.05
+# Windows times channels per pass: enough to spread NumPy's overhead, and to stay near the cache.
+BATCH_CHANNELS = 1600
+BATCH_VALUES = 2**22
 
 
 class ToneExtractor:
@@ -23,22 +28,31 @@ class ToneExtractor:
         self.rig, self._thresholds = rig, Thresholds.of(rig)
         self._plain = not (rig.pressure.any() or rig.lags.any() or rig.delays.any())
         self.seconds = rig.window_samples / rig.sample_rate
-        self.demodulator = demodulator = Demodulator(rig.window_samples)
+        self.demodulator = Demodulator(rig.window_samples)
+        channels, overlap = len(rig.channels), int(rig.window_samples / rig.samples_per_fix)
+        self.batch = max(1, min(BATCH_CHANNELS, BATCH_VALUES // rig.window_samples) // channels)
+        self._overlapping = overlap >= FEWEST_WINDOWS
         if rig.source.frequency:
             self.cycles = np.array([rig.source.frequency * self.seconds])
-            self.table = demodulator.without_drift(demodulator.table(self.cycles[0]).T).T.copy()
-            self.response = (demodulator.carrier(self.cycles[0]) @ self.table).view(complex)[None]
-            self.noise_bins = demodulator.noise_bins(self.cycles)
+            self._tone = FixedTone(self.demodulator, self.cycles[0], self._overlapping)
+            self._noise_bins = self.demodulator.noise_bins(self.cycles)
+            if self._overlapping:
+                self.batch = min(self.batch, overlap)
+
+    @cached_property
+    def spectra(self) -> Spectra:
+        highest = self.rig.source.frequency or max(self.rig.source.band or ())
+        return Spectra(self.demodulator, highest * self.seconds)
 
     def __call__(self, samples: Array, first_index: int, starts: Array, ends: Array) -> Evidence:
-        windows, faults, holed = self.cut(samples, starts - first_index)
-        holes = windows[holed]
-        if len(holes):
-            windows[holed] = self.bridge(holes, self.cycles[0])
-        raw = (windows.reshape(-1, windows.shape[-1]) @ self.table).view(complex)
-        raw = raw.reshape(*faults.shape, -1) / self.rig.gains[:, None]
-        usable, steps = health.usable_channels(self.rig, faults), health.converter_steps(windows)
-        tone = measure_tone(raw, self.response, self.noise_bins, usable)
+        windows = Windows(self.rig, samples, starts - first_index, self._overlapping)
+        raw = self._tone.bins(windows)
+        faults, holed, steps = windows.survey()
+        if holed.any():
+            raw[holed] = self._tone.bins_of(self.bridge(windows.channels(holed), self.cycles[0]))
+        usable = health.usable_channels(self.rig, faults)
+        raw = self.calibrated(raw, usable)
+        tone = measure_tone(raw, self._tone.response, self._noise_bins, usable)
         evidence = self.evidence(tone, faults.copy(), steps, ends, self.cycles.repeat(len(ends)))
 
         assert evidence.phase_margin is not None
@@ -48,12 +62,19 @@ class ToneExtractor:
             weights = np.where(np.isnan(evidence.values[rows]), 0, evidence.noise[rows] ** -2)
             rows, cycles = self._nearby_tones(raw[rows], weights, rows)
         if len(rows):
-            windows[holed] = holes
-            tone = self.measure_at(windows, holed, rows, cycles, usable)
-            self._adopt(
-                evidence, rows, self.evidence(tone, faults[rows], steps[rows], ends[rows], cycles)
-            )
+            transform, length = self.spectra.transform, windows.length
+            spectra = np.array([transform(samples[k : k + length]) for k in windows.starts[rows]])
+            tone = self.measure_at(windows, spectra, holed, rows, cycles, usable)
+            retuned = self.evidence(tone, faults[rows], steps[rows], ends[rows], cycles)
+            self._adopt(evidence, rows, retuned)
         return evidence
+
+    def calibrated(self, values: Array, usable: Array) -> Array:
+        """Bins (n, channels, bins) in m/s or Pa, and zero where a channel is left out."""
+        values[~usable] = 0
+        if not self.rig.reads_plain_flow:
+            values *= 1 / self.rig.gains[:, None]
+        return values
 
     def _nearby_tones(self, raw: Array, weights: Array, rows: Array) -> tuple[Array, Array]:
         """Those of the rows that hold a tone near the stated frequency, and its frequency."""
@@ -78,44 +99,22 @@ class ToneExtractor:
         evidence.put(rows, retuned)
 
     def measure_at(
-        self, windows: Array, holed: Array, rows: Array, cycles: Array, usable: Array
+        self,
+        windows: Windows,
+        spectra: Array,
+        holed: Array,
+        rows: Array,
+        cycles: Array,
+        usable: Array,
     ) -> Tone:
-        """The tone in each of these rows of `windows`, at a frequency of its own."""
-        demodulator = self.demodulator
-        raw = np.empty((len(rows), len(self.rig.channels), len(RAW_BINS)), complex)
-        response = np.empty((len(rows), 2, len(RAW_BINS)), complex)
-        for number, (row, frequency) in enumerate(zip(rows, cycles, strict=True)):
-            window = windows[row].copy()
-            if holed[row].any():
-                window[holed[row]] = self.bridge(window[holed[row]], frequency)
-            both = np.concatenate([window, demodulator.carrier(frequency)])
-            bins = (demodulator.without_drift(both) @ demodulator.table(frequency)).view(complex)
-            raw[number], response[number] = bins[:-2] / self.rig.gains[:, None], bins[-2:]
-        return measure_tone(raw, response, demodulator.noise_bins(cycles), usable[rows])
-
-    def cut(self, samples: Array, starts: Array) -> tuple[Array, Array, Array]:
-        """Windows (n, channels, samples), their faults, and which have holes to bridge.
-
-        Channels that cannot be used are zeroed.
-        """
-        length = self.demodulator.length
-        view = sliding_window_view(samples, length, axis=1).transpose(1, 0, 2)
-        windows = np.ascontiguousarray(view[starts])
-        lowest, highest = windows.min(axis=-1), windows.max(axis=-1)
-        holed = ~(np.maximum(highest, -lowest) < health.LARGEST_SAMPLE)
-        if holed.any():
-            rows = windows[holed]
-            missing = ~(np.abs(rows) < health.LARGEST_SAMPLE)
-            rows[missing | (missing.mean(axis=1, keepdims=True) > BRIDGED_SHARE)] = np.nan
-            windows[holed] = rows
-            lowest[holed], highest[holed] = np.fmin.reduce(rows, 1), np.fmax.reduce(rows, 1)
-        faults = health.level_faults(self.rig, lowest, highest)
-        health.flag(faults, lowest == highest, Fault.FLAT)
-        health.flag(faults, health.sits_on_a_rail(windows, lowest, highest), Fault.CLIPPED)
-        faults *= self.rig.enabled
-        usable = health.usable_channels(self.rig, faults)
-        windows[~usable] = 0
-        return windows, faults, holed & usable
+        """The tone in these rows of `windows`, each with a spectrum and a frequency of its own."""
+        for number in np.flatnonzero(holed[rows].any(axis=1)):
+            holes = holed & (np.arange(len(holed)) == rows[number])[:, None]
+            filled = self.bridge(windows.channels(holes), cycles[number])
+            spectra[number][:, holed[rows[number]]] = self.spectra.transform(filled.T)
+        raw, response = self.spectra.raw_bins(spectra, cycles)
+        raw, allowed = self.calibrated(raw, usable[rows]), self.demodulator.noise_bins(cycles)
+        return measure_tone(raw, response, allowed, usable[rows])
 
     def bridge(self, windows: Array, cycles: float) -> Array:
         """Fill the holes in windows (n, samples) with the drift and tone that fit the rest."""

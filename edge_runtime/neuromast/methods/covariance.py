@@ -58,6 +58,8 @@ class Uncertainty(NamedTuple):
     """The data's power without its loudest sensor."""
     excess_weight: Array
     """The variance that each unit of unexplained residual adds."""
+    motion: Array | None
+    """The part of `covariance` that is the source's own path within the window."""
     unsteady: Array | None
     """Whether the source clearly moved within the window. None if that cannot show."""
 
@@ -89,7 +91,7 @@ class CovarianceModel:
             variance += self._model_variance * loudest
         covariance = fit.unit_covariance * variance
         detection: Array | float = self._thresholds.detection
-        unsteady = None
+        motion = unsteady = None
         if evidence.noise_samples is not None:
             effects = self._noise_effects(problem, fit)
             noise, detection = self._add_correlated_noise(evidence, problem, effects, covariance)
@@ -99,14 +101,22 @@ class CovarianceModel:
         if fit.constraint_step is not None:
             covariance *= PADDED_SHRINK
             covariance += fit.constraint_step[:, None] * fit.constraint_step
-        if unsteady is not None:
+        if motion is not None:
             covariance += motion
         # A step leaves an error of about its square over the distance.
         step_squared = dot(fit.step, fit.step)
         unconverged = step_squared * step_squared * fit.inverse_range_squared
         covariance += self._identity * (self.swing_floor(fit.inverse_range_squared) + unconverged)
         return Uncertainty(
-            covariance, variance, noise, detection, allowed_misfit, corroborating, weight, unsteady
+            covariance,
+            variance,
+            noise,
+            detection,
+            allowed_misfit,
+            corroborating,
+            weight,
+            motion,
+            unsteady,
         )
 
     def swing_floor(self, inverse_range_squared: Array) -> Array:

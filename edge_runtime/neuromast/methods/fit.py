@@ -40,8 +40,14 @@ class Problem(NamedTuple):
     strength: Array | None
     """The stated strength on the scale of `data`, (n,)."""
 
-    def take(self, rows: Array) -> "Problem":
+    def take(self, rows: Array | slice) -> "Problem":
         return Problem(*_take(self, rows))
+
+    def weigh(self, rows: Array) -> Array:
+        """Treat the model's rows, (k, channels, n), in place as the data were treated."""
+        if self.weights is not None:
+            rows *= self.weights
+        return rows
 
 
 class Fit(NamedTuple):
@@ -74,7 +80,9 @@ class Fit(NamedTuple):
         return Fit(*_take(self, rows))
 
 
-def _take(arrays: Iterable[Array | None], rows: Array) -> list[Any]:
+def _take(arrays: Iterable[Array | None], rows: Array | slice) -> list[Any]:
+    if isinstance(rows, slice):
+        return [None if a is None else a[..., rows] for a in arrays]
     return [None if a is None else a.take(rows, axis=-1) for a in arrays]
 
 
@@ -142,6 +150,15 @@ class Fitter:
         """Whether each position lies strictly inside the region and its margin."""
         return np.logical_and.reduce((position > self.low) & (position < self.high))
 
+    def linearise(self, problem: Problem, position: Array) -> tuple[Array, Array, float]:
+        """For one row: the Jacobian at the best moment, that moment, and 1/distance²."""
+        geometry = self.response.geometry(position)
+        basis = problem.weigh(self.response.basis_at(geometry))[..., 0]
+        moment = np.linalg.solve(basis @ basis.T, basis @ problem.data)
+        gradient = problem.weigh(self.response.gradient_at(geometry, moment))[..., 0]
+        inverse_range_squared = self.response.inverse_range_squared(geometry)[0]
+        return np.concatenate([basis, gradient]), moment[:, 0], inverse_range_squared
+
     def descend(self, problem: Problem, position: Array, steps: int) -> Fit:
         """Take a fixed number of steps from `position`, (dimensions, n)."""
         ndim, unknowns, response = self.ndim, self._unknowns, self.response
@@ -151,15 +168,11 @@ class Fitter:
         system = np.empty((unknowns, unknowns + 2 + ndim, len(problem.scale)), self.dtype)
         for remaining in range(steps - 1, -1, -1):
             geometry = response.geometry(position)
-            response.basis_at(geometry, basis)
-            if problem.weights is not None:
-                basis *= problem.weights
+            problem.weigh(response.basis_at(geometry, basis))
             rows[ndim] = problem.data
             moment = solve(gram(basis, rows[: ndim + 1]))[:, 0]
             np.subtract(problem.data, dot(basis, moment[:, None]), residual)
-            response.gradient_at(geometry, moment, gradient)
-            if problem.weights is not None:
-                gradient *= problem.weights
+            problem.weigh(response.gradient_at(geometry, moment, gradient))
             normal = gram(jacobian, rows)
             normal *= self._damping
             # The first step starts too far off for the linear model to judge a stated strength.

@@ -49,7 +49,7 @@ class MotionFilter:
         covariances[:, speed, speed] += ((START_SPEED * distance) ** 2 * shares[:, 0])[:, None]
         states[0, speed] = covariances[0, speed] = covariances[0, :, speed] = 0
 
-        step = self._step(periods)
+        step = transition(ndim, periods)
         self._states, self._covariances = states @ step.T, step @ covariances @ step.T
         process_noise = (AGILITY[:, None] * distance) ** 2 * periods
         added = self._covariances
@@ -76,15 +76,15 @@ class MotionFilter:
         self._probabilities /= self._probabilities.sum()
         return True
 
-    def estimate(self, ahead: float = 0.0) -> tuple[Array, Array]:
-        """Position and log strength, with their covariance, `ahead` periods from now."""
+    def estimate(self) -> tuple[Array, Array]:
+        """The state and its covariance, over all models."""
         states, covariances = _mix(self._probabilities[None], self._states, self._covariances)
-        step = self._step(ahead)[self._observed]
-        return step @ states[0], step @ covariances[0] @ step.T
+        return states[0], covariances[0]
 
-    def _step(self, periods: float) -> Array:
-        width = 2 * self.ndim + 1
-        return np.eye(width) + periods * np.eye(width, k=self.ndim + 1)
+
+def transition(ndim: int, periods: Array | float) -> Array:
+    """The matrix that carries a state this many periods on."""
+    return np.eye(2 * ndim + 1) + periods * np.eye(2 * ndim + 1, k=ndim + 1)
 
 
 def _mix(shares: Array, states: Array, covariances: Array) -> tuple[Array, Array]:

@@ -1,0 +1,121 @@
+"""Raw bins: a window's spectrum at a tone and at whole bins around it, less the window's drift."""
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.frontend.sliding import Segments
+from neuromast.frontend.spectrum import DRIFT_DEGREE, RAW_BINS, Demodulator
+from neuromast.frontend.windows import Windows
+
+# Raw bins between whole frequencies are interpolated from this many of the spectrum's own. That
+# loses at most half a percent of a tone's power.
+INTERPOLATED_BINS = 96
+POWERS = np.arange(DRIFT_DEGREE + 1)
+BINOMIALS = np.array([[1, 1, 1], [0, 1, 2], [0, 0, 1]])
+
+
+class FixedTone:
+    """For a frequency that is known beforehand, in bins."""
+
+    def __init__(self, demodulator: Demodulator, cycles: float, overlapping: bool) -> None:
+        self._length = length = demodulator.length
+        self._turns = -2j * np.pi * (cycles + RAW_BINS) / length
+        table, powers = demodulator.table(cycles), demodulator.time[:, None] ** POWERS
+        self._drift_bins = np.linalg.lstsq(powers, table, rcond=None)[0]
+        self._table = np.concatenate([table, powers], axis=1) if overlapping else table[:0]
+        # The table is even or odd about the window's centre, so folding a window halves the work.
+        half = (length + 1) // 2
+        folded = table[:half] - powers[:half] @ self._drift_bins
+        folded[length // 2 :] /= 2
+        self._mirror = length - 1 - np.arange(half)
+        # Float32 halves it again, and rounds each window alike in any chunk. Overlapping windows
+        # are summed in two ways, which agree closely enough only in doubles.
+        self._dtype = np.float64 if overlapping else np.float32
+        # The even part is summed by parts, so that no offset reaches float32.
+        self._even = np.array(folded[:-1, ::2].cumsum(axis=0), self._dtype, order="C")
+        self._odd = np.array(folded[:, 1::2], self._dtype, order="C")
+        self.response = self.bins_of(demodulator.carrier(cycles))[None]
+        """The raw bins of the tones whose amplitudes are 1 and i."""
+
+    def bins(self, windows: Windows) -> Array:
+        """Complex, (windows, channels, raw bins)."""
+        if windows.segments:
+            return self._sliding(windows.segments, windows.starts - windows.starts[0])
+        return windows.each(self._folded)
+
+    def bins_of(self, signals: Array) -> Array:
+        """The same for signals (n, samples)."""
+        return self._folded(signals.T)
+
+    def _folded(self, window: Array) -> Array:
+        first, second = window[: len(self._mirror)], window.take(self._mirror, axis=0)
+        bins = np.empty((window.shape[1], len(RAW_BINS)), complex)
+        bins.imag = (first - second).astype(self._dtype, copy=False).T @ self._odd
+        second += first
+        bins.real = (second[:-1] - second[1:]).astype(self._dtype, copy=False).T @ self._even
+        return bins
+
+    def _sliding(self, segments: Segments, starts: Array) -> Array:
+        products = segments.products(self._table)
+        bins, moments = self._delayed(
+            products[..., : -len(POWERS)].view(complex),
+            products[..., -len(POWERS) :],
+            segments.offsets,
+        )
+        bins, moments = (segments.combine(np.add, part) for part in (bins, moments))
+        bins, moments = self._delayed(bins, moments, -starts)
+        drift = moments.reshape(-1, len(POWERS)) @ self._drift_bins
+        return bins - drift.view(complex).reshape(bins.shape)
+
+    def _delayed(self, bins: Array, moments: Array, samples: Array) -> tuple[Array, Array]:
+        """What the sums would be, had each signal come this many samples later."""
+        shift = (samples / self._length)[:, None, None]
+        pascal = BINOMIALS * shift ** np.maximum(POWERS - POWERS[:, None], 0)
+        return bins * np.exp(samples[:, None, None] * self._turns), moments @ pascal
+
+
+class Spectra:
+    """For frequencies that are known only once a window has been seen."""
+
+    def __init__(self, demodulator: Demodulator, highest: float) -> None:
+        """`highest` is the greatest frequency that will be asked for, in bins."""
+        self._demodulator, length = demodulator, demodulator.length
+        self._count = min(INTERPOLATED_BINS, length)
+        self._kept = min(int(highest) + self._count // 2 + 5, length // 2 + 1)
+        # The drift is fitted to these bins rather than to the samples, which are far more.
+        drift = np.fft.rfft(demodulator.drift.T)[:, : self._kept].copy().view(np.float64)
+        self._drift = np.linalg.qr(drift.T)[0]
+
+    def transform(self, window: Array) -> Array:
+        """The lower part of a window's spectrum, less its drift: (bins, channels)."""
+        spectrum = np.fft.rfft(window.T)[:, : self._kept].copy().view(np.float64)
+        spectrum -= (spectrum @ self._drift) @ self._drift.T
+        return spectrum.view(complex).T
+
+    def centred(self, spectra: Array, bins: Array) -> Array:
+        """Whole bins (n or 1, k) of spectra (n, bins, channels), as amplitudes at the centre.
+
+        The bins may lie below zero or above half of the sample rate.
+        """
+        length = self._demodulator.length
+        wrapped = bins % length
+        mirrored = wrapped > length // 2
+        columns = np.where(mirrored, length - wrapped, wrapped)
+        values = spectra[np.arange(len(spectra))[:, None], columns]
+        np.conjugate(values, out=values, where=mirrored[..., None])
+        values *= (np.exp(1j * np.pi * bins * (1 - 1 / length)) * (2 / length))[..., None]
+        return values
+
+    def raw_bins(self, spectra: Array, cycles: Array) -> tuple[Array, Array]:
+        """Raw bins (n, channels, raw bins) at a frequency per spectrum, and the tones' response."""
+        length = self._demodulator.length
+        carriers = self._demodulator.carrier(cycles).reshape(-1, length)
+        tones = self.transform(carriers.T).reshape(-1, len(cycles), 2).swapaxes(0, 1)
+        bins = np.rint(cycles).astype(int)[:, None] + np.arange(self._count) - self._count // 2
+        # Dirichlet's kernel depends only on the distance between two bins.
+        lags = RAW_BINS[:, None] - np.arange(self._count)
+        distances = (cycles - bins[:, 0])[:, None] + np.arange(lags.min(), lags.max() + 1)
+        kernel = (np.sinc(distances) / np.sinc(distances / length))[:, lags - lags.min()]
+        values = self.centred(np.concatenate([spectra, tones], axis=2), bins)
+        raw = (kernel @ values.view(np.float64)).view(complex).swapaxes(1, 2)
+        return raw[:, :-2], raw[:, -2:]
