@@ -13,7 +13,7 @@ from neuromast import Fixes, Locator, Rig
 from neuromast.arrays import Array
 from neuromast.rig import load_preset
 from neuromast_train.bound import bound_errors
-from neuromast_train.scoring import area_under, inside_ellipse, position_error
+from neuromast_train.scoring import Outcomes, area_under, position_error
 from neuromast_train.simulator.disturbances import Disturbances
 from neuromast_train.simulator.vibrating import (
     Sphere,
@@ -44,8 +44,9 @@ def with_channels(keep: Callable[[int], bool], noise: float = 1e-5) -> Rig:
 
 
 def summary(fixes: Fixes, states: Array) -> str:
-    errors, valid = position_error(fixes.position, states) * 1e3, fixes.valid
-    held = inside_ellipse(fixes.position[valid], fixes.covariance[valid], states[valid])
+    outcomes = Outcomes.of(fixes, states, 2)
+    errors, valid = position_error(fixes.position, states) * 1e3, outcomes.valid
+    held = outcomes.inside[valid]
     near = np.linalg.norm(states[valid, None, :3] - PRESET.positions, axis=2).min(axis=1) < 0.1
     return (
         f"median {np.median(errors):5.1f} mm, 95th percentile {np.percentile(errors, 95):3.0f} mm, "

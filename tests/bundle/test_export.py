@@ -41,7 +41,7 @@ def test_a_bundle_gives_its_rigs_fixes_and_records_its_accuracy(exported, dipole
     assert methods["mle"]["median_error"] < methods["qm"]["median_error"]
     report = (exported / "report.html").read_text(encoding="utf-8")
     assert "my &lt;rig&gt;" in report
-    assert "data:image/png" in report
+    assert "data:image/png" in report and "median error of the valid fixes" in report
 
 
 def test_an_unchanged_rig_is_not_built_again(exported, capsys):

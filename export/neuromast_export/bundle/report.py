@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from neuromast import Rig
-from neuromast_export.bundle.scores import Scored
-from neuromast_train.plots.fixes import error_map
+from neuromast_train.plots.errors import PAPER_STYLE, error_maps
 from neuromast_train.plots.page import Page
+from neuromast_train.scoring import Outcomes
 
 HEADER = ("method", "scored on", "mean error", "median error", "valid", "in ellipse", "file")
 
@@ -40,12 +41,9 @@ def firmware_rows(firmware: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def write_report(
-    rig: Rig,
-    manifest: dict[str, Any],
-    simulated: dict[str, Scored],
-    recorded: dict[str, Scored],
-    file: Path,
+    rig: Rig, manifest: dict[str, Any], scenes: dict[str, dict[str, Outcomes]], file: Path
 ) -> None:
+    """`scenes` holds, for each description of some data, the methods' outcomes on them."""
     page = Page(f"Neuromast bundle: {Path(rig.origin).stem}")
     page.text(
         f"{int(rig.enabled.sum())} channels at {rig.sample_rate:g} Hz, fixes at "
@@ -58,13 +56,13 @@ def write_report(
         "often the 95% ellipse holds the truth, are those of the valid fixes."
     )
     page.table(HEADER, method_rows(manifest))
-    for scene, scored in (
-        ("the held-out recordings", recorded),
-        ("simulated ideal flow", simulated),
-    ):
-        for name, result in scored.items():
-            caption = f"{name} on {scene}: each fix's error, at the source's position."
-            page.figure(error_map(rig, result.fixes, result.truth), caption)
+    for scene, methods in scenes.items():
+        default = manifest["default_method"]
+        named = {name + " (default)" * (name == default): own for name, own in methods.items()}
+        if named:
+            caption = f"The median error of the valid fixes on {scene}, at the source's position."
+            with rc_context(PAPER_STYLE):
+                page.figure(error_maps(rig, named), caption, dpi=150)
     networks = {name: f for name, f in manifest["methods"].items() if "operators" in f}
     if networks:
         page.heading("Networks")

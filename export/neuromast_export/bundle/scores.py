@@ -12,8 +12,8 @@ from neuromast.recordings import Run
 from neuromast_train.bound import bound_errors
 from neuromast_train.networks import Trained
 from neuromast_train.networks.clips import Clip, truth_of
-from neuromast_train.networks.scores import fixes_for
-from neuromast_train.scoring import inside_ellipse, position_error
+from neuromast_train.networks.scores import fixes_for, outcomes_of
+from neuromast_train.scoring import Outcomes
 from neuromast_train.simulator.sensors import simulated_noise
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.vibrating import (
@@ -44,10 +44,9 @@ CLEAR_SHARE = 0.05
 
 @dataclass
 class Scored:
-    """A method's fixes, their truth, and the figures for the manifest."""
+    """A method's fixes beside their truth, and the figures for the manifest."""
 
-    fixes: Fixes
-    truth: Array
+    outcomes: Outcomes
     figures: dict[str, Any]
 
 
@@ -67,11 +66,19 @@ def score_solver(bundle: Bundle, method: str) -> Scored:
         limit = bound_errors(rig, truth, rng, sphere.strength) if method == "mle" else None
     else:
         fixes, truth = _follow(locator, TankOptions(ideal=True))
-    figures = _figures(rig, fixes, truth, limit)
+    outcomes = Outcomes.of(fixes, truth, rig.dimensions)
+    figures = outcomes.figures() | {"failures": _failures(rig, outcomes, limit)}
+    if limit is not None:
+        figures["limit_median_error"] = float(np.median(limit))
     if not rig.source.vibrating:
-        figures["in_tank"] = _figures(rig, *_follow(locator, TankOptions()), None)
-        del figures["in_tank"]["failures"]
-    return Scored(fixes, truth, figures)
+        figures["in_tank"] = Outcomes.of(*_follow(locator, TankOptions()), rig.dimensions).figures()
+    return Scored(outcomes, figures)
+
+
+def network_outcomes(bundle: Bundle, model: Trained) -> Outcomes:
+    """The quantised network's fixes on the data that its training held out."""
+    fixes = fixes_for(Locator(bundle, model.name).method, model.held_out)
+    return outcomes_of(fixes, model.held_out, bundle.rig.dimensions)
 
 
 def score_on_recordings(bundle: Bundle, method: str, model: Trained) -> Scored:
@@ -93,9 +100,8 @@ def score_on_recordings(bundle: Bundle, method: str, model: Trained) -> Scored:
         )
     fixes, truth = Fixes.join(parts), np.concatenate(truths)
     known = np.isfinite(truth[:, 0]) & (fixes.code != Reason.GAP)
-    figures = _figures(rig, fixes[known], truth[known], None)
-    del figures["failures"]
-    return Scored(fixes[known], truth[known], figures)
+    outcomes = Outcomes.of(fixes[known], truth[known], rig.dimensions)
+    return Scored(outcomes, outcomes.figures())
 
 
 def scoring_sphere(rig: Rig, states: Array) -> Sphere:
@@ -132,31 +138,20 @@ def _truth_behind(locator: Locator, run: Run, count: int) -> Array:
     return run.truth[(starts + ends - 1) // 2 if locator.method.name == "mle" else ends - 1]
 
 
-def _figures(rig: Rig, fixes: Fixes, truth: Array, limit: Array | None) -> dict[str, Any]:
-    valid, errors = fixes.valid, position_error(fixes.position, truth)
-    held = inside_ellipse(
-        fixes.position[valid], fixes.covariance[valid], truth[valid], rig.dimensions
-    )
-    figures: dict[str, Any] = {
-        "fixes": len(fixes),
-        "valid_share": float(valid.mean()),
-        "median_error": float(np.median(errors[valid])) if len(held) else None,
-        "mean_error": float(errors[valid].mean()) if len(held) else None,
-        "coverage": float(held.mean()) if len(held) else None,
-        "failures": [],
-    }
+def _failures(rig: Rig, outcomes: Outcomes, limit: Array | None) -> list[str]:
+    errors, held = np.nan_to_num(outcomes.error, nan=np.inf), outcomes.inside[outcomes.scored]
+    failures = []
     if np.isinf(errors).all():
-        figures["failures"].append("it gave no estimate at all")
+        failures.append("it gave no estimate at all")
     if len(held) >= ENOUGH_FIXES and held.mean() < LEAST_COVERAGE:
-        figures["failures"].append(f"its 95% ellipse held the truth in only {held.mean():.0%}")
+        failures.append(f"its 95% ellipse held the truth in only {held.mean():.0%}")
     if limit is not None:
-        figures["limit_median_error"] = float(np.median(limit))
-        distance = np.linalg.norm(truth[:, None, :3] - rig.positions, axis=2).min(axis=1)
+        distance = np.linalg.norm(outcomes.truth[:, None, :3] - rig.positions, axis=2).min(axis=1)
         clear = limit < CLEAR_SHARE * distance
         if clear.sum() >= ENOUGH_FIXES:
             ours, best = np.median(errors[clear]), np.median(limit[clear])
             if ours > MOST_OVER_LIMIT * best + MODEL_FLOOR:
-                figures["failures"].append(
+                failures.append(
                     f"its median error is {ours * 1e3:.1f} mm where {best * 1e3:.1f} mm is possible"
                 )
-    return figures
+    return failures

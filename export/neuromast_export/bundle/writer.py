@@ -14,7 +14,12 @@ from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE
 from neuromast.methods.registry import NETWORKS, SOLVERS
 from neuromast.methods.tuning import tuned_table
 from neuromast_export.bundle.report import write_report
-from neuromast_export.bundle.scores import Scored, score_on_recordings, score_solver
+from neuromast_export.bundle.scores import (
+    Scored,
+    network_outcomes,
+    score_on_recordings,
+    score_solver,
+)
 from neuromast_export.bundle.staging import staged, write_manifest
 from neuromast_export.firmware import write_firmware
 from neuromast_export.models import export_model
@@ -70,7 +75,16 @@ def export_bundle(
             "firmware": firmware,
             "notes": notes + firmware["notes"],
         }
-        write_report(rig, manifest, scored, recorded, folder / "report.html")
+        scenes = {
+            "the held-out recordings": {name: own.outcomes for name, own in recorded.items()},
+            "held-out simulated paths": {
+                name: network_outcomes(draft, model)
+                for name, model in trained.items()
+                if name == ranking[0] and name not in recorded
+            },
+            "simulated ideal flow": {name: own.outcomes for name, own in scored.items()},
+        }
+        write_report(rig, manifest, scenes, folder / "report.html")
         write_manifest(folder, manifest)
         load_bundle(folder)
     return manifest

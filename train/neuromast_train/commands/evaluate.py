@@ -15,7 +15,7 @@ from neuromast_train.evaluation import outputs
 SPACINGS = (0.09, 0.05, 0.03, 0.01)
 SUMMARY = (
     *("valid_share", "median_error", "limit_median_error", "p95_error"),
-    *("coverage", "wrong", "median_error_all"),
+    *("coverage", "wrong", "median_error_all", "mean_error_all"),
 )
 
 

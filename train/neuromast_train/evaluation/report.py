@@ -17,8 +17,6 @@ from neuromast_train.plots import errors
 from neuromast_train.plots.page import Page
 
 PRINT_DPI, SCREEN_DPI = 300, 140
-# Journals want embedded TrueType fonts, and lettering of about 8 points at the printed size.
-PAPER_STYLE = {"pdf.fonttype": 42, "font.size": 8, "axes.titlesize": 9, "legend.fontsize": 7}
 
 
 def write_report(evaluation: Evaluation, findings: Sequence[Finding], folder: Path) -> None:
@@ -39,7 +37,7 @@ def write_report(evaluation: Evaluation, findings: Sequence[Finding], folder: Pa
             page.text(f"{finding.method}: {finding.verdict}")
     _add_tables(page, evaluation)
     page.heading("Figures")
-    with matplotlib.rc_context(PAPER_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(errors.PAPER_STYLE):
         _add_figures(page, evaluation, folder)
     page.heading("The worst recordings")
     for method in evaluation.methods:
@@ -56,7 +54,8 @@ def _add_tables(page: Page, evaluation: Evaluation) -> None:
     rough = " With so few, they are too narrow." * (groups.with_truth < ENOUGH_GROUPS)
     page.heading("Accuracy")
     page.text(
-        "Position errors of the valid fixes, the Cramér-Rao limit of their median, and their "
+        "The valid fixes' median position error, its Cramér-Rao limit, their rms and 95th "
+        "percentile error, and their "
         "median direction error. In brackets are 95% confidence intervals, from resampling the "
         f"{groups.with_truth:,} {groups.kind}.{rough}"
     )

@@ -22,7 +22,7 @@ FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "valid_share": ("valid (%)", percent),
     "median_error": ("median (mm)", millimetres),
     "rms_error": ("rms (mm)", millimetres),
-    "p95_error": ("95th percentile (mm)", millimetres),
+    "p95_error": ("95% (mm)", millimetres),
     "mean_error": ("mean (mm)", millimetres),
     "limit_median_error": ("limit (mm)", millimetres),
     "direction_error": ("direction (°)", lambda angle: f"{math.degrees(angle):.3g}"),

@@ -95,6 +95,11 @@ def summary(description: Mapping[str, Any]) -> list[str]:
             f"{found['valid_share']:.1%} of them are valid, and the errors are of those. "
             f"The 95% ellipse holds the truth in {found['coverage']:.1%}."
         )
+    if "wrong" in found:
+        lines.append(
+            f"The rms error is {CM * found['rms_error']:.2f} cm, and 95% are within "
+            f"{CM * found['p95_error']:.2f} cm. Off by both 4σ and 1 cm: {found['wrong']:,}."
+        )
     return lines + description["notes"]
 
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from neuromast.arrays import Array
 from neuromast.fixes import Fixes
 from neuromast.methods.base import Method
 from neuromast_train.networks.clips import Clip
-from neuromast_train.scoring import inside_ellipse, position_error
+from neuromast_train.scoring import Outcomes
 
 
 def fixes_for(method: Method, clips: Sequence[Clip]) -> Fixes:
@@ -17,25 +16,13 @@ def fixes_for(method: Method, clips: Sequence[Clip]) -> Fixes:
     return Fixes.join([method.fresh().estimate(clip.evidence(method.rig)) for clip in clips])
 
 
-def score(fixes: Fixes, clips: Sequence[Clip], dimensions: int) -> dict[str, Any]:
-    """Errors in metres over the valid fixes that have truth. None where there are none."""
+def outcomes_of(fixes: Fixes, clips: Sequence[Clip], dimensions: int) -> Outcomes:
+    """Rows that the front end refused are not scored. Only whole clips count as empty water."""
     data = Clip.join(clips)
-    good = fixes.valid & data.labelled
     water = np.concatenate([clip.empty & clip.empty.all() for clip in clips])
-    errors = position_error(fixes.position[good], data.truth[good])
-    held = inside_ellipse(
-        fixes.position[good], fixes.covariance[good], data.truth[good], dimensions
-    )
-    return {
-        "fixes": int(data.labelled.sum()),
-        "mean_error": _mean(errors),
-        "median_error": float(np.median(errors)) if good.any() else None,
-        "valid_share": _mean(fixes.valid[data.labelled]),
-        "coverage": _mean(held),
-        "empty_fixes": int(water.sum()),
-        "false_alarm_share": _mean(fixes.valid[water]),
-    }
+    truth = np.where(data.labelled[:, None], data.truth, np.nan)
+    return Outcomes.of(fixes, truth, dimensions, water)
 
 
-def _mean(values: Array) -> float | None:
-    return float(values.mean()) if len(values) else None
+def score(fixes: Fixes, clips: Sequence[Clip], dimensions: int) -> dict[str, Any]:
+    return outcomes_of(fixes, clips, dimensions).figures()

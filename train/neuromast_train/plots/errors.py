@@ -26,6 +26,8 @@ LEAST_ERROR = 1e-3
 DISTANCE_BINS = 12
 LEVELS = np.linspace(0, 1, 201)
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195")
+PAPER_STYLE: Any = {"pdf.fonttype": 42, "font.size": 8, "axes.titlesize": 9, "legend.fontsize": 7}
+"""Journals want embedded TrueType fonts, and lettering of about 8 points at the printed size."""
 LIMIT_STYLE: dict[str, Any] = {"color": "black", "linestyle": ":", "label": "Cramér-Rao limit"}
 Limit = tuple[Array, Array]
 """True states (n, 4), and the error of an ideal method at each."""

@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from neuromast import Fixes, Rig
 from neuromast.arrays import Array
-from neuromast_train.scoring import CHI_SQUARED_95, position_error
+from neuromast_train.scoring import CHI_SQUARED_95
 
 MOST_POINTS = 5000
 MOST_ELLIPSES = 300
@@ -63,20 +62,6 @@ def plot_fixes(rig: Rig, fixes: Fixes, truth: Array | None, file: Path) -> None:
     panels[0].set_title(f"{fixes.method}: {fixes.valid.sum():,} of {len(fixes):,} fixes valid")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(file, dpi=130, bbox_inches="tight")
-
-
-def error_map(rig: Rig, fixes: Fixes, truth: Array) -> Figure:
-    """Each fix's error, drawn at the source's true position."""
-    figure, (axes,) = scene_figure(rig)
-    errors, valid = position_error(fixes.position, truth) * 1e3, fixes.valid
-    axes.plot(*truth[~valid, :2].T, "x", color="0.7", markersize=4, label="invalid fix")
-    if valid.any():
-        colours = np.maximum(errors[valid], 0.01)
-        x, y = truth[valid, :2].T
-        points = axes.scatter(x, y, c=colours, s=16, norm=LogNorm(), zorder=3)
-        figure.colorbar(points, label="error (mm)")
-    figure.legend(loc="outside lower center", ncols=3)
-    return figure
 
 
 def _draw_ellipses(axes: Axes, centres: Array, covariances: Array) -> None:

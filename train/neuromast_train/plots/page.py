@@ -34,9 +34,9 @@ class Page:
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         self._blocks.append({"kind": "table", "header": header, "rows": list(rows)})
 
-    def figure(self, figure: Figure, caption: str) -> None:
+    def figure(self, figure: Figure, caption: str, dpi: int = 110) -> None:
         image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=110, bbox_inches="tight")
+        figure.savefig(image, format="png", dpi=dpi, bbox_inches="tight")
         self.image(image.getvalue(), caption)
 
     def image(self, png: bytes, caption: str, width: int | None = None) -> None:
