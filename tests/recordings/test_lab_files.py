@@ -80,6 +80,7 @@ SAME = {
     "whole seconds": lines(f"2026-03-01 {clock(t + 0.4, 0)}" for t in TIME),
     "twelve hours": lines(f"1/2/2026 {clock(46_797 + t).replace('13:', '01:')} PM" for t in TIME),
     "seconds": lines(TIME),
+    "serial dates and a total": lines([46082] * 1200, map(clock, TIME)) + "Total," + ",1" * 8,
     "a counter and milliseconds": lines(range(1200), range(80, 9999, 5)),
     "pandas": lines(range(1200), header=["", *range(8)]),
     "a logger's numbering": lines(TIME, header=["Time", *(f"Dev1/ai{k}" for k in range(8))]),
@@ -116,6 +117,7 @@ REFUSED = {
     "no column for the channel 's1_x'.* 'depth'": lines(header=["depth", *"bcdefgh"]),
     "no column for the channel.* 'ch8', 'ch7'": lines(header=[f"ch{8 - k}" for k in range(8)]),
     "line 2: 'oops' under column 1": lines().replace("\n", "\noops,1,2,3,4,5,6,7\n", 1),
+    "line 1: 'about -0.0": "about " + lines(),
     "in no format": "Dear diary,\ntoday the tank leaked.\n",
 }
 

@@ -17,6 +17,7 @@ SPELLINGS = {
     "Time/s": repr,
     "X_Value": repr,
     "t_ms": lambda t: round(t * 1e3),
+    "elapsed": lambda t: f"{t * 1e3:.0f} ms",
     "timeMs": lambda t: round(t * 1e3),
     "millis": lambda t: round(t * 1e3) + 4711,
     "elapsed_time_us": lambda t: round(t * 1e6),

@@ -93,12 +93,14 @@ def _track(where: str, rig: Rig, time: Array, truth: Array) -> Track:
     truth[~known.all(axis=1)] = np.nan
     timed = np.isfinite(time)
     times, first, place = np.unique(time[timed], return_index=True, return_inverse=True)
+    # A camera may lose one coordinate now and then, but not throughout.
+    partial = (known.any(axis=1) != known.all(axis=1)).any()
+    if partial and (len(times) < 2 or not known.all(axis=1).any()):
+        raise NeuromastError(
+            f"{where} has only part of a position; fill in the rest, or leave it all empty for "
+            "quiet water"
+        )
     if len(times) < 2:
-        if (known.any(axis=1) != known.all(axis=1)).any():
-            raise NeuromastError(
-                f"{where} has only part of a position; fill in the rest, or leave it all empty "
-                "for quiet water"
-            )
         if not np.isclose(truth, truth[0], equal_nan=True).all():
             raise NeuromastError(
                 f"{where} has {len(truth):,} rows that differ; keep one, or give each its time"

@@ -47,7 +47,6 @@ def run(args: argparse.Namespace) -> int:
     from neuromast.bundle import Bundle, load_rig_or_bundle
     from neuromast.recordings import find_recordings
     from neuromast_train.evaluation import results, tables
-    from neuromast_train.evaluation.findings import findings_of
     from neuromast_train.evaluation.methods import choose_methods
     from neuromast_train.evaluation.run import evaluate
 
@@ -69,7 +68,8 @@ def run(args: argparse.Namespace) -> int:
     with progress_bar([recording.file for recording in recordings]) as progress:
         evaluation = evaluate(rig, lineup, recordings, args.skip, progress)
 
-    # Matplotlib is loaded only now, so that the workers never held it.
+    # Matplotlib and SciPy are loaded only now, so that the workers never held them.
+    from neuromast_train.evaluation.findings import findings_of
     from neuromast_train.evaluation.report import write_report
 
     findings = findings_of(evaluation)

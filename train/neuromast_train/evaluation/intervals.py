@@ -7,7 +7,6 @@ cluster bootstrap, with the percentiles widened by Student's t for few recording
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from neuromast.arrays import Array
 from neuromast_train.evaluation.trials import Trial
@@ -48,6 +47,9 @@ def groups_of(trial: Trial) -> Groups:
 
 def confidence_intervals(outcomes: Outcomes, groups: Array) -> dict[str, tuple[float, float]]:
     """For each of the outcomes' figures that rests on two groups or more, and for every share."""
+    # Imported late, so that the workers which read the recordings never hold SciPy.
+    from scipy.special import ndtr, stdtrit
+
     rng, intervals = np.random.default_rng(0), {}
     for name, (rows, values, kind) in outcomes.samples().items():
         if not rows.any():

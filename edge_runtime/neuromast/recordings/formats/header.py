@@ -10,7 +10,9 @@ from neuromast.recordings.schema import Schema
 MAX_TITLE_LINES = 500
 SAMPLE_LINES = 9
 SEPARATORS = (",", ";", "\t", "|", " ")
-_NUMBER = re.compile(r"[-+−]?(?:\d[\d.,']*\d|\d\.?|[.,]\d+)(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(
+    r"[-+−]?(?:\d[\d.,']*\d|\d\.?|[.,]\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
+)
 _CLOCK = re.compile(r"\d:\d\d")
 _DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}")
 
@@ -89,6 +91,10 @@ def _by_shape(lines: list[str]) -> Header | None:
         return len(kinds) == width and leads_alike and mostly_numbers
 
     first = next(number for number, line in enumerate(lines) if is_row(line))
+    # A first row whose first cell is spoilt is still a row, and gets its message.
+    above = cells.split(lines[first - 1], separator) if first else []
+    if len(above) == width and re.search(r"\d[.,．]\d", above[0]):
+        first -= is_row(separator.join(cells.split(lines[first], separator)[:1] + above[1:]))
     top = cells.split(lines[first], separator)
     # pandas numbers the columns of a table that has no names.
     counted = [cell.strip() for cell in top[not top[0] :]]
@@ -103,5 +109,12 @@ def _by_shape(lines: list[str]) -> Header | None:
         fits = len(names) == len(top) if separator == " " else len(names) >= len(top)
         if fits and len(words) >= max(2, usual.count("number") // 2 + 1):
             return Header(number, separator, names)
-    names = [kind if kind in ("date", "time", "word") else "" for kind in usual[: len(top)]]
+    # Whatever stands before a leading time of day is its date.
+    dates = usual.index("time") if "time" in usual[:3] else 0
+    kinds = ["date"] * dates + usual[dates : len(top)]
+    numeric = {place for row in rows for place, kind in enumerate(row) if kind == "number"}
+    names = [
+        "" if kind in ("number", "missing") or (kind == "word" and place in numeric) else kind
+        for place, kind in enumerate(kinds)
+    ]
     return Header(first, separator, names, named=False)

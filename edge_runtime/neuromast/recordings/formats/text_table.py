@@ -39,7 +39,10 @@ def read_blocks(file: Path, schema: Schema, blocks: Iterable[str]) -> Iterator[R
 
 
 def _seconds(cell: str, mark: str) -> float:
-    return timing.clock_seconds(cell) if ":" in cell else cells.number(cell, mark)
+    if ":" in cell:
+        return timing.clock_seconds(cell)
+    # A unit in every cell is dropped. The column's name or the rate gives it again.
+    return cells.number(cell.strip().rstrip("mµμuns") if cell.strip()[-1:] == "s" else cell, mark)
 
 
 def _offered(header: Header, rows: list[list[str]]) -> Columns:
@@ -247,6 +250,12 @@ class TextTable:
         if row[0].lstrip().startswith("#") and cells.is_word(row[0]):
             return True
         roles = self.layout.roles
+        # A footer such as "Total" stands where the rows have their date or time.
+        stamp = row[roles["time"]].strip() if roles.get("time", len(row)) < len(row) else "0"
+        dated = roles.get("time") == 0 or self.layout.names[0].strip().casefold() == "date"
+        worded = row[0].strip(" :").isalpha() and cells.is_word(row[0])
+        if dated and worded and not stamp[:1].isdigit():
+            return True
         numeric = [r for r in ("time", *self._schema.required) if not self._schema.holds_text(r)]
         places = [roles.get(role, len(row)) for role in numeric]
         filled = [row[p] for p in places if p < len(row) and row[p].strip(" -")]
