@@ -9,6 +9,7 @@ import pytest
 import scipy.io
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.io import wavfile
 
 from neuromast import NeuromastError
@@ -95,6 +96,7 @@ SAME = {
     "labels and a message": labelled(NAMES).replace("\n", "\nbattery: 11.9 V\n", 1),
     **{f"lvm, X_Columns {kind}": lvm(kind, segment=400) for kind in ("One", "No", "Multi")},
     "lvm with decimal commas": lvm().replace(".", ","),
+    "lvm with numbers for names": lvm("Multi", names=list(map(str, range(8)))),
     "lvm with commas": lvm(segment=600).replace("\t", ","),
     "lvm as LabVIEW names it": lvm(names=["Voltage", *(f"Voltage_{k}" for k in range(7))]),
 }
@@ -257,6 +259,9 @@ def test_whole_number_wav_is_a_share_of_full_scale(tmp_path):
 def test_groups_and_sheets_that_each_hold_a_table_are_runs(tmp_path):
     write_hdf5(tmp_path / "a.h5", {"trial10/v": VALUES[300:600], "trial9/v": VALUES[:300]})
     write_workbook(tmp_path / "a.xlsx", {"a": VALUES[:300].tolist(), "b": VALUES[300:600].tolist()})
+    trials = np.empty(2, object)
+    trials[:] = VALUES[:300], VALUES[300:600]
+    write_mat(tmp_path / "a.mat", {"trials": trials, "used": sparse.eye_array(3, dtype=bool)})
     for file in tmp_path.iterdir():
         runs = [run.samples for run in load_runs(file, RIG)]
         assert np.array_equal(runs, VALUES[:600].reshape(2, 300, 8))

@@ -35,6 +35,9 @@ def find_header(lines: list[str], schema: Schema) -> Header | None:
     for number, line in enumerate(lines[:MAX_TITLE_LINES], 1):
         if best and best_rank[0] == wanted and _is_row(cells.split(line, best.separator), schema):
             break
+        if line.startswith(("X_Value\t", "X_Value,")):
+            # LabVIEW's own header has rows that look like samples, and ends with this line.
+            return Header(number, line[7], cells.split(line, line[7]))
         if not schema.hint.search(line.casefold()):
             continue
         for separator in SEPARATORS:

@@ -25,7 +25,7 @@ from neuromast.rig import Rig
 HDF5_MAJOR = 2
 MAX_ELEMENTS = 10_000
 """A longer cell or struct array is not searched."""
-_NUMERIC = re.compile(r"double|single|logical|u?int\d+")
+_NUMERIC = re.compile(r"double|single|u?int\d+")
 
 
 def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
@@ -93,7 +93,7 @@ def _classic(file: Path, objects: dict[str, str]) -> list[Variable]:
     for name, shape, kind in listing:
         if _NUMERIC.fullmatch(kind) and not name.startswith("__"):
             variables += [Variable((name,), squeezed(shape), np.dtype(float), partial(start, name))]
-        elif kind in ("struct", "cell", "char"):
+        elif kind in ("struct", "cell", "char", "logical"):
             variables += _flattened((name,), load(name), objects)
     return variables
 

@@ -145,7 +145,8 @@ class _Table:
     ) -> None:
         self._file, self._schema, self._readers = file, schema, readers
         self._sources = [(reader, k) for reader in readers for k in range(reader.width)]
-        self._given = {id(r): _column_names(r, readers, schema) for r in readers if r.is_matrix}
+        texts = [r for r in readers if r.variable.dtype.kind in "US" and r.length > 1]
+        self._given = {id(r): _column_names(r, texts, schema) for r in readers if r.is_matrix}
         self.names = [self._name(reader, k) for reader, k in self._sources]
         self._matrix = matrix
 
@@ -246,11 +247,10 @@ class _Table:
             )
 
 
-def _column_names(matrix: _Reader, readers: list[_Reader], schema: Schema) -> list[str]:
+def _column_names(matrix: _Reader, texts: list[_Reader], schema: Schema) -> list[str]:
     """A list of text beside a matrix names its columns, if it names any that are wanted."""
-    for reader in readers:
-        fits = reader.variable.shape == (matrix.width,) and reader.variable.dtype.kind in "US"
-        if fits and schema.count(names := reader.texts()):
+    for reader in texts:
+        if reader.variable.shape == (matrix.width,) and schema.count(names := reader.texts()):
             return names
     return []
 
@@ -268,7 +268,10 @@ class _Finder:
             # LabVIEW keeps thinned copies of a log for its viewer.
             preview = "decimated data" in variable.name.casefold()
             if len(variable.shape) <= 2 and 0 < reader.width <= MAX_WIDTH and not preview:
-                self._groups.setdefault(variable.path[:-1], []).append(reader)
+                # Each matrix of a cell array is a table of its own.
+                alone = reader.is_matrix and variable.path[-1].isdigit()
+                key = variable.path if alone else variable.path[:-1]
+                self._groups.setdefault(key, []).append(reader)
         self._all = [reader for group in self._groups.values() for reader in group]
 
     def tables(self) -> list[_Table]:
