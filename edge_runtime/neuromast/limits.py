@@ -3,6 +3,10 @@
 MAX_RIG_BYTES = 1_000_000
 MAX_SENSORS = 256
 MAX_MODEL_ERROR = 0.5
+MAX_PROFILE_POINTS = 400
+MAX_SLENDERNESS = 40.0
+MAX_FLATNESS = 5.0
+"""A hull's length over its diameter, and its diameter over its length."""
 MAX_SPEED = 100.0
 MAX_SAMPLE_RATE = 1e6
 MAX_FIX_RATE = 10_000.0

@@ -30,6 +30,23 @@ class Taps(NamedTuple):
     def of_velocity(cls, positions: Array, axes: Array) -> "Taps":
         return cls(positions, axes, np.zeros(len(positions)))
 
+    @classmethod
+    def of_potential(cls, positions: Array) -> "Taps":
+        return cls(positions, np.zeros_like(positions), np.ones(len(positions)))
+
+    @classmethod
+    def of_flow(cls, positions: Array) -> "Taps":
+        """Four at each position: the velocity along x, y and z, and the potential."""
+        parts = np.tile(np.eye(4), (len(positions), 1))
+        return cls(positions.repeat(4, axis=0), parts[:, :3], parts[:, 3])
+
+    @classmethod
+    def join(cls, *groups: "Taps") -> "Taps":
+        return cls(*(np.concatenate(column) for column in zip(*groups, strict=True)))
+
+    def take(self, rows: Array | slice) -> "Taps":
+        return Taps(*(column[rows] for column in self))
+
     def scaled(self, gains: Array) -> "Taps":
         return Taps(self.positions, self.axes * gains[:, None], self.potential * gains)
 

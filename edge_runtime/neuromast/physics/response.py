@@ -19,6 +19,10 @@ from neuromast.arrays import Array
 from neuromast.physics.dipole import DipoleField, Geometry, Taps
 from neuromast.physics.linalg import dot
 
+# Taps times sources per pass, few enough to stay in the processor's cache.
+BLOCK_VALUES = 2**15
+FEWEST_PER_BLOCK = 16
+
 
 class PressurePorts(NamedTuple):
     """What Bernoulli's equation needs beyond the linear model."""
@@ -41,13 +45,24 @@ class Response:
         dimensions: int = 3,
         dtype: DTypeLike = np.float64,
         ports: PressurePorts | None = None,
+        own_taps: int | None = None,
     ) -> None:
-        """`mix` is (channels, taps). None stands for the identity, and costs nothing."""
+        """`mix` is (channels, taps). None stands for the identity, and costs nothing.
+
+        The first `own_taps` lie at the sensors. The rest stand for boundaries and a hull.
+        """
         self.dimensions, self.dtype = dimensions, np.dtype(dtype)
         self.channels = len(taps.positions if mix is None else mix)
         self._taps, self._ports = taps, ports
         self._field = DipoleField(taps, dimensions, dtype)
         self._mix = None if mix is None else mix.astype(dtype)
+        self.own_taps = own_taps or len(taps.positions)
+        self.block = max(FEWEST_PER_BLOCK, BLOCK_VALUES // len(taps.positions))
+        """How many sources to take at once."""
+        # Mirror images only add up, which for many channels is far quicker than a product.
+        self._adds_images = mix is not None and np.array_equal(
+            mix, np.tile(np.eye(self.channels), mix.shape[1] // self.channels)
+        )
 
     @classmethod
     def in_free_water(
@@ -65,7 +80,7 @@ class Response:
 
         Within `core` metres of the source, the field stops growing.
         """
-        return self.basis_at(self._geometry(source, core))
+        return self._in_blocks(lambda at: self.basis_at(self._geometry(at, core)), source)
 
     def readings(self, source: Array, moment: Array, core: float = 0.0) -> Array:
         """The signed amplitudes of a vibrating source, or the flow of a moving one.
@@ -75,10 +90,14 @@ class Response:
         """
         return dot(self.basis(source, core), moment.astype(self.dtype, copy=False)[:, None])
 
-    def jacobian(self, source: Array, moment: Array) -> Array:
+    def jacobian(self, source: Array, moment: Array, core: float = 0.0) -> Array:
         """The readings' derivatives by the moment, then by position: (unknowns, channels, n)."""
-        geometry = self._geometry(source)
-        return np.concatenate([self.basis_at(geometry), self.gradient_at(geometry, moment)])
+
+        def of_block(source: Array, moment: Array) -> Array:
+            geometry = self._geometry(source, core)
+            return np.concatenate([self.basis_at(geometry), self.gradient_at(geometry, moment)])
+
+        return self._in_blocks(of_block, source, moment)
 
     def passing(
         self, source: Array, moment: Array, velocity: Array, moment_rate: Array, core: float = 0.0
@@ -90,8 +109,7 @@ class Response:
         """
         if self._ports is None:
             return self.readings(source, moment, core)
-        geometry = self._geometry(source, core)
-        basis, gradient = self.basis_at(geometry), self.gradient_at(geometry, moment)
+        basis, gradient = np.split(self.jacobian(source, moment, core), 2)
         rate = dot(basis, moment_rate[:, None]) + dot(gradient, velocity[:, None])
         flow = self._port_velocity.readings(source, moment, core).reshape(-1, 3, source.shape[1])
         dynamic = self._ports.densities @ (flow * flow).sum(axis=1) / 2
@@ -108,22 +126,38 @@ class Response:
     def basis_at(self, geometry: Geometry, out: Array | None = None) -> Array:
         if self._mix is None:
             return self._field.basis(geometry, out)
-        return np.matmul(self._mix, self._field.basis(geometry), out)
+        return self._mixed(self._field.basis(geometry), out)
 
     def gradient_at(self, geometry: Geometry, moment: Array, out: Array | None = None) -> Array:
         """The readings' derivative by the source's position, (dimensions, channels, n)."""
         if self._mix is None:
             return self._field.gradient(geometry, moment, out)
-        return np.matmul(self._mix, self._field.gradient(geometry, moment), out)
+        return self._mixed(self._field.gradient(geometry, moment), out)
 
     def inverse_range_squared(self, geometry: Geometry) -> Array:
         """1/distance² from each source to the array, (n,)."""
-        return np.maximum.reduce(geometry.inverse_square)
+        return np.maximum.reduce(geometry.inverse_square[: self.own_taps])
+
+    def _mixed(self, values: Array, out: Array | None) -> Array:
+        if self._adds_images:
+            return np.add.reduce(values.reshape(len(values), -1, self.channels, values.shape[2]), 1, out=out)
+        return np.matmul(self._mix, values, out)
+
+    def _in_blocks(self, function: Callable[..., Array], *arrays: Array) -> Array:
+        """Memory then grows with the channels, and not with the taps."""
+        count = arrays[0].shape[-1]
+        if self._mix is None or count <= self.block:
+            return function(*arrays)
+        whole = np.broadcast_arrays(*arrays)
+        blocks = (slice(first, first + self.block) for first in range(0, count, self.block))
+        return np.concatenate([function(*(a[:, b] for a in whole)) for b in blocks], axis=-1)
 
     def _geometry(self, source: Array, core: float = 0.0) -> Geometry:
         geometry = self._field.geometry(source.astype(self.dtype, copy=False))
         if core:
-            np.minimum(geometry.inverse_cube, core**-3, out=geometry.inverse_cube)
+            # A fitted tap may cancel much of its neighbour, so only a sensor's own is limited.
+            own = geometry.inverse_cube[: None if self._adds_images else self.own_taps]
+            np.minimum(own, core**-3, out=own)
         return geometry
 
     @cached_property

@@ -10,14 +10,20 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
 from neuromast.physics.response import Response
-from neuromast.rig.response import build_response
+from neuromast.physics.surroundings import Surroundings
+from neuromast.rig.response import build_response, own_flow
+from neuromast.rig.solutions import Solutions
 from neuromast.rig.table import Table
 
 Vector = tuple[float, float, float]
 Kind = Literal["velocity", "pressure"]
 USUAL_BAUD = 115_200
 FRESH_WATER_DENSITY = 1000.0
+# A source of unstated size keeps this share of the hull's radius from its skin.
+LEAST_ROOM = 0.1
+MOST_DRAWS = 2000
 
 
 def dipole_strength(radius: float, amplitude: float, frequency: Any) -> Any:
@@ -133,6 +139,10 @@ class Rig:
     """
     time_column: str | int | Literal[False] | None = field(default=None, compare=False)
     """The name or number of a recording's time column. False sets a recording's timing aside."""
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    solutions: Solutions = field(default_factory=Solutions, compare=False, repr=False)
+    whole: "Rig | None" = field(default=None, compare=False, repr=False)
+    """The rig that this one is a subset of."""
     origin: str = field(default="rig", compare=False)
     text: str = field(default="", compare=False, repr=False)
     host_tables: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
@@ -148,8 +158,58 @@ class Rig:
 
         With two dimensions, the source lies and moves in z = 0.
         """
-        ones = np.ones(len(self.channels))
-        return build_response(self, dimensions, dtype, ones if weights is None else ones * weights)
+        return build_response(self, dimensions, dtype, self._per_channel(weights), False)
+
+    def region_response(
+        self, dtype: DTypeLike = np.float64, weights: Array | None = None
+    ) -> Response:
+        """As `response`, for sources in the region only. A tank or a hull then needs fewer taps."""
+        return build_response(self, self.dimensions, dtype, self._per_channel(weights), True)
+
+    def _per_channel(self, weights: Array | None) -> Array:
+        return np.ones(len(self.channels)) * (1 if weights is None else weights)
+
+    @cached_property
+    def own_flow(self) -> Array:
+        """What each channel reads as the array and its hull move through still water.
+
+        The shape is (channels, 6): for 1 m/s along x, y and z, then for 1 rad/s about them, all in
+        the array's frame. A velocity channel's entry is the flow past it. A pressure channel's is
+        the potential φ, less that at its reference, so that an acceleration gives it −ρ dφ/dt.
+        """
+        return own_flow(self)
+
+    def in_water(self, places: Array) -> Array:
+        """False for those of the places (..., 2 or 3) inside the hull or beyond a boundary."""
+        points = np.zeros((*places.shape[:-1], 3))
+        points[..., : places.shape[-1]] = places
+        low, high = self.surroundings.box
+        wet = ((points >= low) & (points <= high)).all(axis=-1)
+        return wet & ~hull.contains(points) if (hull := self.surroundings.hull) else wet
+
+    def has_room(self, places: Array) -> Array:
+        """Whether the source fits beside the hull at each of the places (n, 2 or 3)."""
+        if (hull := self.surroundings.hull) is None:
+            return np.ones(len(places), bool)
+        points = np.pad(places, ((0, 0), (0, 3 - places.shape[1])))
+        return hull.clearance(points) > (self.source.radius or LEAST_ROOM * hull.radius)
+
+    def random_places(self, count: int, rng: np.random.Generator, margin: float = 0.0) -> Array:
+        """Places (count, dimensions) with room for the source, uniform over the region.
+
+        `margin` is a share of the region's size that is left out at each side.
+        """
+        low, high = self.bounds
+        places = np.empty((0, self.dimensions))
+        for _ in range(MOST_DRAWS):
+            drawn = low + rng.uniform(margin, 1 - margin, (count, self.dimensions)) * (high - low)
+            places = np.concatenate([places, drawn[self.has_room(drawn)]])
+            if len(places) >= count:
+                return places[:count]
+        raise NeuromastError(
+            f"{self.origin}: the hull leaves the source hardly any room in the region; move the "
+            "region into the water"
+        )
 
     def transfer(self, frequency: ArrayLike) -> Array:
         """A tone's complex amplitude over the sensor model's, (..., channels), at these Hz.
@@ -163,7 +223,7 @@ class Rig:
     def subset(self, channels: ArrayLike) -> "Rig":
         """This rig with only these channels, given as a mask or as indices."""
         kept = np.arange(len(self.channels))[np.asarray(channels)]
-        return replace(self, channels=tuple(self.channels[k] for k in kept))
+        return replace(self, channels=tuple(self.channels[k] for k in kept), whole=self.whole or self)
 
     def with_channels(self, **columns: Any) -> "Rig":
         """This rig with fields of its channels replaced. Each value has an entry per channel."""
@@ -309,9 +369,8 @@ class Rig:
             return weights / weights.max()
         weights = self.enabled * np.abs(self.gains)
         if len(self.kinds) > 1:
-            low, high = self.bounds
-            points = np.random.default_rng(0).uniform(low, high, (32, self.dimensions)).T
-            basis = self.response(self.dimensions, weights=weights).basis(points)
+            points = self.random_places(32, np.random.default_rng(0)).T
+            basis = self.region_response(weights=weights).basis(points)
             for kind in self.kinds:
                 weights[kind] /= np.median(np.linalg.norm(basis[:, kind], axis=(0, 1))) or 1.0
         return weights / weights.max()

@@ -8,9 +8,10 @@ from neuromast import limits
 from neuromast.errors import NeuromastError
 from neuromast.rig.model import FRESH_WATER_DENSITY, Mount, Rig, Source
 from neuromast.rig.sensors import MAX_METRES, read_channels, read_position, read_rotation
+from neuromast.rig.surroundings import read_surroundings
 from neuromast.rig.table import Table
 
-PRESETS = ("dipole", "tank", "pressure")
+PRESETS = ("dipole", "tank", "pressure", "auv")
 HOST_TABLES = ("budget", "node", "simulation")
 VIBRATING_KEYS = ("window", "frequency", "amplitude", "phase")
 # The front end tells a tone from a steady current, and from its own alias, beyond this many bins.
@@ -53,7 +54,7 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
         ) from None
     top.allow(
         *("sample_rate", "fix_rate", "noise", "density", "model_error"),
-        *("region", "source", "sensor", "mount", *HOST_TABLES),
+        *("region", "source", "sensor", "boundary", "hull", "mount", *HOST_TABLES),
     )
     top.require("sample_rate", "sample_rate = 2048.0, in Hz, above the first table")
     top.require("fix_rate", "fix_rate = 1.0, in fixes per second, above the first table")
@@ -68,12 +69,16 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
         top.fail("fix_rate", f"is too low for this sample_rate; raise it to {least:.3g} or more")
     mount = Table(top.values.get("mount", {}), origin, "mount.")
     mount.allow("position", "rotation", "rotation_deg")
+    region = _read_region(Table(top.values["region"], origin, "region."))
+    source = _read_source(Table(top.values["source"], origin, "source."), sample_rate)
+    channels = read_channels(top, top.number("noise", positive=True))
     rig = Rig(
         sample_rate=sample_rate,
         fix_rate=fix_rate,
-        region=_read_region(Table(top.values["region"], origin, "region.")),
-        source=_read_source(Table(top.values["source"], origin, "source."), sample_rate),
-        channels=read_channels(top, top.number("noise", positive=True)),
+        region=region,
+        source=source,
+        channels=channels,
+        surroundings=read_surroundings(top, region, channels),
         mount=Mount(read_position(mount), read_rotation(mount)),
         density=top.number("density", positive=True, most=1e5) or FRESH_WATER_DENSITY,
         model_error=_read_model_error(top),

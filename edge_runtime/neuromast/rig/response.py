@@ -6,31 +6,111 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
+from neuromast.physics.boundaries import mirror_images
 from neuromast.physics.dipole import Taps
 from neuromast.physics.response import PressurePorts, Response
+from neuromast.rig.solutions import Site, Solution
 
 if TYPE_CHECKING:
     from neuromast.rig.model import Rig
 
 
-def build_response(rig: "Rig", dimensions: int, dtype: DTypeLike, weights: Array) -> Response:
+def build_response(
+    rig: "Rig", dimensions: int, dtype: DTypeLike, weights: Array, region_only: bool
+) -> Response:
     """`weights` multiply the channels."""
+    taps, signs = channel_taps(rig)
+    omega, is_port = 2 * np.pi * rig.source.nominal_frequency, taps.potential > 0
+    ports = None
+    if is_port.any():
+        places = taps.positions[is_port].repeat(3, axis=0)
+        flow = Taps.of_velocity(places, np.tile(np.eye(3), (is_port.sum(), 1)))
+        densities = rig.density * weights[:, None] * signs[:, is_port]
+        ports = PressurePorts(
+            omega, densities, lambda: Response(*_surround(rig, flow, None), dimensions, dtype)
+        )
+    gains = weights * np.where(rig.pressure, rig.density * omega, 1)
+    differential = len(is_port) > len(gains)
+    surrounded, mix = _surround(rig, taps, signs if differential else None, gains, region_only)
+    return Response(surrounded, mix, dimensions, dtype, ports, _own_count(rig, taps, region_only))
+
+
+def channel_taps(rig: "Rig") -> tuple[Taps, Array]:
+    """A tap for each channel and each reference port, and their signs in the channels."""
     differential = [k for k, channel in enumerate(rig.channels) if channel.reference]
     owners = np.r_[np.arange(len(rig.channels)), differential].astype(int)
     references = np.reshape([rig.channels[k].reference for k in differential], (-1, 3))
-    positions = np.concatenate([rig.positions, references])
-    # A reference port counts with a minus sign.
-    signs = (np.arange(len(rig.channels))[:, None] == owners) * weights[:, None]
+    positions = rig.surroundings.onto_water(np.concatenate([rig.positions, references]))
+    signs = (np.arange(len(rig.channels))[:, None] == owners).astype(float)
     signs[:, len(rig.channels) :] *= -1
+    return Taps(positions, rig.axes[owners], rig.pressure[owners].astype(float)), signs
 
-    omega, is_port = 2 * np.pi * rig.source.nominal_frequency, rig.pressure[owners]
-    taps = Taps(positions, rig.axes[owners], rig.density * omega * is_port)
-    ports = None
-    if is_port.any():
-        places = positions[is_port].repeat(3, axis=0)
-        flow = Taps.of_velocity(places, np.tile(np.eye(3), (is_port.sum(), 1)))
-        densities = rig.density * signs[:, is_port]
-        ports = PressurePorts(omega, densities, lambda: Response(flow, None, dimensions, dtype))
-    if differential:
-        return Response(taps, signs, dimensions, dtype, ports)
-    return Response(taps.scaled(weights), None, dimensions, dtype, ports)
+
+def own_flow(rig: "Rig") -> Array:
+    """See `Rig.own_flow`."""
+    taps, signs = channel_taps(rig)
+    # A sensor moves with the vehicle, so still water passes it the other way.
+    flow = -signs @ np.c_[taps.axes, np.cross(taps.positions, taps.axes)]
+    if rig.surroundings.hull:
+        site, parts = site_of(rig, taps)
+        flow += _solution(rig, site, signs @ parts).own_flow
+    return flow
+
+
+def site_of(rig: "Rig", taps: Taps) -> tuple[Site, Array]:
+    """The rig's site, and the taps as sums of the flow at its ports, (taps, 4 × ports)."""
+    # A part of a rig shares the whole one's solution.
+    known = channel_taps(rig.whole)[0].positions if rig.whole else channel_taps(rig)[0].positions
+    ports, places = np.unique(
+        np.concatenate([taps.positions, known]).round(9) + 0.0, axis=0, return_inverse=True
+    )
+    count = len(taps.positions)
+    parts = np.zeros((count, len(ports), 4))
+    parts[np.arange(count), places.ravel()[:count]] = np.c_[taps.axes, taps.potential]
+    site = Site(rig.surroundings, rig.region, tuple(map(tuple, ports.tolist())))
+    return site, parts.reshape(count, -1)
+
+
+def _surround(
+    rig: "Rig",
+    taps: Taps,
+    signs: Array | None,
+    gains: Array | None = None,
+    region_only: bool = False,
+) -> tuple[Taps, Array | None]:
+    """The taps and the mix that give `gains` × `signs` @ `taps` in the rig's surroundings."""
+    sums = np.eye(len(taps.positions)) if signs is None else signs
+    gains = np.ones(len(sums)) if gains is None else gains
+    if rig.surroundings.needs_solving:
+        site, parts = site_of(rig, taps)
+        if region_only:
+            solution = _solution(rig, site, sums @ parts)
+            return solution.taps, gains[:, None] * solution.mix
+        solution = _solution(rig, site, None)
+        return solution.taps, gains[:, None] * (sums @ parts @ solution.mix)
+    taps = taps.scaled(gains @ sums)
+    for plane in rig.surroundings.boundaries:
+        both = mirror_images([plane]).of_taps(taps)
+        if np.abs(plane.clearance(taps.positions)).max() > 0:
+            taps = both
+        else:
+            # Sensors on the plane coincide with their images, which then cost nothing.
+            axes, potential = (np.add(*np.split(column, 2)) for column in both[1:])
+            taps = Taps(taps.positions, axes, potential)
+    copies = len(taps.positions) // sums.shape[1]
+    return taps, None if signs is None and copies == 1 else np.tile(np.abs(sums), copies)
+
+
+def _own_count(rig: "Rig", taps: Taps, region_only: bool) -> int:
+    """How many of the leading taps lie at the sensors."""
+    if rig.surroundings.needs_solving and not region_only:
+        return 4 * len(site_of(rig, taps)[0].ports)
+    return len(taps.positions)
+
+
+def _solution(rig: "Rig", site: Site, outputs: Array | None) -> Solution:
+    try:
+        return rig.solutions.get(site, outputs)
+    except NeuromastError as error:
+        raise NeuromastError(f"{rig.origin}: {error}") from None

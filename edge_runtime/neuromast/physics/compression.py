@@ -1,0 +1,117 @@
+"""Replace thousands of images and skin taps by the few taps that some sources can tell apart.
+
+As a function of the source's position, each reading is harmonic throughout the water. So taps out
+of the water, at the sensors' images and inside the hull, can reproduce it. They are chosen and
+weighted by least squares over trial sources, and checked on others.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.physics.dipole import Taps
+from neuromast.physics.selection import select_columns
+from neuromast.physics.surroundings import FAINTEST, Dipoles, FullModel, free_readings
+
+# The rms error that is aimed at, as a share of each source's readings.
+TOLERANCE = 7e-4
+MOST_CHOSEN = 700
+MOST_IMAGE_OPTIONS = 1200
+HELD_OUT = 0.1
+# A source closer to the skin than this many spacings of its mesh is not resolved, and not tried.
+RESOLVED = 0.8
+# Under a sensor on a curved skin lies a line of images. These are depths on it, in mesh spacings.
+LINE_DEPTHS = (0.3, 0.9)
+
+
+class Compressed(NamedTuple):
+    taps: Taps
+    mix: Array
+    """(outputs, taps)."""
+    error: float
+    """The rms error on trial sources that the fit did not see, as a share of their readings."""
+
+
+def compress(model: FullModel, mix: Array, sources: Dipoles, importance: Array) -> Compressed:
+    """Taps for the outputs `mix`, (outputs, 4 × ports). The first are at the ports themselves.
+
+    The error at each of the `sources` counts in proportion to its `importance`.
+    """
+    resolved = _resolved(model, sources.positions)
+    sources, importance = sources.take(resolved), importance[resolved]
+    own, own_mix = _own_taps(model.ports, mix)
+    exact, free = model.readings(sources, mix), own_mix @ free_readings(own, sources)
+
+    # Velocities and potentials have different units, and get equal shares.
+    is_potential = mix[:, 3::4].any(axis=1)
+    scales = np.ones(len(mix))
+    for kind in (is_potential, ~is_potential):
+        if kind.any():
+            scales[kind] = np.median(np.linalg.norm(free[kind], axis=0)) or 1.0
+    exact, free = exact / scales[:, None], free / scales[:, None]
+    sizes = np.maximum(np.linalg.norm(exact, axis=0), FAINTEST * np.linalg.norm(free, axis=0))
+    weights = importance / (sizes + 1e-300)
+
+    options = Taps.join(own, _image_options(model, own, sources), _hull_options(model, own))
+    columns = free_readings(options, sources).T * weights[:, None]
+    targets = (exact - free).T * weights[:, None]
+    count, fitted = len(own.positions), round((1 - HELD_OUT) * len(targets))
+    chosen, found = select_columns(
+        columns[:fitted], targets[:fitted], TOLERANCE**2 * fitted, count + MOST_CHOSEN, count
+    )
+    misses = columns[fitted:, chosen] @ found.T - targets[fitted:]
+    found *= scales[:, None]
+    found[:, :count] += own_mix
+    return Compressed(options.take(chosen), found, float(np.sqrt((misses**2).sum(axis=1).mean())))
+
+
+def _own_taps(ports: Array, mix: Array) -> tuple[Taps, Array]:
+    """One tap for each output at each of its ports, and the mix that sums them."""
+    parts = mix.reshape(len(mix), -1, 4)
+    outputs, places = parts.any(axis=2).nonzero()
+    parts = parts[outputs, places]
+    sums = (np.arange(len(mix))[:, None] == outputs).astype(float)
+    return Taps(ports[places], parts[:, :3], parts[:, 3]), sums
+
+
+def _resolved(model: FullModel, points: Array) -> Array:
+    hull, mesh = model.surroundings.hull, model.mesh
+    if hull is None or mesh is None:
+        return np.ones(len(points), bool)
+    nearest = ((mesh.points**2).sum(axis=1) - 2 * points @ mesh.points.T).argmin(axis=1)
+    return hull.clearance(points) > RESOLVED * mesh.spacings[nearest]
+
+
+def _image_options(model: FullModel, own: Taps, sources: Dipoles) -> Taps:
+    """The images of the sensors and the hull that are nearest the sources, and some of the rest."""
+    rng = np.random.default_rng(0)
+    seeds = own
+    if model.mesh:
+        seeds = Taps.join(own, Taps.of_potential(rng.permutation(model.mesh.inner)[:120]))
+    images = model.images.take(slice(1, 200))
+    taps = images._replace(weights=np.ones(len(images.weights))).of_taps(seeds)
+    low, high = sources.positions.min(axis=0), sources.positions.max(axis=0)
+    gaps = np.linalg.norm(taps.positions - np.clip(taps.positions, low, high), axis=1)
+    # Drawn with odds that fall with the distance, so that no near one is left out.
+    return taps.take(np.argsort(gaps**3 * rng.random(len(gaps)))[:MOST_IMAGE_OPTIONS])
+
+
+def _hull_options(model: FullModel, own: Taps) -> Taps:
+    hull, mesh = model.surroundings.hull, model.mesh
+    if hull is None or mesh is None:
+        return own.take(slice(0))
+    nearest = np.linalg.norm(own.positions[:, None] - mesh.points, axis=2).argmin(axis=1)
+    feet, normals = hull.nearest(own.positions), mesh.normals[nearest]
+    heights = np.linalg.norm(own.positions - feet, axis=1)
+    mirrored = own.axes - 2 * normals * (own.axes * normals).sum(axis=1, keepdims=True)
+    # A sphere's image of a point at height h lies at the depth hR/(R + h).
+    image_depths = heights * hull.radius / (hull.radius + heights)
+    deeper = hull.nearest(mesh.inner[::3])
+    deeper += 1.8 * (mesh.inner[::3] - deeper)
+    groups = [Taps.of_potential(mesh.inner), Taps.of_potential(deeper)]
+    for depth in (0, *LINE_DEPTHS):
+        places = feet - (image_depths + depth * mesh.spacings[nearest])[:, None] * normals
+        groups.append(Taps(places, mirrored, own.potential))
+    options = Taps.join(*groups)
+    return options.take(hull.contains(options.positions))

@@ -1,0 +1,211 @@
+"""The flow among boundaries and around a hull, in full. compression.py makes it cheap.
+
+The hull is solved by the method of fundamental solutions. Dipoles inside it, with their images in
+the boundaries, cancel the flow through its skin in the least-squares sense. What they add at a
+sensor is then linear in that flow, which velocity taps normal to the skin read.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
+from neuromast.physics.boundaries import Boundary, Images, mirror_images, paired_axes
+from neuromast.physics.dipole import DipoleField, Taps
+from neuromast.physics.hull import Hull, Mesh
+from neuromast.physics.linalg import dot
+from neuromast.physics.selection import select_columns
+
+# More images may change a typical source's readings by no more than this share.
+SERIES_TOLERANCE = 2e-4
+# Between a floor and a surface the field dies away with distance. Errors are then measured against
+# this share of the field in open water.
+FAINTEST = 0.03
+MOST_IMAGES = 30_000
+PAIRS_PER_BLOCK = 2**14
+# Seen from distant images, more taps than this are replaced by a few that stand for them.
+MOST_DIRECT_TAPS = 100
+HULL_RIDGE = 1e-9
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What bounds the water. With neither boundaries nor a hull, it is open."""
+
+    boundaries: tuple[Boundary, ...] = ()
+    hull: Hull | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.boundaries or self.hull)
+
+    @property
+    def needs_solving(self) -> bool:
+        """False where a few mirror images are the whole answer."""
+        return bool(self.hull or paired_axes(self.boundaries))
+
+    @property
+    def sealed(self) -> bool:
+        """Within six rigid walls, only differences of pressure are defined."""
+        return sum(plane.kind == "wall" for plane in self.boundaries) == 6
+
+    @property
+    def box(self) -> Array:
+        """The lower and upper corner of the water, (2, 3), infinite where it is open."""
+        box = np.repeat([[-np.inf], [np.inf]], 3, axis=1)
+        for plane in self.boundaries:
+            box[int(plane.side < 0), plane.axis] = plane.level
+        return box
+
+    def clearance(self, points: Array) -> Array:
+        """The distance of points (n, 3) from the nearest boundary or hull, negative beyond it."""
+        parts = [part.clearance(points) for part in (*self.boundaries, self.hull) if part]
+        return np.min([np.full(len(points), np.inf), *parts], axis=0)
+
+    def onto_water(self, points: Array) -> Array:
+        """These points, (n, 3), with those that are out of the water moved to its edge."""
+        if self.hull:
+            points = np.where(self.hull.contains(points)[:, None], self.hull.nearest(points), points)
+        return np.clip(points, *self.box)
+
+
+class Dipoles(NamedTuple):
+    positions: Array
+    """(n, 3)."""
+    moments: Array
+
+    def take(self, rows: Array | slice) -> "Dipoles":
+        return Dipoles(self.positions[rows], self.moments[rows])
+
+    def mirrored(self, images: Images) -> "Dipoles":
+        positions, moments = images.of_points(self.positions), images.of_vectors(self.moments)
+        return Dipoles(positions.reshape(-1, 3), moments.reshape(-1, 3))
+
+
+def free_readings(taps: Taps, dipoles: Dipoles) -> Array:
+    """What each tap reads of each dipole in open water, (taps, dipoles), in float32."""
+    # Coordinates about the taps keep their precision wherever the rig's origin lies.
+    origin = taps.positions[0]
+    positions, moments = (
+        np.array(a.T, np.float32, order="C") for a in (dipoles.positions - origin, dipoles.moments)
+    )
+    readings = np.empty((len(taps.positions), positions.shape[1]), np.float32)
+    width = max(1, min(readings.shape[1], PAIRS_PER_BLOCK // 8))
+    for top in range(0, len(readings), PAIRS_PER_BLOCK // width):
+        rows = slice(top, top + PAIRS_PER_BLOCK // width)
+        some = taps.take(rows)
+        field = DipoleField(some._replace(positions=some.positions - origin), 3, np.float32)
+        for left in range(0, readings.shape[1], width):
+            columns = slice(left, left + width)
+            basis = field.basis(field.geometry(positions[:, columns]))
+            readings[rows, columns] = dot(basis, moments[:, None, columns])
+    return readings
+
+
+def image_readings(taps: Taps, dipoles: Dipoles, images: Images) -> Array:
+    """What each tap reads of each dipole with all its images, (taps, dipoles)."""
+    count = len(dipoles.positions)
+    total = np.zeros((len(taps.positions), count))
+    step = max(1, 64 * PAIRS_PER_BLOCK // total.size)
+    for first in range(0, len(images.weights), step):
+        some = dipoles.mirrored(images.take(slice(first, first + step)))
+        total += free_readings(taps, some).reshape(len(total), -1, count).sum(axis=1, dtype=float)
+    return total
+
+
+def converged_images(surroundings: Surroundings, ports: Array, probes: Dipoles) -> Images:
+    """Enough images for what is felt at `ports` of sources like `probes`."""
+    boundaries, orders = surroundings.boundaries, np.ones(3, int)
+    taps = Taps.of_flow(ports[:: 1 + len(ports) // 4])
+
+    def felt(images: Images) -> Array:
+        flow = image_readings(taps, probes, images).reshape(-1, 4, len(probes.positions))
+        if surroundings.sealed:
+            flow[:, 3] -= flow[:, 3].mean(axis=0)
+        return flow
+
+    def sizes(flow: Array) -> Array:
+        """Of the velocities and of the potentials, (2, probes)."""
+        return np.sqrt(np.add.reduceat((flow * flow).sum(axis=0), [0, 3]))
+
+    images = mirror_images(boundaries)
+    floor, flow = FAINTEST * sizes(felt(images.take(slice(1)))) + 1e-300, felt(images)
+    axes, settled, turn = paired_axes(boundaries), 0, 0
+    while settled < len(axes):
+        wider = orders.copy()
+        wider[axes[turn]] += max(2, wider[axes[turn]] // 3)
+        more = mirror_images(boundaries, wider.tolist())
+        if len(more.weights) > MOST_IMAGES:
+            raise NeuromastError(
+                f"the boundaries need over {MOST_IMAGES:,} mirror images, because two of them are "
+                "very close together for a region so large; shrink the region, or remove the "
+                "most distant boundaries"
+            )
+        better = felt(more)
+        change = sizes(better - flow) / np.maximum(sizes(better), floor)
+        if np.sqrt((change * change).mean(axis=1)).max() > SERIES_TOLERANCE:
+            orders, images, flow, settled = wider, more, better, 0
+        else:
+            settled += 1
+        turn = (turn + 1) % len(axes)
+    return images
+
+
+class FullModel:
+    """The flow at some ports, four rows each: the velocity along x, y and z, and the potential."""
+
+    def __init__(self, surroundings: Surroundings, ports: Array, probes: Dipoles) -> None:
+        """`probes` are a few dozen typical sources, which set how much detail is needed."""
+        self.surroundings, self.ports = surroundings, ports
+        self.taps = Taps.of_flow(ports)
+        self.images = converged_images(surroundings, ports, probes)
+        self.mesh: Mesh | None = None
+        """The hull's dipoles lie at its inner points."""
+        self.own_flow = np.zeros((len(self.taps.positions), 6))
+        """What the hull adds for a unit velocity along, then a unit rate about, x, y and z."""
+        if surroundings.hull:
+            nearest = np.linalg.norm(probes.positions[:, None] - ports, axis=2).min(axis=1)
+            self.mesh, skin = surroundings.hull.meshes(ports, np.quantile(nearest, 0.2) / 3)
+            self._skin = Taps.of_velocity(skin.points, skin.normals)
+            self._solve_hull(Dipoles(self.mesh.inner, self.mesh.normals), skin)
+
+    def readings(self, sources: Dipoles, mix: Array) -> Array:
+        """`mix`, (outputs, 4 × ports), times the flow from each source: (outputs, sources)."""
+        used = mix.any(axis=0)
+        total = mix[:, used] @ self._with_images(self.taps.take(used), sources)
+        if self.mesh:
+            total += (mix @ self._scattering) @ self._with_images(self._skin, sources)
+        return total
+
+    def _solve_hull(self, dipoles: Dipoles, skin: Mesh) -> None:
+        weights = np.sqrt(skin.areas)
+        through = self._with_images(self._skin, dipoles) * weights[:, None]
+        lengths = np.linalg.norm(through, axis=0)
+        through /= lengths
+        normal = through.T @ through + HULL_RIDGE * np.eye(len(lengths))
+        at_ports = self._with_images(self.taps, dipoles) / lengths
+        self._scattering = -(through @ np.linalg.solve(normal, at_ports.T)).T * weights
+        # A moving hull must push the water at its skin along with it.
+        pushed = np.c_[skin.normals, np.cross(skin.points, skin.normals)]
+        self.own_flow = -self._scattering @ pushed
+
+    def _with_images(self, taps: Taps, dipoles: Dipoles) -> Array:
+        near = self.images.reflections <= 1
+        if (~near).sum() < 8 or len(taps.positions) <= MOST_DIRECT_TAPS:
+            return image_readings(taps, dipoles, self.images)
+        far, rng = self.images.take(~near), np.random.default_rng(0)
+        # Trial sources from the nearest of the far images are the hardest to stand in for.
+        closest = dipoles.take(rng.permutation(len(dipoles.positions))[:200])
+        trials = closest.mirrored(far.take(slice(60)))
+        trials = trials.take(rng.permutation(len(trials.positions))[:1500])
+        options = Taps.of_potential(taps.positions[rng.permutation(len(taps.positions))[:300]])
+        options = Taps.join(options, taps.take(rng.permutation(len(taps.positions))[:300]))
+        wanted = free_readings(taps, trials).T.astype(float)
+        lengths = np.linalg.norm(wanted, axis=0)
+        chosen, spread = select_columns(
+            free_readings(options, trials).T, wanted / lengths, 1e-7 * len(lengths), 200
+        )
+        distant = image_readings(options.take(chosen), dipoles, far)
+        close = image_readings(taps, dipoles, self.images.take(near))
+        return close + (spread * lengths[:, None]) @ distant
