@@ -15,6 +15,7 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 RIG_FILE = "rig.toml"
 SEARCH_TABLE = "search_table.npz"
+SURROUNDINGS = "surroundings.npz"
 _MEND = "copy the bundle again, or export it anew"
 
 
@@ -51,7 +52,10 @@ def load_bundle(path: str | os.PathLike[str]) -> Bundle:
             raise NeuromastError(
                 f"{file}: damaged or edited, as its checksum differs from the manifest's; {_MEND}"
             )
-    return Bundle(folder, load_rig(folder / RIG_FILE), manifest)
+    rig = load_rig(folder / RIG_FILE)
+    if SURROUNDINGS in manifest["files"]:
+        rig.solutions.load(folder / SURROUNDINGS)
+    return Bundle(folder, rig, manifest)
 
 
 def load_rig_or_bundle(path: str | os.PathLike[str]) -> Rig | Bundle:

@@ -21,7 +21,9 @@ def beside_sphere(radius, terms=120):
         r, f = np.linalg.norm(points, axis=-1), np.linalg.norm(source, axis=-1)
         cosine = np.clip((points * source).sum(axis=-1) / (r * f), -1, 1)
         ratio = radius**2 / (r * f)
-        series = sum(n / (n + 1) * ratio ** (n + 1) * eval_legendre(n, cosine) for n in range(terms))
+        series = sum(
+            n / (n + 1) * ratio ** (n + 1) * eval_legendre(n, cosine) for n in range(terms)
+        )
         return open_water(points, source) + series / radius
 
     return green
@@ -29,7 +31,8 @@ def beside_sphere(radius, terms=120):
 
 def among_planes(*planes):
     """The same for planes given as (kind, axis, level): 1/r is an integral of heat kernels."""
-    widths = np.exp(np.arange(-7.5, 9, 0.25))
+    # In a closed tank the wide kernels add only a constant, which would drown the differences.
+    widths = np.exp(np.arange(-7.5, {6: 2, 5: 4, 4: 6}.get(len(planes), 9), 0.25))
 
     def green(points, source):
         product = 1
@@ -54,7 +57,7 @@ def _heat(x, s, widths, ends):
     waves = (np.arange(14) + (signs[0] != signs[1]) / 2) * np.pi / length
     mode = np.cos if signs[0] > 0 else np.sin
     shapes = mode(waves * (x - low)) * mode(waves * (s - low)) * np.where(waves, 2, 1) / length
-    far = shapes @ (np.exp(-np.outer(waves, widths) ** 2 / 4) * np.sqrt(np.pi) * widths)
+    far = shapes @ (np.exp(-(np.outer(waves, widths) ** 2) / 4) * np.sqrt(np.pi) * widths)
     return np.where(widths < 0.22 * length, near, far)
 
 

@@ -17,7 +17,7 @@ def position_bound(rig: Rig, states: Array, strength: float | None = None) -> Ar
     """
     size = rig.dimensions
     noise = simulated_noise(rig) * rig.noise_factor
-    response = rig.response(size, weights=rig.enabled / noise)
+    response = rig.region_response(weights=rig.enabled / noise)
     strength = strength or Sphere.of(rig).strength
     bounds = []
     for block in np.array_split(states, 1 + len(states) // BLOCK):

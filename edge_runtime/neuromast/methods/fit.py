@@ -92,7 +92,7 @@ class Fitter:
     def __init__(self, rig: Rig, dtype: DTypeLike) -> None:
         self.rig, self.dtype, self.ndim = rig, np.dtype(dtype), rig.dimensions
         self.thresholds, weights = Thresholds.of(rig), rig.channel_weights
-        self.response = rig.response(self.ndim, dtype, weights)
+        self.response = rig.region_response(dtype, weights)
         margin = REGION_MARGIN * np.diff(rig.bounds, axis=0) * [[-1], [1]]
         self.low, self.high = (rig.bounds + margin).astype(dtype)[:, :, None]
         noise = rig.fix_noise
@@ -147,8 +147,9 @@ class Fitter:
         return np.minimum(np.maximum(position, self.low), self.high)
 
     def contains(self, position: Array) -> Array:
-        """Whether each position lies strictly inside the region and its margin."""
-        return np.logical_and.reduce((position > self.low) & (position < self.high))
+        """Whether each position lies strictly inside the region and its margin, in the water."""
+        inside = np.logical_and.reduce((position > self.low) & (position < self.high))
+        return inside & self.rig.in_water(position.T) if self.rig.surroundings.hull else inside
 
     def linearise(self, problem: Problem, position: Array) -> tuple[Array, Array, float]:
         """For one row: the Jacobian at the best moment, that moment, and 1/distance²."""

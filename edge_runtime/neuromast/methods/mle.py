@@ -16,8 +16,6 @@ from neuromast.methods.starts import best_fit
 from neuromast.methods.tuning import tuned_table
 from neuromast.rig import Rig
 
-# Channels times rows per pass, chosen to stay in the processor's cache.
-BLOCK_VALUES = 2**15
 # With channels left out, wrong positions fit more easily, so the solver looks at least this hard.
 DEGRADED_STARTS = 4
 DEGRADED_STEPS = 6
@@ -31,7 +29,7 @@ class ModelMethod(Method):
         check_sensors(rig)
         self.single, self.double = Fitter(rig, np.float32), Fitter(rig, np.float64)
         self.assessors = {fitter: Assessor(fitter) for fitter in (self.single, self.double)}
-        self._block = max(16, BLOCK_VALUES // len(rig.channels))
+        self._block = self.single.response.block
 
     def estimate(self, evidence: Evidence) -> Fixes:
         fixes = self.blank_fixes(evidence)

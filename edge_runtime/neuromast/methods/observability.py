@@ -35,8 +35,8 @@ def check_observability(rig: Rig) -> None:
     """Refuse an array that is blind to some motion of the source, or to its mirror image."""
     check_sensors(rig)
     ndim, rng = rig.dimensions, np.random.default_rng(0)
-    response = rig.response(ndim, weights=rig.channel_weights)
-    points = rng.uniform(rig.bounds[0], rig.bounds[1], (256, ndim))
+    response = rig.region_response(weights=rig.channel_weights)
+    points = rig.random_places(256, rng)
     jacobian = response.jacobian(points.T, rng.standard_normal(points.T.shape)).T
     for block in (jacobian[..., :ndim], jacobian[..., ndim:]):
         block /= np.linalg.norm(block, axis=(1, 2), keepdims=True) + 1e-300
@@ -51,6 +51,7 @@ def check_observability(rig: Rig) -> None:
     for normal in normals:
         images = points - 2 * ((points - centre) @ normal)[:, None] * normal
         inside = ((images > rig.bounds[0]) & (images < rig.bounds[1])).all(axis=1)
+        inside &= rig.in_water(images)
         if inside.mean() > 0.02 and _read_alike(response, points[inside], images[inside]):
             axis = int(np.abs(normal).argmax())
             plane = f"{'xyz'[axis]} = {round(centre[axis], 4) + 0:g}"
@@ -84,9 +85,12 @@ def _mirror_planes(rig: Rig) -> tuple[Array, list[Array]]:
     offsets = (positions - centre) / (np.abs(positions - centre).max() + 1e-300)
     along = np.linalg.svd(np.concatenate([offsets, axes[:, :ndim]]), full_matrices=False)[2][-1]
     across = axes[0, :ndim]
-    normals = []
-    if np.abs(axes[:, :ndim] @ along).max() < SYMMETRY_TOLERANCE:
-        normals.append(along)
+    # A row of sensors lies in many planes. Its surroundings may leave one of them a symmetry.
+    options = [along, *np.eye(ndim)]
+    if hull := rig.surroundings.hull:
+        through_axis = np.cross(hull.frame[:, 0], rig.positions[0] - hull.position)[:ndim]
+        options += [through_axis / np.linalg.norm(through_axis)] if through_axis.any() else []
+    normals = [n for n in options if np.abs(axes[:, :ndim] @ n).max() < SYMMETRY_TOLERANCE]
     crossing = np.abs(np.cross(axes, np.pad(across, (0, 3 - ndim)))).max()
     if crossing < SYMMETRY_TOLERANCE < np.linalg.norm(across):
         normals.append(across)

@@ -41,6 +41,8 @@ class Line:
         check_sensors(rig)
         if (rig.pressure & rig.enabled).any():
             raise refuse("velocity sensors, and this rig feels pressure")
+        if rig.surroundings:
+            raise refuse("free water, and this rig has a hull or boundaries")
         if not rig.source.vibrating:
             raise refuse("a vibrating source, and this one moves")
         if rig.dimensions != 2:

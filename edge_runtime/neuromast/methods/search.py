@@ -121,6 +121,8 @@ def build_table(
 def _grid(rig: Rig, spacing: float) -> Array | None:
     """Cell centres, (points, dimensions), from halving the region until every cell is small.
 
+    Those inside the hull are left out.
+
     Halves stay side by side in the order, so points that are close in it are close in space.
     """
     sensors = rig.ports
@@ -130,9 +132,12 @@ def _grid(rig: Rig, spacing: float) -> Array | None:
     while len(centres) <= most_points(rig):
         spatial = np.pad(centres[large], ((0, 0), (0, 3 - rig.dimensions)))
         distance = np.maximum(_distances(spatial, sensors).min(axis=1), NEAREST_SHARE * pitch)
-        large[large] = sizes[large].max(axis=1) > spacing * distance
+        split = sizes[large].max(axis=1) > spacing * distance
+        if hull := rig.surroundings.hull:
+            split &= hull.clearance(spatial) > -np.linalg.norm(sizes[large], axis=1) / 2
+        large[large] = split
         if not large.any():
-            return centres
+            return centres[rig.in_water(centres)]
         centres, sizes, large = (a.repeat(1 + large, axis=0) for a in (centres, sizes, large))
         cut = sizes[large] * np.eye(rig.dimensions)[sizes[large].argmax(axis=1)] / 2
         centres[large] += cut * np.resize([-0.5, 0.5], len(cut))[:, None]

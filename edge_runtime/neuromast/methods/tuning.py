@@ -34,7 +34,7 @@ def tuned_table(rig: Rig) -> SearchTable:
     """The search table for a rig. Refuses a rig that cannot determine a position."""
     check_observability(rig)
     fitter = Fitter(rig, np.float32)
-    response = rig.response(rig.dimensions, weights=rig.channel_weights)
+    response = rig.region_response(weights=rig.channel_weights)
     ample = rig.spare_channels >= AMPLE_SPARE_CHANNELS
     table = None
     for effort in (effort for effort in EFFORTS if ample or effort[1] > 1):
@@ -84,6 +84,8 @@ def _trials(rig: Rig, fitter: Fitter, table: SearchTable) -> tuple[Array, Proble
     truth = (table.points[:, around] * shares).sum(axis=-1)
     low, high = rig.bounds[:, :, None]
     truth[:, ::2] = rng.uniform(low, high, truth[:, ::2].shape)
+    cramped = ~rig.has_room(truth.T)
+    truth[:, cramped] = rig.random_places(cramped.sum(), rng).T
     moment = rng.standard_normal(truth.shape)
     moment /= np.linalg.norm(moment, axis=0)
     data = fitter.response.readings(truth, moment)

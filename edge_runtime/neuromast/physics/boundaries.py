@@ -6,6 +6,7 @@ which converges slowly if it is cut off sharply and quickly under a smooth windo
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -15,9 +16,10 @@ from neuromast.arrays import Array
 from neuromast.physics.dipole import Taps
 
 # Richardson's extrapolation compares the window with one of this share of its width.
-NARROWER = 0.6
+NARROWER = 0.75
 # Between rigid walls the sum's error falls with this power of the width, for 1, 2 and 3 pairs.
 TAIL_POWERS = (2, 1, 2)
+STEEPNESS = 2.2
 NEGLIGIBLE_WEIGHT = 1e-5
 
 
@@ -88,12 +90,19 @@ def mirror_images(boundaries: Sequence[Boundary], orders: Sequence[int] = (1, 1,
     flips, shifts, signs, counts = np.array([s[k] for s, k in zip(series, chosen, strict=True)]).T
     paired = paired_axes(boundaries)
 
+    open_axes = [plane.axis for plane in boundaries if plane.kind == "surface"]
+    damping = sorted(
+        set(paired) & set(open_axes), key=lambda axis: np.ptp(shifts[counts[:, axis] < 2, axis])
+    )
+    # Under a surface the field dies away sideways, so only the series across it needs a window.
+    windowed = damping[:1] or paired
+
     def window(width: float) -> Array:
-        shares = counts[:, paired] / (width * (np.array(orders)[paired] + 1))
-        return np.where(counts[:, paired] > 1, _smooth_step(shares), 1).prod(axis=1)
+        steps = [_window(orders[axis], width)[counts[:, axis].astype(int)] for axis in windowed]
+        return np.prod([np.ones(len(counts)), *steps], axis=0)
 
     weights = window(1)
-    if paired and all(plane.kind == "wall" for plane in boundaries if plane.axis in paired):
+    if paired and not damping:
         ratio = NARROWER ** TAIL_POWERS[len(paired) - 1]
         weights = (weights - ratio * window(NARROWER)) / (1 - ratio)
     images = Images(flips, shifts, weights * signs.prod(axis=1), counts.sum(axis=1))
@@ -113,7 +122,7 @@ def _series(planes: Sequence[Boundary], order: int) -> Array:
     return np.array(rows)
 
 
-def _smooth_step(shares: Array) -> Array:
-    """Falls from 1 at 0 to 0 at 1, with every derivative zero at both ends."""
-    t = np.clip(shares, 1e-3, 1 - 1e-3)
-    return (1 - np.tanh((t - 0.5) / (t * (1 - t)))) / 2
+def _window(order: int, width: float) -> Array:
+    """The weights of 0 to `order` reflections: an error function, stretched by `width`."""
+    middle, slope = width * (order + 2) / 2, width * math.sqrt(order / STEEPNESS)
+    return np.array([math.erfc((k - middle) / slope) / 2 if k > 1 else 1 for k in range(order + 1)])

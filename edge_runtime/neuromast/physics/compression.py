@@ -19,8 +19,9 @@ TOLERANCE = 7e-4
 MOST_CHOSEN = 700
 MOST_IMAGE_OPTIONS = 1200
 HELD_OUT = 0.1
-# A source closer to the skin than this many spacings of its mesh is not resolved, and not tried.
-RESOLVED = 0.8
+# The full model does not resolve a source closer to the skin than this many spacings of its mesh.
+RESOLVED = 3.2
+SKIN_IMPORTANCE = 0.3
 # Under a sensor on a curved skin lies a line of images. These are depths on it, in mesh spacings.
 LINE_DEPTHS = (0.3, 0.9)
 
@@ -38,10 +39,11 @@ def compress(model: FullModel, mix: Array, sources: Dipoles, importance: Array) 
 
     The error at each of the `sources` counts in proportion to its `importance`.
     """
-    resolved = _resolved(model, sources.positions)
-    sources, importance = sources.take(resolved), importance[resolved]
     own, own_mix = _own_taps(model.ports, mix)
-    exact, free = model.readings(sources, mix), own_mix @ free_readings(own, sources)
+    sources, importance, on_skin = _resolved(model, sources, importance)
+    exact = np.zeros((len(mix), len(importance)))
+    exact[:, on_skin:] = model.readings(sources.take(slice(on_skin, None)), mix)
+    free = own_mix @ free_readings(own, sources)
 
     # Velocities and potentials have different units, and get equal shares.
     is_potential = mix[:, 3::4].any(axis=1)
@@ -51,12 +53,18 @@ def compress(model: FullModel, mix: Array, sources: Dipoles, importance: Array) 
             scales[kind] = np.median(np.linalg.norm(free[kind], axis=0)) or 1.0
     exact, free = exact / scales[:, None], free / scales[:, None]
     sizes = np.maximum(np.linalg.norm(exact, axis=0), FAINTEST * np.linalg.norm(free, axis=0))
+    if on_skin:
+        # A dipole across the skin reads zero, so dipoles along the axes give the scale there.
+        points = sources.positions[:on_skin]
+        along = (free_readings(own, Dipoles(points, axis + 0 * points)) for axis in np.eye(3))
+        parts = [own_mix @ readings / scales[:, None] for readings in along]
+        sizes[:on_skin] = np.linalg.norm(parts, axis=(0, 1))
     weights = importance / (sizes + 1e-300)
 
     options = Taps.join(own, _image_options(model, own, sources), _hull_options(model, own))
     columns = free_readings(options, sources).T * weights[:, None]
     targets = (exact - free).T * weights[:, None]
-    count, fitted = len(own.positions), round((1 - HELD_OUT) * len(targets))
+    count, fitted = len(own.positions), len(targets) - round(HELD_OUT * len(targets[on_skin:]))
     chosen, found = select_columns(
         columns[:fitted], targets[:fitted], TOLERANCE**2 * fitted, count + MOST_CHOSEN, count
     )
@@ -75,12 +83,32 @@ def _own_taps(ports: Array, mix: Array) -> tuple[Taps, Array]:
     return Taps(ports[places], parts[:, :3], parts[:, 3]), sums
 
 
-def _resolved(model: FullModel, points: Array) -> Array:
-    hull, mesh = model.surroundings.hull, model.mesh
+def _resolved(model: FullModel, sources: Dipoles, importance: Array) -> tuple[Dipoles, Array, int]:
+    """Move the sources that are too close to the skin out from it, and add others on it.
+
+    By reciprocity, no sensor feels a dipole that lies on the skin and points across it. Those
+    come first, and their number is returned last. Between them and the rest, the fit is smooth.
+    """
+    hull, mesh, points = model.surroundings.hull, model.mesh, sources.positions
     if hull is None or mesh is None:
-        return np.ones(len(points), bool)
-    nearest = ((mesh.points**2).sum(axis=1) - 2 * points @ mesh.points.T).argmin(axis=1)
-    return hull.clearance(points) > RESOLVED * mesh.spacings[nearest]
+        return sources, importance, 0
+    outward, needed = points - hull.nearest(points), RESOLVED * mesh.spacings
+    needed = needed[_nearest(points, mesh.points)]
+    stretch = np.maximum(needed / np.linalg.norm(outward, axis=1), 1)
+    moved = np.clip(points + outward * (stretch - 1)[:, None], *model.surroundings.box)
+    (kept,) = (hull.clearance(moved) > 0.7 * needed).nonzero()
+    skin = model.skin
+    feet, wanted = _nearest(points, skin.points), np.zeros(len(skin.points))
+    np.maximum.at(wanted, feet, importance * SKIN_IMPORTANCE * (1 - 1 / stretch))
+    (shown,) = wanted.nonzero()
+    positions = np.concatenate([skin.points[shown], moved[kept]])
+    moments = np.concatenate([skin.normals[shown], sources.moments[kept]])
+    return Dipoles(positions, moments), np.r_[wanted[shown], importance[kept]], len(shown)
+
+
+def _nearest(points: Array, others: Array) -> Array:
+    centred = others - others[0]
+    return ((centred**2).sum(axis=1) - 2 * (points - others[0]) @ centred.T).argmin(axis=1)
 
 
 def _image_options(model: FullModel, own: Taps, sources: Dipoles) -> Taps:
@@ -101,7 +129,7 @@ def _hull_options(model: FullModel, own: Taps) -> Taps:
     hull, mesh = model.surroundings.hull, model.mesh
     if hull is None or mesh is None:
         return own.take(slice(0))
-    nearest = np.linalg.norm(own.positions[:, None] - mesh.points, axis=2).argmin(axis=1)
+    nearest = _nearest(own.positions, mesh.points)
     feet, normals = hull.nearest(own.positions), mesh.normals[nearest]
     heights = np.linalg.norm(own.positions - feet, axis=1)
     mirrored = own.axes - 2 * normals * (own.axes * normals).sum(axis=1, keepdims=True)

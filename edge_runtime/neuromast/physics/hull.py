@@ -10,7 +10,7 @@ from neuromast.arrays import Array
 from neuromast.physics.rotation import rotation_matrix
 
 # The spacing of the inner dipoles, as a share of the hull's radius: at the sensors, and at most.
-FINEST, COARSEST = 0.13, 0.45
+FINEST, COARSEST = 0.13, 0.3
 # Away from the sensors it grows by this share of the distance.
 GROWTH = 0.2
 # The dipoles lie this many spacings under the skin, where the hull is thick enough.

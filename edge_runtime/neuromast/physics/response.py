@@ -140,7 +140,9 @@ class Response:
 
     def _mixed(self, values: Array, out: Array | None) -> Array:
         if self._adds_images:
-            return np.add.reduce(values.reshape(len(values), -1, self.channels, values.shape[2]), 1, out=out)
+            return np.add.reduce(
+                values.reshape(len(values), -1, self.channels, values.shape[2]), 1, out=out
+            )
         return np.matmul(self._mix, values, out)
 
     def _in_blocks(self, function: Callable[..., Array], *arrays: Array) -> Array:

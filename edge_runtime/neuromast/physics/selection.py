@@ -6,6 +6,8 @@ from neuromast.arrays import Array
 
 # A ridge on columns of unit length. It keeps the coefficients small enough for float32.
 RIDGE = 1e-10
+# A column that removes less than this share of the allowed error is not worth its cost.
+LEAST_GAIN = 0.01
 
 
 def select_columns(
@@ -29,6 +31,8 @@ def select_columns(
         count = len(chosen)
         gains = np.einsum("ij,ij->i", products, products) / free
         best = count if count < required else int(gains.argmax())
+        if count >= required and gains[best] < LEAST_GAIN * allowed:
+            break
         length = np.sqrt(free[best])
         factor[count] = (gram[best] - factor[:count, best] @ factor[:count]) / length
         parts[count] = products[best] / length

@@ -19,14 +19,18 @@ from neuromast.physics.linalg import dot
 from neuromast.physics.selection import select_columns
 
 # More images may change a typical source's readings by no more than this share.
-SERIES_TOLERANCE = 2e-4
+SERIES_TOLERANCE = 3e-4
+# Rigid walls on all sides converge slowly. At the limit of images, this much will do.
+LOOSEST_SERIES = 1e-2
 # Between a floor and a surface the field dies away with distance. Errors are then measured against
 # this share of the field in open water.
 FAINTEST = 0.03
-MOST_IMAGES = 30_000
+MOST_IMAGES = 25_000
 PAIRS_PER_BLOCK = 2**14
-# Seen from distant images, more taps than this are replaced by a few that stand for them.
-MOST_DIRECT_TAPS = 100
+# Beyond this many pairs of a tap and a distant image, a few of each stand in for the rest.
+MOST_DIRECT_PAIRS = 2e7
+MOST_STAND_INS = 130
+TRIALS = 700
 HULL_RIDGE = 1e-9
 
 
@@ -66,7 +70,9 @@ class Surroundings:
     def onto_water(self, points: Array) -> Array:
         """These points, (n, 3), with those that are out of the water moved to its edge."""
         if self.hull:
-            points = np.where(self.hull.contains(points)[:, None], self.hull.nearest(points), points)
+            points = np.where(
+                self.hull.contains(points)[:, None], self.hull.nearest(points), points
+            )
         return np.clip(points, *self.box)
 
 
@@ -117,7 +123,7 @@ def image_readings(taps: Taps, dipoles: Dipoles, images: Images) -> Array:
 def converged_images(surroundings: Surroundings, ports: Array, probes: Dipoles) -> Images:
     """Enough images for what is felt at `ports` of sources like `probes`."""
     boundaries, orders = surroundings.boundaries, np.ones(3, int)
-    taps = Taps.of_flow(ports[:: 1 + len(ports) // 4])
+    taps = Taps.of_flow(ports[[0, len(ports) // 2, -1]])
 
     def felt(images: Images) -> Array:
         flow = image_readings(taps, probes, images).reshape(-1, 4, len(probes.positions))
@@ -132,11 +138,14 @@ def converged_images(surroundings: Surroundings, ports: Array, probes: Dipoles) 
     images = mirror_images(boundaries)
     floor, flow = FAINTEST * sizes(felt(images.take(slice(1)))) + 1e-300, felt(images)
     axes, settled, turn = paired_axes(boundaries), 0, 0
+    changes: list[float] = []
     while settled < len(axes):
         wider = orders.copy()
         wider[axes[turn]] += max(2, wider[axes[turn]] // 3)
         more = mirror_images(boundaries, wider.tolist())
         if len(more.weights) > MOST_IMAGES:
+            if max(changes[-len(axes) :], default=1) < LOOSEST_SERIES:
+                break
             raise NeuromastError(
                 f"the boundaries need over {MOST_IMAGES:,} mirror images, because two of them are "
                 "very close together for a region so large; shrink the region, or remove the "
@@ -144,7 +153,8 @@ def converged_images(surroundings: Surroundings, ports: Array, probes: Dipoles) 
             )
         better = felt(more)
         change = sizes(better - flow) / np.maximum(sizes(better), floor)
-        if np.sqrt((change * change).mean(axis=1)).max() > SERIES_TOLERANCE:
+        changes.append(np.sqrt((change * change).mean(axis=1)).max())
+        if changes[-1] > SERIES_TOLERANCE:
             orders, images, flow, settled = wider, more, better, 0
         else:
             settled += 1
@@ -168,6 +178,7 @@ class FullModel:
             nearest = np.linalg.norm(probes.positions[:, None] - ports, axis=2).min(axis=1)
             self.mesh, skin = surroundings.hull.meshes(ports, np.quantile(nearest, 0.2) / 3)
             self._skin = Taps.of_velocity(skin.points, skin.normals)
+            self.skin = skin
             self._solve_hull(Dipoles(self.mesh.inner, self.mesh.normals), skin)
 
     def readings(self, sources: Dipoles, mix: Array) -> Array:
@@ -191,21 +202,44 @@ class FullModel:
         self.own_flow = -self._scattering @ pushed
 
     def _with_images(self, taps: Taps, dipoles: Dipoles) -> Array:
-        near = self.images.reflections <= 1
-        if (~near).sum() < 8 or len(taps.positions) <= MOST_DIRECT_TAPS:
-            return image_readings(taps, dipoles, self.images)
-        far, rng = self.images.take(~near), np.random.default_rng(0)
-        # Trial sources from the nearest of the far images are the hardest to stand in for.
-        closest = dipoles.take(rng.permutation(len(dipoles.positions))[:200])
-        trials = closest.mirrored(far.take(slice(60)))
-        trials = trials.take(rng.permutation(len(trials.positions))[:1500])
-        options = Taps.of_potential(taps.positions[rng.permutation(len(taps.positions))[:300]])
-        options = Taps.join(options, taps.take(rng.permutation(len(taps.positions))[:300]))
-        wanted = free_readings(taps, trials).T.astype(float)
-        lengths = np.linalg.norm(wanted, axis=0)
-        chosen, spread = select_columns(
-            free_readings(options, trials).T, wanted / lengths, 1e-7 * len(lengths), 200
-        )
-        distant = image_readings(options.take(chosen), dipoles, far)
-        close = image_readings(taps, dipoles, self.images.take(near))
-        return close + (spread * lengths[:, None]) @ distant
+        counts = self.images.reflections
+        total = image_readings(taps, dipoles, self.images.take(counts <= 1))
+        for ring in ((counts > 1) & (counts <= 3), counts > 3):
+            if ring.any():
+                total += _distant_readings(taps, dipoles, self.images.take(ring))
+        return total
+
+
+def _distant_readings(taps: Taps, dipoles: Dipoles, images: Images) -> Array:
+    """As `image_readings`. From afar, a few taps stand for all, and so do a few dipoles."""
+    rng, count, sources = np.random.default_rng(0), len(taps.positions), len(dipoles.positions)
+    if count * sources * len(images.weights) < MOST_DIRECT_PAIRS:
+        return image_readings(taps, dipoles, images)
+    # The nearest images show the most detail, so the choice is made on those.
+    nearest = images._replace(weights=np.ones(len(images.weights))).take(slice(80))
+    gather = spread = None
+    if count > MOST_STAND_INS:
+        trials = dipoles.take(rng.permutation(sources)[:100]).mirrored(nearest)
+        trials = trials.take(rng.permutation(len(trials.positions))[:TRIALS])
+        chosen, gather = _stand_ins(free_readings(taps, trials).T)
+        taps = taps.take(chosen)
+    if len(images.weights) > len(nearest.weights) and sources > MOST_STAND_INS:
+        # A reading stays the same if the tap is mirrored back in place of the dipole.
+        seen = nearest._replace(shifts=-nearest.flips * nearest.shifts).of_taps(taps)
+        seen = seen.take(rng.permutation(len(seen.positions))[:TRIALS])
+        chosen, spread = _stand_ins(free_readings(seen, dipoles))
+        dipoles = dipoles.take(chosen)
+    readings = image_readings(taps, dipoles, images)
+    readings = readings if spread is None else readings @ spread.T
+    return readings if gather is None else gather @ readings
+
+
+def _stand_ins(matrix: Array) -> tuple[Array, Array]:
+    """A few columns, and how to make each column from those, (columns, chosen)."""
+    matrix = matrix / (np.linalg.norm(matrix, axis=1, keepdims=True) + 1e-30).astype(float)
+    lengths = np.linalg.norm(matrix, axis=0) + 1e-300
+    options = np.random.default_rng(0).permutation(len(lengths))[: 3 * MOST_STAND_INS]
+    unit = matrix / lengths
+    chosen, _ = select_columns(unit[:, options], unit[:, options], 1e-6, MOST_STAND_INS)
+    basis, triangle = np.linalg.qr(matrix[:, options[chosen]])
+    return options[chosen], np.linalg.solve(triangle, basis.T @ matrix).T

@@ -223,7 +223,9 @@ class Rig:
     def subset(self, channels: ArrayLike) -> "Rig":
         """This rig with only these channels, given as a mask or as indices."""
         kept = np.arange(len(self.channels))[np.asarray(channels)]
-        return replace(self, channels=tuple(self.channels[k] for k in kept), whole=self.whole or self)
+        return replace(
+            self, channels=tuple(self.channels[k] for k in kept), whole=self.whole or self
+        )
 
     def with_channels(self, **columns: Any) -> "Rig":
         """This rig with fields of its channels replaced. Each value has an entry per channel."""

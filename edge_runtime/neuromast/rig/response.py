@@ -10,7 +10,7 @@ from neuromast.errors import NeuromastError
 from neuromast.physics.boundaries import mirror_images
 from neuromast.physics.dipole import Taps
 from neuromast.physics.response import PressurePorts, Response
-from neuromast.rig.solutions import Site, Solution
+from neuromast.rig.solutions import Site, Solution, Solutions
 
 if TYPE_CHECKING:
     from neuromast.rig.model import Rig
@@ -56,6 +56,13 @@ def own_flow(rig: "Rig") -> Array:
         site, parts = site_of(rig, taps)
         flow += _solution(rig, site, signs @ parts).own_flow
     return flow
+
+
+def solve_surroundings(rig: "Rig") -> Solutions:
+    """Every solution that running this rig can need."""
+    rig.region_response()
+    rig.response()
+    return rig.solutions
 
 
 def site_of(rig: "Rig", taps: Taps) -> tuple[Site, Array]:

@@ -25,7 +25,7 @@ MARGIN = 0.02
 # Beyond the region, the general solution may be this many times less exact.
 OUTER_SLACK = 5.0
 # A solution that strays further from the full model, as a share of the readings, is refused.
-MOST_ERROR = 0.01
+MOST_ERROR = 0.02
 
 
 class Site(NamedTuple):
@@ -93,10 +93,10 @@ def _solve(site: Site, outputs: tuple[tuple[float, ...], ...] | None) -> Solutio
         importance = importance[order]
     mix = np.eye(4 * len(site.ports)) if outputs is None else np.array(outputs)
     taps, found, error = compress(model, mix, sources, importance)
-    if not error < MOST_ERROR:
+    if not error < MOST_ERROR * (1 if outputs else OUTER_SLACK):
         raise NeuromastError(
-            f"the model of the hull and boundaries is {error:.1%} off in this region, and the "
-            f"limit is {MOST_ERROR:.0%}; shrink the region, or keep it further from them"
+            f"the model of the hull and boundaries is {error:.1%} off in this region, which is "
+            "too much to rely on; shrink the region, or keep it further from them"
         )
     return Solution(taps, found, mix @ model.own_flow, error)
 

@@ -41,7 +41,10 @@ def read_surroundings(
         for plane in planes:
             if plane.clearance(hull.extent).min() <= 0:
                 top.fail("hull", f"reaches {plane}; it must lie wholly in the water")
-        if hull.contains(np.random.default_rng(0).uniform(*box, (2000, 3))).mean() > 1 - LEAST_WATER:
+        if (
+            hull.contains(np.random.default_rng(0).uniform(*box, (2000, 3))).mean()
+            > 1 - LEAST_WATER
+        ):
             top.fail("region", "lies inside the hull; move it into the water")
     return surroundings
 
@@ -75,7 +78,9 @@ def _read_hull(table: Table) -> Hull:
             "profile",
             f"must list 2 to {limits.MAX_PROFILE_POINTS} pairs of x and radius, as in {example}",
         )
-    pairs = Table({f"profile point {k}": row for k, row in enumerate(rows, 1)}, table.origin, "hull.")
+    pairs = Table(
+        {f"profile point {k}": row for k, row in enumerate(rows, 1)}, table.origin, "hull."
+    )
     points = np.array([pairs.numbers(key, [2], most=MAX_METRES) for key in pairs.values])
     points = points[:: 1 if points[0, 0] < points[-1, 0] else -1]
     if (np.diff(points[:, 0]) < 0).any() or points[0, 0] == points[-1, 0]:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from neuromast import Bundle, NeuromastError, Rig, load_bundle, load_rig
-from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE
+from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE, SURROUNDINGS
 from neuromast.methods.registry import NETWORKS, SOLVERS
 from neuromast.methods.tuning import tuned_table
+from neuromast.rig.response import solve_surroundings
 from neuromast_export.bundle.report import write_report
 from neuromast_export.bundle.scores import (
     Scored,
@@ -42,6 +43,9 @@ def export_bundle(
     solvers, notes = _solvers_for(rig, bool(trained))
     with staged(target, rig.text) as folder:
         (folder / RIG_FILE).write_text(rig.text, encoding="utf-8")
+        if rig.surroundings.needs_solving:
+            say("solving the hull and the boundaries")
+            solve_surroundings(rig).save(folder / SURROUNDINGS)
         draft = Bundle(folder, load_rig(folder / RIG_FILE), {"methods": [*solvers, *trained]})
         if solvers:
             tuned_table(rig).save(folder / SEARCH_TABLE)

@@ -120,21 +120,41 @@ def add_fit(source: Source, rig: Rig) -> None:
 
 
 def _add_response(source: Source, rig: Rig, response: Response) -> None:
-    """The taps come in blocks as wide as the channels, and the mix as each block's entries."""
+    """The taps come in blocks as wide as the channels, and the mix as each block's runs."""
     taps, mix = response.tables()
     blocks = _tap_blocks(rig, taps)
     source.define(
         sensor_dimensions=3 if taps.positions[:, 2].any() else rig.dimensions,
         has_mix=mix is not None,
         tap_blocks=len(blocks),
+        own_taps=response.own_taps,
+        has_hull=rig.surroundings.hull is not None,
     )
     source.constant(f"const nm_taps nm_tap_blocks[{len(blocks)}]", braces(blocks))
     if mix is not None:
-        width, (columns, channels) = _block_width(rig), mix.T.nonzero()
-        firsts = np.searchsorted(columns, np.arange(len(blocks) + 1) * width)
-        source.array("mix_firsts", firsts, "uint32")
-        source.array("mix_places", np.c_[channels, columns % width], "uint16")
-        source.array("mix_weights", mix[channels, columns])
+        _add_mix(source, mix, _block_width(rig))
+    if hull := rig.surroundings.hull:
+        source.define(hull_points=len(hull.profile))
+        source.array("hull_profile", hull.outline)
+        source.array("hull_position", hull.position)
+        source.array("hull_axis", hull.frame[:, 0])
+
+
+def _add_mix(source: Source, mix: Array, width: int) -> None:
+    """A run gives LANES channels' weights for consecutive taps of one block."""
+    mix = np.pad(mix, ((0, width - len(mix)), (0, 0)))
+    firsts, runs, weights = [0], [], []
+    for start in range(0, mix.shape[1], width):
+        for channel in range(0, width, LANES):
+            part = mix[channel : channel + LANES, start : start + width]
+            (used,) = part.any(axis=0).nonzero()
+            for taps in np.split(used, np.flatnonzero(np.diff(used) > 1) + 1) if len(used) else ():
+                runs.append((channel, taps[0], taps[-1] + 1))
+                weights.append(part[:, taps].T)
+        firsts.append(len(runs))
+    source.array("mix_firsts", firsts, "uint32")
+    source.array("mix_runs", runs, "uint16")
+    source.array("mix_weights", np.concatenate(weights))
 
 
 def _block_width(rig: Rig) -> int:

@@ -135,6 +135,8 @@ class _Vibrating:
         low, high = rig.bounds
         states[:, : len(low)] = low + (MARGIN + (1 - 2 * MARGIN) * shares[:, :-1]) * (high - low)
         states[:, 3] = 2 * np.pi * shares[:, -1]
+        cramped = ~rig.has_room(states[:, :3])
+        states[cramped, : len(low)] = rig.random_places(cramped.sum(), self._rng, MARGIN)
         return states
 
     def _run(self, state: Array | None, count: int, first_index: int = 0) -> Leg:

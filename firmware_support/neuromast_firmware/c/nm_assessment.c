@@ -177,12 +177,32 @@ static int is_explained_by_motion(uint8_t reason) {
 }
 
 /* Each check is written so that NaN fails it. */
+#if NM_HAS_HULL
+/* Hull.contains in physics/hull.py. */
+static int inside_hull(const float *position) {
+    float offset[3];
+    NM_EACH(i, 3) offset[i] = -nm_hull_position[i];
+    NM_EACH(i, SIZE) offset[i] += position[i];
+    const float x = nm_dot(offset, nm_hull_axis, 3);
+    NM_EACH(k, NM_HULL_POINTS - 1) {
+        const float *from = nm_hull_profile[k], *to = nm_hull_profile[k + 1];
+        if (x < from[0] || x >= to[0]) continue;
+        const float radius = from[1] + (to[1] - from[1]) * (x - from[0]) / (to[0] - from[0]);
+        return nm_dot(offset, offset, 3) - x * x < radius * radius;
+    }
+    return 0;
+}
+#endif
+
 static uint8_t first_failed_check(const nm_fit *fit, const uncertainty *found, int ambiguous) {
     if (!(1.0f - fit->misfit > found->detection * found->noise)) return NM_THRESHOLD_UNDETECTED;
     NM_EACH(i, SIZE) {
         if (!(fit->position[i] > nm_region[0][i] && fit->position[i] < nm_region[1][i]))
             return NM_REASON_OUTSIDE_REGION;
     }
+#if NM_HAS_HULL
+    if (inside_hull(fit->position)) return NM_REASON_OUTSIDE_REGION;
+#endif
     if (!(fit->misfit < found->allowed_misfit)) return NM_REASON_MISFIT;
     if (!(fit->strength_cost <= NM_THRESHOLD_STRENGTH_GATE * found->variance ||
           nm_abs(fit->strength_error) < NM_THRESHOLD_STRENGTH_TOLERANCE))

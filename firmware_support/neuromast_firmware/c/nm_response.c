@@ -51,21 +51,32 @@ void nm_tap_gradient(const nm_taps *restrict taps, const nm_geometry *restrict g
 }
 
 #if NM_HAS_MIX
+#define RUN 4 /* channels in one run of the mix */
+
 /* The basis if `moment` is null, or else the gradient. Taps pass in blocks, so that the stack does
  * not grow with their number. Returns the inverse range squared. */
 static float mix_taps(const float *source, const float *weights, const float *moment, nm_row *out) {
     nm_geometry geometry;
     nm_row ones, values[SIZE];
+    const float (*mix)[RUN] = nm_mix_weights;
     float nearest = 0.0f;
     NM_EACH(c, NM_PADDED) ones[c] = 1.0f;
     nm_fill(out, 0, sizeof values);
     NM_EACH(block, NM_TAP_BLOCKS) {
         nm_tap_basis(&nm_tap_blocks[block], source, ones, &geometry, values);
         if (moment) nm_tap_gradient(&nm_tap_blocks[block], &geometry, moment, values);
-        nearest = nm_max(nearest, geometry.inverse_range_squared);
+        for (int tap = 0; tap < NM_PADDED && block * NM_PADDED + tap < NM_OWN_TAPS; tap++)
+            nearest = nm_max(nearest, geometry.inverse_square[tap]);
         for (uint32_t k = nm_mix_firsts[block]; k < nm_mix_firsts[block + 1]; k++) {
-            const int channel = nm_mix_places[k][0], tap = nm_mix_places[k][1];
-            NM_UNROLL NM_EACH(i, SIZE) out[i][channel] += nm_mix_weights[k] * values[i][tap];
+            const int channel = nm_mix_runs[k][0], end = nm_mix_runs[k][2];
+            float sums[SIZE][RUN];
+            NM_UNROLL NM_EACH(i, SIZE) NM_UNROLL NM_EACH(c, RUN) sums[i][c] = out[i][channel + c];
+            for (int tap = nm_mix_runs[k][1]; tap < end; tap++, mix++) {
+                NM_UNROLL NM_EACH(i, SIZE) {
+                    NM_UNROLL NM_EACH(c, RUN) sums[i][c] += (*mix)[c] * values[i][tap];
+                }
+            }
+            NM_UNROLL NM_EACH(i, SIZE) NM_UNROLL NM_EACH(c, RUN) out[i][channel + c] = sums[i][c];
         }
     }
     NM_EACH(i, SIZE) NM_EACH(c, NM_PADDED) out[i][c] *= weights[c];

@@ -16,6 +16,7 @@ DEFAULT_RADIUS = 0.01
 DEFAULT_AMPLITUDE = 0.002
 BLOCK = 4096
 CYCLE_POINTS = 8
+HELD_POINTS = 21
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,8 @@ class Sphere:
 
 def random_states(rig: Rig, count: int, rng: np.random.Generator, margin: float = 0.0) -> Array:
     """States x, y, z, azimuth, (count, 4), uniform over the region less a share at each side."""
-    low, high = rig.bounds
     states = np.zeros((count, 4))
-    shares = rng.uniform(margin, 1 - margin, (count, rig.dimensions))
-    states[:, : rig.dimensions] = low + shares * (high - low)
+    states[:, : rig.dimensions] = rig.random_places(count, rng, margin)
     states[:, 3] = rng.uniform(0, 2 * np.pi, count)
     return states
 
@@ -70,10 +69,21 @@ def vibrating_flow(rig: Rig, states: Array, sphere: Sphere, first_index: int = 0
     flow = np.empty((len(states), len(rig.channels)))
     for lead in np.unique(leads):
         response = rig.subset(leads == lead).response()
+        if rig.surroundings and len(states) > HELD_POINTS and (states == states[0]).all():
+            flow[:, leads == lead] = _held_flow(response, states[0], angles + lead, sphere)
+            continue
         for start in range(0, len(states), BLOCK):
             rows = slice(start, start + BLOCK)
             flow[rows, leads == lead] = flow_at(response, states[rows], angles[rows] + lead, sphere)
     return flow
+
+
+def _held_flow(response: Response, state: Array, angles: Array, sphere: Sphere) -> Array:
+    """A source that stays put repeats one cycle, so that many taps cost little."""
+    cycle = 2 * np.pi * np.arange(HELD_POINTS) / HELD_POINTS
+    harmonics = np.fft.rfft(flow_at(response, np.tile(state, (HELD_POINTS, 1)), cycle, sphere).T).T
+    harmonics[1:] *= 2
+    return (np.exp(1j * np.outer(angles, np.arange(len(harmonics)))) @ harmonics).real / HELD_POINTS
 
 
 def vibrating_run(
