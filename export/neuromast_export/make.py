@@ -8,9 +8,11 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 from pathlib import Path
+from typing import Any
 
 import neuromast.rig
 from neuromast import NeuromastError, Rig, load_bundle, load_rig
@@ -36,12 +38,21 @@ def build(
     trained = [folder / "trained" / f"{rig_file.stem}-{name}" for name in models]
     contents = [checksum(file).encode() for file in recordings]
     recipe = source_digest(TRAINING_PACKAGES, [rig.text.encode(), *contents])
-    for name, output in zip(models, trained, strict=True):
+
+    def train(name: str, output: Path) -> None:
         _step(output, recipe, ["train", rig_file, *recordings, "--model", name, "-o", output])
+
+    _side_by_side(train, models, trained)
     weights = [file.read_bytes() for output in trained for file in files_in(output)]
     options = [word for output in trained for word in ("--model", output)]
     recipe = source_digest(EXPORT_PACKAGES, [rig.text.encode(), *weights])
     _step(bundle, recipe, ["export", rig_file, *options, "-o", bundle], _is_whole(bundle))
+
+
+def _side_by_side(job: Callable[..., None], *arguments: Iterable[Any]) -> None:
+    """Each job waits on a process that uses one core, and a small machine has two."""
+    with ThreadPoolExecutor(min(2, os.cpu_count() or 1)) as pool:
+        list(pool.map(job, *arguments))
 
 
 def _usual_models(rig: Rig, recorded: bool) -> list[str]:
@@ -96,8 +107,8 @@ def main() -> None:
     if not args.rig:
         rigs = [Path(neuromast.rig.__path__[0], "presets", f"{name}.toml") for name in PRESETS]
     try:
-        for file in rigs:
-            build(file, args.folder, models if args.models else None, recordings)
+        chosen = models if args.models else None
+        _side_by_side(lambda file: build(file, args.folder, chosen, recordings), rigs)
     except NeuromastError as error:
         raise SystemExit(f"neuromast: {error}") from None
 

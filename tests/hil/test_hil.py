@@ -15,8 +15,7 @@ from neuromast.cli.main import main
 from neuromast.link import wire
 from neuromast_export.bundle import export_bundle
 from neuromast_export.hil import targets
-from neuromast_train.networks import train_network
-from support import require_tool
+from support import ROOT, require_tool
 
 SCENARIOS = ("sweep", "empty water", "dead sensor", "damaged frames", "reset")
 
@@ -31,8 +30,7 @@ def bundle(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tank_bundle(tank, tmp_path_factory):
     home = tmp_path_factory.mktemp("hil")
-    train_network(tank, "elm", home / "elm", effort=0.1)
-    export_bundle(tank, home / "tank", [home / "elm"])
+    export_bundle(tank, home / "tank", [ROOT / "tests/bundle/format1/trained"])
     return home / "tank"
 
 
@@ -89,7 +87,7 @@ def test_it_needs_no_terminal_and_no_inherited_socket(hil, bundle, target, monke
 
 
 def test_a_network_passes_in_c(hil, tank_bundle):
-    assert hil(tank_bundle, "--target", "c", "--method", "elm") == all_passed("elm")
+    assert hil(tank_bundle, "--target", "c", "--method", "lstm") == all_passed("lstm")
 
 
 def test_the_emulated_cortex_m4_passes(hil, bundle):
@@ -123,11 +121,11 @@ def test_a_damaged_model_fails(hil, tank_bundle, tmp_path, capsys):
         middle, size = len(content) // 2, len(content) // 8
         return content[:middle] + np.random.default_rng(0).bytes(size) + content[middle + size :]
 
-    damaged = edited(tank_bundle, tmp_path, "models/elm.tflite", scramble)
-    assert "a model is damaged" in hil(damaged, "--method", "elm", "--sweep", 1)["elm", "sweep"]
+    damaged = edited(tank_bundle, tmp_path, "models/lstm.tflite", scramble)
+    assert "a model is damaged" in hil(damaged, "--method", "lstm", "--sweep", 1)["lstm", "sweep"]
     shutil.copy(tank_bundle / "manifest.json", damaged)
     assert main(["hil", str(damaged)]) == 1
-    assert "elm.tflite: damaged" in capsys.readouterr().err
+    assert "lstm.tflite: damaged" in capsys.readouterr().err
 
 
 def test_a_silent_port_fails_with_a_report(bundle, tmp_path, capsys):

@@ -78,7 +78,7 @@ def test_the_card_finds_the_offsets_and_leaves_out_a_dead_channel(tank):
     np.testing.assert_allclose(card.baseline, 0.5, atol=1.5e-3)
 
 
-@pytest.mark.parametrize(("speed", "least", "most"), [(0.13, 0.02, 0.2), (None, 0.65, 0.95)])
+@pytest.mark.parametrize(("speed", "least", "most"), [(0.13, 0.15, 0.45), (None, 0.65, 0.95)])
 def test_the_simulator_varies_what_the_rig_leaves_open(speed, least, most):
     def share_at_other_speeds(clips):
         places = (clip.truth[clip.labelled, :2] for clip in clips if clip.labelled.any())

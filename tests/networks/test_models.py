@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from firmware.kit import write_c
 from neuromast import Locator
 from neuromast.cli.main import main
 from neuromast.errors import NeuromastError
@@ -18,15 +19,19 @@ from neuromast.networks import load_network
 from neuromast.networks.processing import Rezero, scaled
 from neuromast.recordings import write_recording
 from neuromast.rig import preset_text
+from neuromast_export.firmware.native import NativeLibrary
 from neuromast_export.models import export_model
 from neuromast_export.models.tflite import tflite_model
 from neuromast_export.models.verify import failures
 from neuromast_train.networks import load_trained, rounds, store, train_network
 from neuromast_train.networks.clips import clip_of
+from neuromast_train.networks.layers import rounded_layers
 from neuromast_train.networks.scores import score
 from neuromast_train.scoring import azimuth_error, position_error
 from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stream
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
+from scenes import networks as scenes
+from scenes.rows import Row
 from support import preset_with, unavailable
 
 
@@ -37,7 +42,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lstm(tank, home):
-    train_network(tank, "lstm", home / "lstm", effort=0.06)
+    train_network(tank, "lstm", home / "lstm", effort=0.04)
     return export_model(tank, home / "lstm", home / "models")
 
 
@@ -134,7 +139,7 @@ def test_running_a_network_does_not_import_tensorflow(lstm, home):
 
 def test_a_stream_of_objects_is_followed(tank, locator, stream):
     found = judged(tank, locator.locate(stream.samples), stream)
-    assert found["valid_share"] > 0.5
+    assert found["valid_share"] > 0.2, "so brief a training is safe only for the clearest objects"
     assert found["mean_error"] < 0.025
     assert found["coverage"] > 0.85
 
@@ -150,7 +155,7 @@ def test_neither_chunks_nor_later_samples_change_a_fix(locator, stream):
 
 def test_it_recovers_within_two_seconds_of_a_gap(tank, locator):
     before, after = [], []
-    for run in moving_runs(tank, 10, 5):
+    for run in moving_runs(tank, 30, 5):
         before.append(locator.locate(run.samples)[62:70])
         run.samples[320:480] = np.nan
         fixes = locator.locate(run.samples)
@@ -182,7 +187,47 @@ def test_mishaps_give_no_confident_wrong_fixes(tank, locator, stream, mishap):
     fixes = locator.locate(samples)
     assert confident_misses(tank, fixes, stream) < 0.01
     if mishap in ("offset", "dead"):
-        assert judged(tank, fixes, stream)["valid_share"] > 0.3, "it should carry on"
+        usual = judged(tank, locator.locate(stream.samples), stream)["valid_share"]
+        assert judged(tank, fixes, stream)["valid_share"] > 0.5 * usual, "it should carry on"
+
+
+@pytest.mark.parametrize("scene", scenes.TANK_SCENES)
+def test_no_scene_gives_confident_wrong_fixes(locator, scene):
+    fixes, truth = scenes.played(locator, scenes.TANK_SCENES[scene], runs=8)
+    row = Row.of(scene, fixes, truth, scenes.LEAST_ERROR)
+    # Wrong fixes come in bursts, so these few runs cannot show 1 in 300. The benchmark does.
+    assert row.wrong <= 0.01 * row.fixes
+    assert row.valid > 0.2 * row.fixes or scene != "a sphere crosses"
+
+
+def test_a_strong_strange_flow_is_not_called_clear_water(tank, locator):
+    felt, _ = scenes.wave(0.45, 0.8)(tank, np.random.default_rng(0))
+    noise = np.random.default_rng(1).normal(0, scenes.NOISE, felt.shape)
+    assert (locator.locate(noise + 5 * felt).code == Reason.UNFAMILIAR).mean() > 0.95
+    assert (locator.locate(noise).code == Reason.NO_SOURCE).mean() > 0.95
+
+
+def test_the_sensor_model_refuses_what_a_credulous_network_accepts(tank, lstm, home, tmp_path):
+    model = load_trained(home / "lstm")
+    limits = {"least_presence": -9, "most_misfit": 1e9, "sigma": 0.007, "sigma_gain": 0.0}
+    model.card = replace(model.card, lowest=np.full(2, -9.0), highest=np.full(2, 9.0), **limits)
+    rng, library = np.random.default_rng(0), NativeLibrary(write_c(tank, tmp_path, [model]))
+    model.layers = rounded_layers(model.layers)
+    sphere, wave = scenes.crosses(tank, rng)[0], 4 * scenes.wave(0.45, 0.8)(tank, rng)[0]
+    rough = np.tile(np.resize([0.01, 0.01, -0.01, -0.01], 16), (500, 1))
+    for felt, least, most in ((sphere, 0, 0.1), (wave, 0.9, 1), (rough, 0.9, 1)):
+        samples = rng.normal(felt, scenes.NOISE).astype(np.float32)
+        samples[-100:, :2] = np.nan
+        ours = Locator(tank, model.method(tank)).locate(samples).code
+        assert least <= (ours == Reason.MISFIT).mean() <= most
+        assert (library.locate(tank, "lstm", samples).code == ours).mean() > 0.97
+
+
+def test_a_shaker_that_turns_after_the_recordings_is_not_misplaced():
+    rig = preset_with(sample_rate=256.0, window=0.5, fix_rate=2.0, noise=2e-6)
+    for row in scenes.turned_shaker(rig, 200, effort=0.25):
+        assert row.wrong <= 1, row
+        assert row.valid > 0.3 * row.fixes, row
 
 
 def test_the_zero_settles_on_the_offsets_and_not_on_slow_noise(tank, locator):

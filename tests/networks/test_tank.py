@@ -12,6 +12,7 @@ from neuromast_train.simulator.tank import (
     moving_stream,
     repeated_runs,
 )
+from neuromast_train.simulator.tank_manoeuvres import outside_path
 from scenes import physics
 from support import preset_with
 
@@ -129,6 +130,28 @@ def test_options_bend_the_path_and_change_the_speed_and_size(tank):
         for r in (0.01, 0.02)
     )
     np.testing.assert_allclose(large.samples, 8 * small.samples, rtol=1e-4, atol=1e-9)
+
+
+def test_a_manoeuvre_is_one_unbroken_path_that_stops_and_turns(tank):
+    runs = [Tank(tank).manoeuvre(np.random.default_rng(seed)) for seed in range(12)]
+    assert max(speeds(tank, run).max() for run in runs) < 0.14
+    paths = [moving(run)[:, 0] for run in runs]
+    assert sum(np.ptp(np.sign(np.diff(x))) == 2 for x in paths) >= 4
+    assert sum(abs(x[0]) < 0.2 for x in paths) >= 2 <= sum(abs(x[-1]) < 0.2 for x in paths)
+
+
+def test_no_outside_path_is_one_that_the_array_cannot_tell_from_inside(tank):
+    """To a line of pressure sensors, a path behind it is the mirror image of one before it."""
+    rng = np.random.default_rng(0)
+    line = tank.with_channels(kind=["pressure"] * 16, axis=0 * tank.axes)
+
+    def lookalikes(rig):
+        paths = (outside_path(rig, rig.response(), np.ones(16), rng) for _ in range(100))
+        ranges = np.array([np.hypot(*path[1:]) for path in paths if path is not None])
+        ranges = ranges[np.ptp(ranges, axis=1) < 0.01]
+        return ((ranges > 0.06) & (ranges < 0.14)).all(axis=1).sum()
+
+    assert lookalikes(tank) > 0 == lookalikes(line)
 
 
 def test_any_rig_gets_a_stream_that_stays_in_its_region():

@@ -62,6 +62,17 @@ class Card:
     """If above zero, a high-pass filter takes the place of `baseline` and of the zero."""
     fluctuation_floor: Array = field(default_factory=lambda: np.empty(0))
     """A channel's fluctuation in quiet water, in units of `scale`. Empty if it is not read."""
+    quiet_limit: float = 1e30
+    """Above this `loudness`, a flow in which the network finds nothing is not empty water."""
+    model_gains: Array = field(default_factory=lambda: np.empty(0))
+    """Each channel's reading over the sensor model's. Empty if fixes are not checked against it."""
+    model_error: float = 0.0
+    """The share of the power that the model leaves unexplained at the true position."""
+    residual_rate: float = 1.0
+    most_residual: float = 0.0
+    wave_bases: Array = field(default_factory=lambda: np.empty(0))
+    """(wavelengths, patterns, channels): orthonormal bases of plane waves, in floors."""
+    most_waviness: float = 0.0
 
     @property
     def dimensions(self) -> int:

@@ -11,6 +11,7 @@ from neuromast.fixes import Fixes, Reason
 from neuromast.methods.base import Method
 from neuromast.networks import processing
 from neuromast.networks.card import Card
+from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
 
 BLOCK = 4096
@@ -38,6 +39,7 @@ class NetworkMethod(Method):
         self.name, self.card, self.network = card.name, card, network
         self._rezero = processing.Rezero(card)
         self._features = processing.MovingFeatures(card)
+        self._residual = ResidualCheck(rig, card) if len(card.model_gains) else None
         self._broken, self._streak = True, 0
 
     def fresh(self) -> "NetworkMethod":
@@ -72,10 +74,14 @@ class NetworkMethod(Method):
                 fixes.snr[rows] = 10 * np.log10(np.maximum(power - 1, 1e-3))
             turn = np.pi * (1 + is_signed(self.rig, evidence))
         else:
-            features = self._moving_features(flow, evidence, restart)
+            flow, features = self._moving_features(flow, evidence, restart)
 
         outputs = self.network.run(features, restart)
         estimate = processing.decode(card, features, np.isnan(values), outputs)
+        if self._residual:
+            variance = np.trace(estimate.covariance, axis1=1, axis2=2)
+            residual, waviness = self._residual(flow, estimate.position, variance, restart)
+            estimate = estimate._replace(residual=residual, waviness=waviness)
         fixes.position[rows], fixes.covariance[rows] = 0, 0
         fixes.position[rows, :size] = estimate.position
         fixes.covariance[rows, :size, :size] = estimate.covariance
@@ -83,7 +89,10 @@ class NetworkMethod(Method):
         fixes.azimuth[rows] = np.arctan2(along_y, along_x) % turn
         fixes.code[rows] = processing.objections(card, estimate, power)
 
-    def _moving_features(self, flow: Array, evidence: Evidence, restart: Array) -> Array:
+    def _moving_features(
+        self, flow: Array, evidence: Evidence, restart: Array
+    ) -> tuple[Array, Array]:
+        """The flow less its zero, and the features."""
         card, fluctuation = self.card, None
         if card.reads_fluctuation:
             if evidence.fluctuation is None:
@@ -94,4 +103,4 @@ class NetworkMethod(Method):
             fluctuation = processing.scaled_fluctuation(card, evidence.fluctuation)
         if not card.high_pass_rate:
             flow = np.array([self._rezero.step(*row) for row in zip(flow, restart, strict=True)])
-        return self._features(flow, fluctuation, restart)
+        return flow, self._features(flow, fluctuation, restart)

@@ -8,7 +8,8 @@ For each fix, with `values` the card's channels and NaN for a missing one:
 2. flow = `scaled(values)`. For a moving source, `Rezero` then takes off the drift, unless the card
    has a high-pass filter.
 3. `MovingFeatures` or `vibrating_features`, then one step of the network.
-4. `decode` the outputs, and let `objections` and then `settle` judge them.
+4. `decode` the outputs, and check them against the sensor model (residual.py). Then `objections`
+   and `settle` judge them.
 
 Time is the first axis, and channels are the last.
 """
@@ -171,6 +172,10 @@ class Estimate(NamedTuple):
     presence: Array
     covariance: Array
     misfit: Array
+    loudness: Array
+    residual: Array | float = 0.0
+    waviness: Array | float = 0.0
+    """These two are from `ResidualCheck`, where the card has one."""
 
 
 def decode(card: Card, features: Array, missing: Array, outputs: Array) -> Estimate:
@@ -190,7 +195,15 @@ def decode(card: Card, features: Array, missing: Array, outputs: Array) -> Estim
         presence=outputs[:, size + 2],
         covariance=root @ root.transpose(0, 2, 1),
         misfit=_misfit(card, features, missing, outputs[:, : size + 2]),
+        loudness=loudness(card, features),
     )
+
+
+def loudness(card: Card, features: Array) -> Array:
+    """A measure of the flow's strength, from the newest features, that only grows with it."""
+    if card.vibrating:
+        return features[..., len(card.channels)]
+    return (features[..., : card.signal_count] ** 2).mean(axis=-1)
 
 
 def _misfit(card: Card, features: Array, missing: Array, state: Array) -> Array:
@@ -214,11 +227,14 @@ def signal_power(values: Array, noise: Array) -> Array:
 def objections(card: Card, estimate: Estimate, power: Array | float = np.inf) -> Array:
     """A Reason per fix; the first that applies wins. `power` is infinite where noise is unknown."""
     position, variance = estimate.position, np.trace(estimate.covariance, axis1=1, axis2=2)
+    absent, quiet = estimate.presence < card.least_presence, estimate.loudness <= card.quiet_limit
     tests = (
-        (Reason.NO_SOURCE, (power < card.least_power) | (estimate.presence < card.least_presence)),
-        (Reason.UNFAMILIAR, ~(estimate.misfit <= card.most_misfit)),
+        (Reason.NO_SOURCE, (power < card.least_power) | (absent & quiet)),
+        (Reason.UNFAMILIAR, absent | ~(estimate.misfit <= card.most_misfit)),
         (Reason.OUTSIDE_REGION, ((position < card.lowest) | (position > card.highest)).any(axis=1)),
         (Reason.IMPRECISE, ~(variance <= card.most_variance)),
+        (Reason.MISFIT, estimate.residual > card.most_residual),
+        (Reason.MISFIT, estimate.waviness > card.most_waviness),
     )
     code = np.zeros(len(position), np.uint8)
     for reason, applies in reversed(tests):

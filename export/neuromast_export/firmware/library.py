@@ -65,6 +65,11 @@ def write_library(
         if len(methods) > len(models):
             kernels += [*SOLVING, *(name for name in methods if name not in models)]
             tables.add_fit(source, rig)
+        elif any(len(model.card.model_gains) for model in models.values()):
+            kernels.append("response")
+            tables.add_response(
+                source, rig, rig.response(rig.dimensions, weights=rig.channel_weights)
+            )
         if rig.source.vibrating:
             add_demodulation(source, rig)
         if "mle" in methods:
@@ -73,7 +78,7 @@ def write_library(
             tables.add_qm(source, rig)
         if models:
             kernels += ["network", "layers"]
-            add_networks(source, methods, models)
+            add_networks(source, rig, methods, models)
         library.goldens = make_goldens(locators, models)
         add_goldens(source, rig, library.goldens, list(models))
     _write(source, kernels, bundle / "c")

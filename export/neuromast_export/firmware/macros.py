@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from neuromast.frontend import health, moving, noise, retuning, spectrum
 from neuromast.methods import covariance, fit, mle, qm, search, starts
-from neuromast.networks import processing
+from neuromast.networks import processing, residual
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds
 
@@ -60,6 +60,10 @@ CONSTANTS: dict[str, float] = {
     "COVARIANCE_PADDED_SHRINK": covariance.PADDED_SHRINK,
     "PROCESSING_LARGEST_FLOW": processing.LARGEST_FLOW,
     "PROCESSING_LEVEL_GAIN": processing.LEVEL_GAIN,
+    "RESIDUAL_POSITION_SENSITIVITY": residual.POSITION_SENSITIVITY,
+    "RESIDUAL_LARGEST_RATIO": residual.LARGEST_RATIO,
+    "RESIDUAL_WAVE_NOISE": residual.WAVE_NOISE,
+    "RESIDUAL_RIDGE": residual.RIDGE,
 }
 
 

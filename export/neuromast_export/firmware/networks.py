@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from neuromast.arrays import Array
+from neuromast.networks.card import Card
+from neuromast.rig import Rig
 from neuromast_export.firmware.source import BANNER, Source, braces, real
 from neuromast_train.networks import Trained
 from neuromast_train.networks.layers import Layer, integer_kernel
@@ -21,13 +23,16 @@ CARD_ARRAYS = (
     "rates",
     "floor",
     "fluctuation_floor",
+    "wave_bases",
     "centre",
     "lowest",
     "highest",
 )
 
 
-def add_networks(source: Source, methods: Sequence[str], models: Mapping[str, Trained]) -> None:
+def add_networks(
+    source: Source, rig: Rig, methods: Sequence[str], models: Mapping[str, Trained]
+) -> None:
     layers = [layer for model in models.values() for layer in model.layers]
     cards = [model.card for model in models.values()]
     source.define(
@@ -37,6 +42,7 @@ def add_networks(source: Source, methods: Sequence[str], models: Mapping[str, Tr
         most_signals=max(card.signal_count for card in cards),
     )
     source.define(
+        has_model_check=any(len(card.model_gains) for card in cards),
         layer_rows=ROWS,
         layer_stride=STRIDE,
         most_width=max(_padded(max(layer.kernel.shape), STRIDE) for layer in layers),
@@ -47,10 +53,10 @@ def add_networks(source: Source, methods: Sequence[str], models: Mapping[str, Tr
     source.constant(f"const nm_network *const nm_networks[{len(methods)}]", braces(pointers))
     for name, model in models.items():
         source.begin(f"nm_{name}_weights.c")
-        _add_network(source, name, model)
+        _add_network(source, rig, name, model)
 
 
-def _add_network(source: Source, name: str, model: Trained) -> None:
+def _add_network(source: Source, rig: Rig, name: str, model: Trained) -> None:
     card = model.card
 
     def array(part: str, values: Array, dtype: str = "float32") -> str:
@@ -85,8 +91,11 @@ def _add_network(source: Source, name: str, model: Trained) -> None:
         "depth": len(card.rates),
         "layer_count": len(layers),
         "echo_count": len(echo),
+        "wavelengths": len(card.wave_bases),
+        "wave_patterns": card.wave_bases.shape[1] if len(card.wave_bases) else 0,
         "layers": "layers",
         "echo": "echo",
+        "model_weights": array("model_weights", _model_weights(rig, card)),
         "channels": array("channels", card.channels, "uint16"),
         **{key: array(key, getattr(card, key)) for key in CARD_ARRAYS},
         **{f.name: real(getattr(card, f.name)) for f in fields(card) if f.type is float},
@@ -94,6 +103,14 @@ def _add_network(source: Source, name: str, model: Trained) -> None:
     }
     entries = (f".{key} = {value}" for key, value in members.items())
     source.constant(f"const nm_network nm_{name}_network", braces(entries))
+
+
+def _model_weights(rig: Rig, card: Card) -> Array:
+    """From C's sensor model, which has the rig's weights in it, to floors, but for a factor."""
+    if not len(card.model_gains):
+        return card.model_gains
+    weights = card.model_gains / (card.scale * card.floor * rig.channel_weights[card.channels])
+    return weights / np.abs(weights).max()
 
 
 def _padded(size: int, multiple: int) -> int:

@@ -116,10 +116,10 @@ def add_fit(source: Source, rig: Rig) -> None:
     )
     source.array("weights", rig.channel_weights)
     source.array("region", np.array([fitter.low, fitter.high])[..., 0])
-    _add_response(source, rig, fitter.response)
+    add_response(source, rig, fitter.response)
 
 
-def _add_response(source: Source, rig: Rig, response: Response) -> None:
+def add_response(source: Source, rig: Rig, response: Response) -> None:
     """The taps come in blocks as wide as the channels, and the mix as each block's runs."""
     taps, mix = response.tables()
     blocks = _tap_blocks(rig, taps)

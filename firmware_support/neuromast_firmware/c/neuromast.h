@@ -102,7 +102,7 @@ typedef struct {
 #if NM_HAS_NETWORK
 typedef struct {
     uint32_t running, streak, still;
-    float age, origin[NM_CHANNELS], previous[NM_CHANNELS], passed[NM_CHANNELS];
+    float residual, waviness, age, origin[NM_CHANNELS], previous[NM_CHANNELS], passed[NM_CHANNELS];
     float zero[NM_CHANNELS], level[NM_CHANNELS];
     float recalled[NM_MOST_MEMORIES][NM_MOST_SIGNALS];
     float hidden[NM_MOST_UNITS], cell[NM_MOST_UNITS];

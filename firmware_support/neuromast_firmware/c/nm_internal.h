@@ -82,12 +82,15 @@ typedef struct {
     int channel_count, signal_count, most_missing, depth, layer_count, echo_count;
     uint32_t still_fixes, settle_fixes;
     const uint16_t *channels;
-    const float *baseline, *scale, *rates, *floor, *fluctuation_floor, *centre, *lowest, *highest;
+    const float *baseline, *scale, *rates, *floor, *fluctuation_floor, *model_weights, *centre, *lowest, *highest;
     const nm_layer *layers;
     const nm_float_layer *echo;
     float feature_limit, level_rate, still_limit, drift_limit, creep_rate, high_pass_rate;
     float half_length, sigma, sigma_gain;
-    float least_power, least_presence, most_misfit, most_variance;
+    float least_power, least_presence, most_misfit, most_variance, quiet_limit;
+    float model_error, residual_rate, most_residual, most_waviness;
+    int wavelengths, wave_patterns;
+    const float *wave_bases;
 } nm_network;
 
 typedef struct {

@@ -3,6 +3,10 @@
 
 #define SIZE NM_DIMENSIONS
 
+NM_INLINE float variance_of(const nm_fix *fix) {
+    return fix->covariance[0] + fix->covariance[3] + fix->covariance[5];
+}
+
 #if !NM_VIBRATING
 /* Follow the sensors' offsets: a level that stays still for long is the new zero. */
 static void rezero(const nm_network *network, nm_memory *memory, float *flow) {
@@ -120,6 +124,70 @@ static float misfit(const nm_network *network, const float *outputs, const float
     return sum / (float)network->signal_count;
 }
 
+#if NM_HAS_MODEL_CHECK
+/* What a dipole at the fix leaves unexplained, over what it may leave: networks/residual.py. */
+static float residual(const nm_network *network, const float *flow, const nm_fix *fix) {
+    nm_row weights = {0.0f}, rows[SIZE + 1] = {{0.0f}};
+    nm_geometry geometry;
+    float system[SIZE + 1][SIZE + 1], trace = 1e-37f, explained = 0.0f, left = 0.0f;
+    NM_EACH(k, network->channel_count) {
+        if (nm_is_nan(flow[k])) continue;
+        weights[network->channels[k]] = network->model_weights[k];
+        rows[SIZE][network->channels[k]] = flow[k] / network->floor[k];
+    }
+    nm_basis(fix->position, weights, &geometry, rows);
+    nm_gram(rows, SIZE + 1, system[0], SIZE + 1);
+    NM_EACH(i, SIZE) trace += system[i][i];
+    NM_EACH(i, SIZE) system[i][i] += NM_RESIDUAL_RIDGE * trace;
+    nm_eliminate(system[0], SIZE, SIZE + 1, SIZE + 1);
+    NM_EACH(c, NM_CHANNELS) {
+        float fitted = 0.0f;
+        NM_EACH(i, SIZE) fitted += rows[i][c] * system[i][SIZE];
+        explained += fitted * fitted;
+        left += (rows[SIZE][c] - fitted) * (rows[SIZE][c] - fitted);
+    }
+    float share = network->model_error + NM_RESIDUAL_POSITION_SENSITIVITY * variance_of(fix) *
+                                             geometry.inverse_range_squared;
+    return left / ((float)network->channel_count + share * explained);
+}
+
+/* The power that the best plane wave explains, over that which it leaves. */
+static float waviness(const nm_network *network, const float *flow) {
+    const int count = network->channel_count;
+    const float *pattern = network->wave_bases;
+    float data[NM_CHANNELS], total = 0.0f, best = 0.0f;
+    NM_EACH(k, count) {
+        data[k] = nm_is_nan(flow[k]) ? 0.0f : flow[k] / network->floor[k];
+        total += data[k] * data[k];
+    }
+    NM_EACH(wavelength, network->wavelengths) {
+        float power = 0.0f;
+        NM_EACH(number, network->wave_patterns) {
+            float weight = 0.0f;
+            NM_EACH(k, count) weight += *pattern++ * data[k];
+            power += weight * weight;
+        }
+        best = nm_max(best, power);
+    }
+    return best / (nm_max(total - best, 0.0f) + NM_RESIDUAL_WAVE_NOISE * (float)count);
+}
+
+/* Whether the running mean of a ratio is above its limit. */
+static int exceeds(float *mean, float ratio, float rate, float limit) {
+    if (!(ratio < NM_RESIDUAL_LARGEST_RATIO)) ratio = NM_RESIDUAL_LARGEST_RATIO;
+    *mean += rate * (ratio - *mean);
+    return *mean > limit;
+}
+#endif
+
+/* A measure of the flow's strength, from the newest features. */
+static float loudness(const nm_network *network, const float *features) {
+    if (NM_VIBRATING) return features[network->channel_count];
+    float sum = 0.0f;
+    NM_EACH(i, network->signal_count) sum += features[i] * features[i];
+    return sum / (float)network->signal_count;
+}
+
 /* The mean of (amplitude / its noise) squared, or infinity where the noise is unknown. */
 static float signal_power(const nm_network *network, const nm_evidence *evidence) {
     if (!NM_VIBRATING || !(evidence->has_noise || NM_HAS_NOISE)) return NM_INFINITY;
@@ -147,16 +215,15 @@ static void decode(const nm_network *network, const float *outputs, nm_fix *fix)
 }
 
 static uint8_t objection(const nm_network *network, const nm_fix *fix, float power, float presence,
-                         float unlikeness) {
-    if (power < network->least_power || presence < network->least_presence)
-        return NM_REASON_NO_SOURCE;
-    if (!(unlikeness <= network->most_misfit)) return NM_REASON_UNFAMILIAR;
+                         int quiet, float unlikeness) {
+    const int absent = presence < network->least_presence;
+    if (power < network->least_power || (absent && quiet)) return NM_REASON_NO_SOURCE;
+    if (absent || !(unlikeness <= network->most_misfit)) return NM_REASON_UNFAMILIAR;
     NM_EACH(i, SIZE) {
         if (fix->position[i] < network->lowest[i] || fix->position[i] > network->highest[i])
             return NM_REASON_OUTSIDE_REGION;
     }
-    float variance = fix->covariance[0] + fix->covariance[3] + fix->covariance[5];
-    return variance <= network->most_variance ? NM_REASON_OK : NM_REASON_IMPRECISE;
+    return variance_of(fix) <= network->most_variance ? NM_REASON_OK : NM_REASON_IMPRECISE;
 }
 
 void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *evidence,
@@ -182,19 +249,29 @@ void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *e
 #else
     const int features = moving_features(network, memory, evidence, flow, values);
 #endif
-    memory->running = 1;
     NM_EACH(i, features)
         values[i] = nm_clip(values[i], -network->feature_limit, network->feature_limit);
     NM_EACH(c, network->most_missing ? count : 0) values[features + c] = (float)nm_is_nan(flow[c]);
     nm_copy(newest, values, sizeof(float) * (size_t)network->signal_count);
+    const int quiet = loudness(network, values) <= network->quiet_limit;
 
     nm_network_step(network, memory, values);
     decode(network, values, fix);
     float power = signal_power(network, evidence);
     if (power < NM_INFINITY) fix->snr_db = nm_decibels(nm_max(power - 1.0f, 1e-3f));
     fix->azimuth = nm_azimuth(values[SIZE + 1] * sign, values[SIZE] * sign, evidence->is_signed);
-    fix->reason =
-        objection(network, fix, power, values[SIZE + 2], misfit(network, values, newest, flow));
+    fix->reason = objection(network, fix, power, values[SIZE + 2], quiet,
+                            misfit(network, values, newest, flow));
+#if NM_HAS_MODEL_CHECK
+    if (network->model_weights) {
+        const float rate = memory->running ? network->residual_rate : 1.0f;
+        int fails =
+            exceeds(&memory->residual, residual(network, flow, fix), rate, network->most_residual);
+        fails |= exceeds(&memory->waviness, waviness(network, flow), rate, network->most_waviness);
+        if (fails && !fix->reason) fix->reason = NM_REASON_MISFIT;
+    }
+#endif
+    memory->running = 1;
     if (fix->reason)
         memory->streak = 0;
     else if (memory->streak < network->settle_fixes)

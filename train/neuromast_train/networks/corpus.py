@@ -36,8 +36,10 @@ class Corpus:
     notes: list[str] = field(default_factory=list)
     held_samples: list[Stretch] = field(default_factory=list)
     """The recorded samples behind `held_out`."""
-    shifted: list[Clip] = field(default_factory=list)
-    """The samples of `train` again, cut into other intervals."""
+    variants: list[Clip] = field(default_factory=list)
+    """More training data, made from `train`."""
+    trials: dict[str, list[Clip]] = field(default_factory=dict)
+    """More validation data: hard scenes, in each of which the valid fixes must be right."""
 
 
 def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:
@@ -55,7 +57,7 @@ def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:
     validation, held_out = (at_most(part, MOST_HELD_ROWS) for part in (validation, held_out))
     corpus = Corpus(train, validation, held_out, "recordings")
     corpus.held_samples = [_samples_behind(clip, runs) for clip in held_out]
-    corpus.shifted = _shifted(rig, train, runs)
+    corpus.variants = _shifted(rig, train, runs)
     if not by_path:
         corpus.notes.append(
             "The recordings hold too few distinct paths to spare any, so they are split in time "

@@ -13,7 +13,10 @@ from neuromast_train.networks.recurrence import recur
 
 PRESENCE_GAIN = 8.0
 """The logit per unit of the presence output, which shares one int16 scale with the position."""
-ERROR_WEIGHT, DIRECTION_WEIGHT, PRESENCE_WEIGHT = 0.3, 4.0, 2.0
+ERROR_WEIGHT, DIRECTION_WEIGHT, PRESENCE_WEIGHT = 0.3, 3.0, 4.0
+FALSE_ALARM_COST = 2.0
+LOST_ERROR, LOST_SIGMAS = 4.5, 2.5
+"""In hundredths of the region's length, and in the fix's own deviations."""
 CELL_BOUND = 6.0
 
 Loss = Callable[..., tuple[Any, Any]]
@@ -82,9 +85,12 @@ def locating_loss(card: Card) -> Loss:
         distance = tf.sqrt(tf.reduce_sum(error**2, axis=-1) + 1e-4)
         located = surprise + tf.reduce_sum(logs, axis=-1) + ERROR_WEIGHT * distance
         turned = tf.sqrt(tf.reduce_sum(miss[..., size:] ** 2, axis=-1) + 1e-4)
-        doubt = tf.nn.softplus(-presence * PRESENCE_GAIN * outputs[..., size + 2])
-        total = tf.nn.relu(presence) * (located + DIRECTION_WEIGHT * turned)
-        total += PRESENCE_WEIGHT * tf.abs(presence) * doubt
+        total = tf.cast(known[..., 0], tf.float32) * (located + DIRECTION_WEIGHT * turned)
+        # A position that is far off counts as no source, so the belief also warns of a wrong fix.
+        lost = (distance > LOST_ERROR) & (sum(part**2 for part in whitened) > LOST_SIGMAS**2)
+        label = tf.where(lost & known[..., 0], -1.0, presence)
+        cross_entropy = tf.nn.softplus(-label * PRESENCE_GAIN * outputs[..., size + 2])
+        total += PRESENCE_WEIGHT * tf.where(label < 0, FALSE_ALARM_COST, label) * cross_entropy
         # Outputs and cells that stay small keep their precision in int16, however long they run.
         total += tf.reduce_sum(tf.nn.relu(tf.abs(outputs) - 3) ** 2, axis=-1)
         swollen = tf.reduce_sum(tf.nn.relu(tf.abs(state[1]) - CELL_BOUND) ** 2, axis=-1)

@@ -1,4 +1,4 @@
-"""The shipped ELM: causal features, one random layer, and three least-squares readouts."""
+"""The shipped ELM: causal features, one random layer, and three linear readouts."""
 
 from collections.abc import Iterator
 
@@ -19,8 +19,31 @@ RIDGES = 10.0 ** np.arange(-6, -1.4, 0.5)
 """Per row. More ridge gives smaller weights, which int8 holds better."""
 ROUNDING_LOSS = 0.05
 """The share by which int8 may raise the error: half of what export allows."""
+NEWTON_STEPS, NEWTON_DAMPING, FIRST_STRIDE = 4, 0.8, 4
+FALSE_ALARM_COST, HINGE_RIDGE = 3.0, 3e-4
 GAIN = 1.5
 """Rms of a node's input."""
+
+
+def _classifier(layer: RandomLayer, features: Array, labels: Array) -> Array:
+    """A readout with the least squared hinge loss, by Newton's method.
+
+    Plain least squares would spend its nodes on the clear cases, and false alarms are the others.
+    """
+    nodes, costs = len(layer.bias), np.where(labels < 0, FALSE_ALARM_COST, 1.0)
+    weights, active = np.zeros((nodes, 1)), np.arange(0, len(labels), FIRST_STRIDE)
+    for step in range(NEWTON_STEPS):
+        gram, cross = np.zeros((nodes, nodes)), np.zeros((nodes, 1))
+        for rows in np.array_split(active, len(active) // (4 * BLOCK) + 1):
+            roots = np.sqrt(costs[rows], dtype=np.float32)
+            hidden = layer(features[rows]) * roots
+            gram += hidden.T @ hidden
+            cross += hidden.T @ (labels[rows] * roots)
+        gram += HINGE_RIDGE * len(labels) * np.eye(nodes)
+        weights += (np.linalg.solve(gram, cross) - weights) * (NEWTON_DAMPING if step else 1)
+        margins = layer.predict(features, weights.astype(np.float32)) * labels
+        active = np.flatnonzero(margins < 1)
+    return weights
 
 
 def train_elm(
@@ -36,14 +59,14 @@ def train_elm(
     size, nodes = card.dimensions, max(100, round(NODES * min(1.0, share) ** 0.5))
     parts = max(2, round(PARTS * share))
     gain = GAIN / validation.features[validation.presence > 0].std()
-    layer = RandomLayer(card.feature_count, nodes, "relu", np.random.default_rng([seed, 5]), gain)
+    rng = np.random.default_rng([seed, 5])
+    layer = RandomLayer(card.feature_count, nodes, "relu", rng, gain)
     # One constant node gives the readouts their bias.
     layer.kernel[:, 0], layer.bias[0] = 0, 1
     hidden = Layer("relu", layer.kernel, layer.bias)
     activity = FloatNetwork([hidden]).run(validation.features, validation.restart)
 
-    solvers = [SequentialLeastSquares(nodes, width, 0.0) for width in (size + 2, size, 1)]
-    position, spread, presence = solvers
+    position, spread = solvers = [SequentialLeastSquares(nodes, n, 0.0) for n in (size + 2, size)]
     done, seen, errors = np.array(0), np.zeros(parts, int), np.zeros(parts)
     saved = {"done": done, "seen": seen, "errors": errors}
     saved |= {f"sums{k}": a for k, a in enumerate(a for each in solvers for a in each.sums)}
@@ -94,9 +117,10 @@ def train_elm(
         miss = np.abs(layer.predict(features, locate) - targets)[:, :size] * card.half_length
         miss += 0.3 * np.median(miss, axis=0)
         learn(spread, features, np.log(miss / card.sigma + 1e-3) / card.sigma_gain)
-        learn(presence, *rows(part, mishaps=True))
+    examples = zip(*(rows(part, mishaps=True) for part in range(2 * parts)), strict=True)
+    presence = _classifier(layer, *map(np.concatenate, examples))
+    others = [presence, spread.solve_with(5 * RIDGES[choice] * seen[-1])]
     bar.close()
-    others = [solver.solve_with(5 * RIDGES[choice] * seen[-1]) for solver in (presence, spread)]
     leans = np.zeros((nodes, size * (size - 1) // 2))
     kernel = np.hstack([locate, *others, leans]).astype(np.float32)
     bias, kernel[0] = kernel[0].copy(), 0

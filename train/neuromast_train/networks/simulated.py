@@ -8,20 +8,35 @@ from tqdm import tqdm
 
 from neuromast.arrays import Array
 from neuromast.frontend import amplitude_evidence
+from neuromast.recordings import Run
 from neuromast.rig import Rig
 from neuromast_train.networks.clips import Clip, clip_of
 from neuromast_train.networks.corpus import Corpus
 from neuromast_train.simulator.tank import Tank
+from neuromast_train.simulator.tank_manoeuvres import fringe_path
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
 
-SIMULATED_RUNS = 6000
+SIMULATED_RUNS = 9000
 SIMULATED_SAMPLES = 3e8
 """Samples times channels, past which a fast or large rig gets fewer runs."""
 SIMULATED_STATES = 120_000
-# Shares of the runs: on curved paths, and in another lab's tank,
-CURVED, ELSEWHERE = 0.12, 0.15
-# and at other speeds or sizes. Where the rig states them, only training strays from them.
-UNSTATED, STRAYING = 0.85, (0.1, 0.04)
+SCENES = {
+    "usual": 0.44,
+    "varied": 0.14,
+    "manoeuvre": 0.15,
+    "fringe": 0.05,
+    "wild": 0.02,
+    "outside": 0.2,
+}
+"""Shares of the training runs."""
+TRIALS = ("varied", "manoeuvre", "beside")
+"""The scenes that set the thresholds. The last is an outside pass of the usual object."""
+# Shares of each scene's runs: in another lab's tank, and on curved paths.
+ELSEWHERE, CURVED = 0.25, {"usual": 0.06, "varied": 0.3, "wild": 0.3}
+UNSTATED = 0.85
+"""The share of usual runs with another size or speed, where the rig does not state that."""
+SIZES, SPEEDS = (0.65, 1.6), (0.6, 1.6)
+WILD_SIZES, WILD_SPEEDS, OUTSIDE_SIZES = (0.5, 2.5), (0.3, 3.5), (0.8, 2.8)
 JUDGED_WATER, HELD_WATER = 28, 7
 """Stretches of empty water, 20 crossings long: to set the bar for rare bursts, and to hold out."""
 FAINT = 0.02
@@ -38,12 +53,12 @@ def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = F
     affordable = SIMULATED_SAMPLES / (crossing * len(rig.channels))
     count = max(100, round(min(SIMULATED_RUNS * share, affordable)))
 
-    def clips(runs: int, noise: float, straying: Sequence[float] = (0, 0)) -> list[Clip]:
-        """Runs, then streams in which wakes linger, for an eighth as long again."""
-        numbers = tqdm(range(runs + runs // 30), "simulating", disable=not progress, leave=False)
-        chosen = ((number, _varied(tank, rng, straying).with_noise(noise)) for number in numbers)
-        made = (t.run(rng) if n < runs else t.stream(5 * crossing, rng) for n, t in chosen)
-        return [clip_of(rig, run, simulated=True) for run in made]
+    def clips(scenes: Sequence[str], noise: float, streams: int = 0) -> list[Clip]:
+        """A run of each scene, then streams in which wakes linger."""
+        names = tqdm(
+            [*scenes, *["stream"] * streams], "simulating", disable=not progress, leave=False
+        )
+        return [_clip(tank, name, noise, rng) for name in names]
 
     def water(pieces: int) -> list[Clip]:
         runs = (tank.record([], 20 * crossing, rng) for _ in range(pieces))
@@ -53,18 +68,46 @@ def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = F
     noise = Clip.join(water(count // 80 + 1)).values
     noise = np.nan_to_num(noise - np.nanmean(np.where(rig.enabled, noise, 0), axis=0))
     judged = round(np.clip(affordable / 100, HELD_WATER, JUDGED_WATER))
-    validation, held_out = (clips(held, 1.0) + water(pieces) for pieces in (judged, HELD_WATER))
-    return Corpus(clips(count, FAINT, STRAYING), validation, held_out, "simulator", noise)
+    validation, held_out = (
+        clips(["usual"] * held, 1.0, held // 30) + water(pieces) for pieces in (judged, HELD_WATER)
+    )
+    scenes = rng.choice(list(SCENES), count, p=list(SCENES.values()))
+    corpus = Corpus(
+        clips(list(scenes), FAINT, count // 50), validation, held_out, "simulator", noise
+    )
+    corpus.trials = {name: clips([name] * held, 1.0) for name in TRIALS}
+    return corpus
 
 
-def _varied(tank: Tank, rng: np.random.Generator, straying: Sequence[float]) -> Tank:
-    """The scene of one run. A large, far object looks much like a small, near one, and a fast one
-    like a large one. So a network's ellipses hold only if it has met all that the rig leaves open.
+def _clip(tank: Tank, scene: str, noise: float, rng: np.random.Generator) -> Clip:
+    """A large, far object looks much like a small, near one, and a fast one like a large one. So a
+    network's ellipses hold only if it has met them all, whatever the rig states.
     """
+
+    def factor(span: tuple[float, float], chance: float) -> float:
+        return float(np.exp(rng.uniform(*np.log(span)))) if rng.random() < chance else 1.0
+
     source = tank.rig.source
-    chances = np.where([source.speed is None, source.radius is None], UNSTATED, straying)
-    elsewhere, *motion = rng.random(4) < [ELSEWHERE * (not tank.scene.ideal), CURVED, *chances]
-    return (tank.elsewhere(rng) if elsewhere else tank).with_motion(*motion)
+    chance = {"usual": 0, "stream": 0, "beside": 0, "varied": 0.85, "wild": 1}.get(scene, 0.4)
+    chances = (max(chance, UNSTATED * (key is None)) for key in (source.radius, source.speed))
+    spans = {"wild": (WILD_SIZES, WILD_SPEEDS), "outside": (OUTSIDE_SIZES, SPEEDS)}
+    size, speed = map(factor, spans.get(scene, (SIZES, SPEEDS)), chances)
+    if rng.random() < ELSEWHERE and not tank.scene.ideal:
+        tank = tank.elsewhere(rng)
+    swinging = speed != 1 and rng.random() < 0.4
+    tank = tank.with_motion(rng.random() < CURVED.get(scene, 0), swinging, False)
+    tank = tank.with_object(size, speed**0.5 if swinging else speed).with_noise(noise)
+    return clip_of(tank.rig, _run(tank, scene, rng), simulated=True)
+
+
+def _run(tank: Tank, scene: str, rng: np.random.Generator) -> Run:
+    if scene == "stream":
+        return tank.stream(round(5 * tank.scene.crossing * tank.rig.sample_rate), rng)
+    if scene == "manoeuvre":
+        return tank.manoeuvre(rng)
+    if scene in ("outside", "beside"):
+        return tank.outside_run(rng)
+    return tank.run(rng, fringe_path(tank.rig, rng) if scene == "fringe" else None)
 
 
 def _vibrating_corpus(rig: Rig, rng: np.random.Generator, count: int) -> Corpus:

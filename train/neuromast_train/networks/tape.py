@@ -13,13 +13,28 @@ from neuromast.rig import Rig
 from neuromast_train.networks.clips import Clip
 from neuromast_train.networks.corpus import Corpus
 from neuromast_train.networks.survey import STEPS_PER_LENGTH, centre_of, pace_of
-from neuromast_train.simulator.tank_water import red_noise, uniform_patterns
+from neuromast_train.simulator.tank_water import (
+    jet_readings,
+    red_noise,
+    uniform_patterns,
+    wave_patterns,
+)
 
 # Shares of the clips on a tape.
-WATER, SCRAMBLED, ADRIFT = 0.1, 0.03, 0.06
+WATER, WAVES, SCRAMBLED, ADRIFT = 0.035, 0.085, 0.015, 0.03
 DEAD, SHIFTED, RESTARTED = 0.14, 0.2, 0.5
+CALMER, RIPPLED = 0.3, 0.04
+"""Clips with less noise than the simulator's, and with a weak wave beside the source."""
+VANISHING = 0.1
+"""Recorded clips in which the source stops at once, which the recordings may never show."""
 UNNOTICED = 0.3
-"""Of the dead."""
+"""The share of dead sensors that the health check misses."""
+WAVE_SIZES, RIPPLE_SIZES = (0.5, 15.0), (0.2, 1.5)
+"""Amplitudes in floors, of a wave in empty water and of one beside a source."""
+JETS = 0.5
+"""The share of the waves that are a passing jet instead. To pressure, an object looks like one."""
+WAVE_PERIODS = (0.07, 2.0)
+"""In crossings."""
 # Restarts in mid-clip, as after a gap, per crossing of the region.
 GAPS = 0.06
 BEARABLE_OFFSET, WILD_OFFSET = 2.0, (3.0, 40.0)
@@ -44,7 +59,7 @@ class Batch:
     """Position in the network's units, then direction; NaN where unknown."""
     presence: Array
     """1 with a source, -1 with none or with nonsense, and 0 for context."""
-    missing: Array
+    flow: Array
 
     @classmethod
     def of(
@@ -58,7 +73,11 @@ class Batch:
         else:
             streams = processing.MovingFeatures(card, flow.shape[1:-1], np.float32)
             features = streams(flow, fluctuation, restart)
-        return cls(features, restart, target, presence, np.isnan(flow))
+        return cls(features, restart, target, presence, flow)
+
+    @property
+    def missing(self) -> Array:
+        return np.isnan(self.flow)
 
 
 def inputs_of(card: Card, clips: Sequence[Clip]) -> tuple[Array, Array]:
@@ -84,14 +103,14 @@ def targets_of(card: Card, data: Clip) -> Array:
 class Tape:
     def __init__(self, rig: Rig, card: Card, corpus: Corpus) -> None:
         self.card, self.pace = card, pace_of(rig, corpus.train)
-        clips = corpus.train + corpus.shifted
+        clips = corpus.train + corpus.variants
         data, (flow, usable) = Clip.join(clips), inputs_of(card, clips)
         # A row that the vehicle would skip holds the one before, and teaches nothing.
         self._inputs = flow[np.maximum.accumulate(np.where(usable, np.arange(len(flow)), 0))]
         self._presence = (data.labelled * 1 - data.empty).astype(np.float32) * usable
         self._target = targets_of(card, data)
         self.labels = int((self._presence[: sum(map(len, corpus.train))] > 0).sum())
-        self._window = rig.window_samples
+        self.rig, self._window = rig, rig.window_samples
 
         self._crossing = 1 if card.vibrating else round(STEPS_PER_LENGTH * self.pace)
         longest = 1 if card.vibrating else LONGEST_CLIP * self._crossing
@@ -136,12 +155,36 @@ class Tape:
         sizes *= rng.lognormal(0, 0.4, (clips, 1)) * self.card.fluctuation_floor
         return np.hstack([flow, within * sizes[clip]])
 
-    def made_up_clips(self, rig: Rig, rows: int, seed: list[int]) -> list[Clip]:
+    def waves(self, lengths: Array, rng: np.random.Generator, sizes: tuple[float, float]) -> Array:
+        """Stretches of flow in travelling waves, some crossed by a second one, (n, channels)."""
+        card, flows = self.card, [np.empty((0, len(self._axes)))]
+        floors = np.zeros(len(card.floor))
+        for kind in (kind[card.channels] for kind in self.rig.kinds):
+            floors[kind] = np.median((card.floor * card.scale)[kind]) if kind.any() else 0
+        for length in lengths:
+            size, period = np.exp(rng.uniform(*np.log([sizes, WAVE_PERIODS]).T))
+            flow = np.zeros((length, len(floors)))
+            for share in [1, rng.random()][: 1 + (rng.random() < 0.3)]:
+                turns = rng.random() + np.arange(length)[:, None] / (period * self._crossing)
+                pattern = wave_patterns(self.rig, rng)[card.channels]
+                flow += share * (np.exp(-2j * np.pi * turns) * pattern).real
+                period *= rng.choice([1, rng.uniform(0.6, 1.6)])
+            if rng.random() < JETS and not self.rig.pressure.any():
+                crossings = np.arange(length) / self._crossing
+                flow = 2 * jet_readings(self.rig, crossings, rng)[:, card.channels]
+            offsets = card.floor * rng.normal(0, ZERO_ERROR * rng.random(), len(floors))
+            flows.append(flow * size * floors / card.scale + offsets)
+        return np.concatenate(flows)
+
+    def made_up_clips(self, rows: int, seed: list[int], waves: bool = False) -> list[Clip]:
         """Empty water about as restless as the training data's, for when none was recorded."""
         length = 1 if self.card.vibrating else 2 * self._crossing
-        card, rng = self.card, np.random.default_rng(seed)
-        inputs = self.made_up_water(np.full(rows // length + 1, length), rng, 1.5)
+        rig, card, rng = self.rig, self.card, np.random.default_rng(seed)
+        lengths = np.full(rows // length + 1, length)
+        inputs = self.made_up_water(lengths, rng, 1.5)
         flow, fluctuation = np.split(inputs, [len(card.channels)], axis=1)
+        if waves:
+            flow += self.waves(lengths, rng, WAVE_SIZES)
         values = np.full((len(flow), len(rig.channels)), np.nan)
         values[:, card.channels] = flow * card.scale + card.baseline
         clip = Clip.of_nothing(values)
@@ -184,7 +227,7 @@ class Tape:
         inputs = self._vary(self._inputs[rows], clip, within, rng)
         presence = self._presence[rows]
         if mishaps:
-            presence[self._spoil(inputs, clip, lengths, rng)] = -1
+            presence[self._spoil(inputs, clip, within, lengths, rng)] = -1
         if card.most_missing:
             self._kill_channels(inputs, clip, within, lengths, rng)
         target = np.where(presence[:, None] > 0, self._target[rows], np.float32("nan"))
@@ -212,16 +255,32 @@ class Tape:
         if self._noise is not None:
             starts = rng.integers(len(self._noise), size=clips)[clip]
             signs = rng.choice(np.array([-1, 1], np.float32), (clips, 1))[clip]
-            flow += self._noise[(starts + within) % len(self._noise)] * signs
+            noise = self._noise[(starts + within) % len(self._noise)] * signs
+            calm = (rng.random(clips) < CALMER) & (not self.card.vibrating)
+            if calm.any():
+                noise[calm[clip]] = self._calm_water(np.bincount(clip)[calm], rng)
+            flow += noise
         else:
             water = self.made_up_water(np.bincount(clip), rng, 1.0)
             flow += water[:, :count]
             if self.card.reads_fluctuation:
                 fluctuation[:] = np.hypot(fluctuation * gains[clip], water[:, count:])
+        if not self.card.vibrating:
+            rippled = rng.random(clips) < RIPPLED
+            flow[rippled[clip]] += self.waves(np.bincount(clip)[rippled], rng, RIPPLE_SIZES)
         if self._has_zero:
             sizes = (rng.random(clips) < SHIFTED) * rng.uniform(0, BEARABLE_OFFSET, clips)
             flow += self._offsets(sizes, rng)[clip]
         return inputs
+
+    def _calm_water(self, lengths: Array, rng: np.random.Generator) -> Array:
+        """The sensors' white noise or less, with little of the simulator's slow noise."""
+        assert self._noise is not None
+        rows = (rng.integers(len(self._noise)) + np.arange(lengths.sum())) % len(self._noise)
+        white = np.diff(self._noise[:2000], axis=0).std(axis=0) / np.sqrt(2)
+        shares = rng.random((2, len(lengths), 1)).repeat(lengths, axis=1)
+        fresh = rng.standard_normal((len(rows), len(white)), np.float32) * white
+        return np.minimum(1.6 * shares[0], 0.9) * fresh + 0.7 * shares[1] ** 3 * self._noise[rows]
 
     @property
     def _has_zero(self) -> bool:
@@ -235,11 +294,19 @@ class Tape:
         draws *= sizes[:, None] / np.sqrt((draws**2).mean(axis=1, keepdims=True))
         return (draws * self.card.floor).astype(np.float32)
 
-    def _spoil(self, inputs: Array, clip: Array, lengths: Array, rng: np.random.Generator) -> Array:
+    def _spoil(
+        self, inputs: Array, clip: Array, within: Array, lengths: Array, rng: np.random.Generator
+    ) -> Array:
         """Turn some clips into empty water and some into nonsense. Returns their rows."""
-        lot = rng.random(len(lengths))
-        for water, loudest in ((lot < WATER / 2, 2.0), ((lot >= WATER / 2) & (lot < WATER), 100.0)):
+        lot, moving = rng.random(len(lengths)), not self.card.vibrating
+        wavy = (lot >= WATER + ADRIFT) & (lot < WATER + ADRIFT + WAVES) & moving
+        loud = (lot >= WATER / 2) & (lot < WATER)
+        for water, loudest in (((lot < WATER / 2) | wavy, 2.0), (loud, 100.0)):
             inputs[water[clip]] = self.made_up_water(lengths[water], rng, loudest)
+        inputs[wavy[clip], : len(self._axes)] += self.waves(lengths[wavy], rng, WAVE_SIZES)
+        vanishing = (lot > 0.5) & (lot < 0.5 + VANISHING) & moving & (self._noise is None)
+        gone = vanishing[clip] & (within >= (rng.random(len(lengths)) * lengths)[clip])
+        inputs[gone] = self.made_up_water(np.bincount(clip[gone], minlength=1), rng, 1.5)
         count = len(self._axes)
         blocks = inputs.reshape(len(inputs), -1, count)
         scrambled = (lot > 1 - SCRAMBLED)[clip] & (count >= FEWEST_SCRAMBLED)
@@ -248,7 +315,7 @@ class Tape:
         adrift = (lot >= WATER) & (lot < WATER + ADRIFT) & self._has_zero
         sizes = np.exp(rng.uniform(np.log(WILD_OFFSET[0]), np.log(WILD_OFFSET[1]), len(lengths)))
         blocks[:, 0] += self._offsets(adrift * sizes, rng)[clip]
-        return ((lot < WATER) | adrift)[clip] | scrambled
+        return ((lot < WATER) | adrift | wavy)[clip] | scrambled | gone
 
     def _kill_channels(
         self, inputs: Array, clip: Array, within: Array, lengths: Array, rng: np.random.Generator

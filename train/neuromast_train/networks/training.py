@@ -19,6 +19,7 @@ from neuromast_train.networks.clips import Clip, at_most
 from neuromast_train.networks.corpus import Corpus, recorded_corpus
 from neuromast_train.networks.elm import train_elm
 from neuromast_train.networks.layers import FloatNetwork, Layer, rounded_layers
+from neuromast_train.networks.model_check import with_model_check
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import PLANS, steps_for_recordings, train_in_rounds
 from neuromast_train.networks.scores import fixes_for, score
@@ -26,6 +27,8 @@ from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
 from neuromast_train.networks.survey import draft_card, pace_of
 from neuromast_train.networks.tape import Tape
+from neuromast_train.networks.thresholds import with_thresholds
+from neuromast_train.networks.turning import turned_clips
 
 Recording = Run | str | os.PathLike[str]
 MADE_UP_WATER = 12_000
@@ -35,6 +38,8 @@ EXAMPLE_STATES = 60
 MOST_CHANNELS = 192
 WATCHED_ROWS = 8000
 """Of the validation data, for the learning curve. Slow objects get more."""
+FITTED_ROWS = 30_000
+"""Of the training data, for the sensor model's gains."""
 FEWEST_STEPS = 150
 
 
@@ -104,8 +109,16 @@ def train_on(
         start = _adapted_layers(earlier, card)
     store.claim_folder(folder)
     watched = at_most(corpus.validation, round(WATCHED_ROWS * min(4, pace_of(rig, corpus.train))))
+    # The simulator's training data have no noise yet.
+    known = corpus.train if corpus.noise is None else corpus.validation
     # The matrices are small, so more threads only slow them, and would change the rounding.
     with threadpool_limits(1):
+        card = with_model_check(rig, card, judge.replay(card, at_most(known, FITTED_ROWS)))
+        if card.vibrating and corpus.source == "recordings" and len(card.model_gains):
+            rng = np.random.default_rng([seed, 11])
+            parts = Clip.join(corpus.train), Clip.join(corpus.validation)
+            variants, turned = (turned_clips(rig, card, part, rng) for part in parts)
+            corpus = replace(corpus, variants=variants, trials={"turned": turned})
         tape, validation = Tape(rig, card, corpus), judge.replay(card, watched)
         if not (validation.presence > 0).any() or not tape.labels:
             raise NeuromastError(
@@ -127,14 +140,18 @@ def train_on(
             )
 
         rows, held_out = round(MADE_UP_WATER * np.clip(effort, 0.25, 1)), corpus.held_out
-        water = tape.made_up_clips(rig, rows, [seed, 7]) if corpus.noise is None else []
+        water = tape.made_up_clips(rows, [seed, 7]) if corpus.noise is None else []
         if water:
-            held_out = held_out + tape.made_up_clips(rig, rows // 3, [seed, 8])
+            held_out = held_out + tape.made_up_clips(rows // 3, [seed, 8])
         elif not card.vibrating:
             water = tape.badly_zeroed([c for c in corpus.validation if c.empty.all()], [seed, 7])
         shipped = rounded_layers(layers)
         card = judge.with_echo(tape, shipped, seed, effort)
-        card = judge.with_thresholds(card, shipped, judge.replay(card, corpus.validation + water))
+        trials = list(corpus.trials.values())
+        if not card.vibrating:
+            trials.append(tape.made_up_clips(3 * rows, [seed, 10], waves=True))
+        usual, *hard = (judge.replay(card, clips) for clips in (corpus.validation + water, *trials))
+        card = with_thresholds(rig, card, shipped, usual, hard)
         trained = Trained(folder, {}, card, layers, held_out, corpus.held_samples)
         fixes = fixes_for(trained.method(rig), held_out)
         probe = FloatNetwork(layers)

@@ -10,7 +10,8 @@ from neuromast.arrays import Array
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
 from neuromast_train.simulator.sensors import to_samples
-from neuromast_train.simulator.tank_paths import Passage, random_path, travel
+from neuromast_train.simulator.tank_manoeuvres import legs, outside_path
+from neuromast_train.simulator.tank_paths import RAMP, Passage, random_path, travel
 from neuromast_train.simulator.tank_scene import NOISE_SHARE, Scene, TankOptions
 from neuromast_train.simulator.tank_sensors import TankSensors
 from neuromast_train.simulator.tank_water import (
@@ -31,6 +32,8 @@ ELSEWHERE = (-0.5, 1.5)
 # Times are in crossings of the region.
 REST = 0.1
 PAUSE = (0.3, 3.0)
+LONGEST_WAIT = 0.5
+RAMPS = (0.004, 0.15)
 WAKE_SPAN = 3.0
 SLOW_STEP = 1 / 150
 """The wake and the coloured noise are slow, so they are computed this often and interpolated."""
@@ -68,16 +71,24 @@ class Tank:
         other._mount(TankSensors(self.rig, self.scene, rng, severity))
         return other
 
+    def with_object(self, size: float, speed: float) -> "Tank":
+        """This tank with its sphere's radius and speed scaled."""
+        other, scene = copy.copy(self), self.scene
+        other.scene = replace(scene, radius=size * scene.radius, speed=speed * scene.speed)
+        return other
+
     def with_noise(self, factor: float) -> "Tank":
         """This tank with its white and coloured noise scaled."""
         other = copy.copy(self)
         other.noise = factor * self.noise
         return other
 
-    def passage(self, rng: np.random.Generator, path: Array | None = None) -> Passage:
+    def passage(
+        self, rng: np.random.Generator, path: Array | None = None, ramp: float = RAMP
+    ) -> Passage:
         if path is None:
             path = random_path(self.rig, rng, self.options.curved)
-        return travel(self.rig, self.scene, path, rng, self.options)
+        return travel(self.rig, self.scene, path, rng, self.options, ramp)
 
     def run(self, rng: np.random.Generator, path: Array | None = None) -> Run:
         """One passage, along a random path unless one is given, between two short rests."""
@@ -85,6 +96,23 @@ class Tank:
         # A fixed wait would let a network tell the position by counting fixes.
         start = round(rng.uniform(0.3, 2) * rest)
         return self.record([(start, passage)], start + len(passage) + rest, rng)
+
+    def manoeuvre(self, rng: np.random.Generator) -> Run:
+        """An object that starts anywhere, and stops, waits and turns, gently or at once."""
+        rest, passages = round(REST * self._crossing), []
+        start, ramp = round(rng.uniform(0.3, 2) * rest), np.exp(rng.uniform(*np.log(RAMPS)))
+        for path in legs(self.rig, rng):
+            passages.append((start, self.passage(rng, path, ramp)))
+            wait = rng.uniform(0, LONGEST_WAIT) * (rng.random() < 0.4)
+            start += len(passages[-1][1]) + round(wait * self._crossing)
+        return self.record(passages, start + round(rng.uniform(1, 5) * rest), rng)
+
+    def outside_run(self, rng: np.random.Generator) -> Run:
+        """An object passes outside the region, so the truth is NaN throughout."""
+        noise = np.where(self.rig.enabled, self.noise, np.inf)
+        path = outside_path(self.rig, self._response, noise, rng)
+        run = self.record([], round(self._crossing), rng) if path is None else self.run(rng, path)
+        return Run(run.samples, np.full((len(run.samples), 4), np.nan))
 
     def stream(self, count: int, rng: np.random.Generator) -> Run:
         passages, start = [], round(REST * self._crossing)

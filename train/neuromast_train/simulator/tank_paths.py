@@ -52,9 +52,14 @@ def random_path(rig: Rig, rng: np.random.Generator, curved: bool = False) -> Arr
 
 
 def travel(
-    rig: Rig, scene: Scene, path: Array, rng: np.random.Generator, options: TankOptions
+    rig: Rig,
+    scene: Scene,
+    path: Array,
+    rng: np.random.Generator,
+    options: TankOptions,
+    ramp: float = RAMP,
 ) -> Passage:
-    """The passage along a path, from rest to rest."""
+    """The passage along a path, from rest to rest. `ramp` is in crossings."""
     arc = np.r_[0, np.linalg.norm(np.diff(path), axis=0).cumsum()]
     cruise = np.full(len(arc), scene.speed)
     if options.varying_speed:
@@ -62,7 +67,7 @@ def travel(
         cruise *= level * (1 + swing * np.sin(2 * np.pi * (turns * arc / arc[-1] + phase)))
     # The path is timed at cruising speed, on a clock that runs slow during the two ramps.
     due = np.r_[0, (np.diff(arc) / cruise[1:]).cumsum()]
-    ramp = min(RAMP * scene.crossing, due[-1] / 2)
+    ramp = min(ramp * scene.crossing, due[-1] / 2)
     duration = due[-1] + ramp
     time = np.arange(0.5, max(duration * rig.sample_rate, 2)) / rig.sample_rate
     rising, falling = np.minimum(time, ramp), np.maximum(time - due[-1], 0)

@@ -1,7 +1,7 @@
 """How real sensors differ from the rig's account of them. The same for every run."""
 
 import numpy as np
-from scipy.signal import bilinear_zpk, sosfilt, zpk2sos
+from scipy.signal import bilinear_zpk, sosfilt
 
 from neuromast.arrays import Array
 from neuromast.physics.rotation import rotation_matrix
@@ -34,10 +34,12 @@ class TankSensors:
         for rows in (sensor.channels for sensor in rig.sensors if sensor.kind == "velocity"):
             self.axes[rows] @= rotation_matrix(*rng.normal(0, severity * ROTATION_ERROR, 3)).T
             lag, hertz, damping = (rng.uniform(*span) for span in (LAG, RESONANCE, DAMPING))
-            ringing = 2 * np.pi * hertz * np.roots([1, 2 * damping, 1])
-            poles = np.r_[-1 / lag, ringing] / severity
-            discrete = bilinear_zpk([], poles, -poles.prod().real, rig.sample_rate)
-            self._filters.append((rows, zpk2sos(*discrete)))
+            roots = 2 * np.pi * hertz * np.roots([1, 2 * damping, 1])
+            poles = np.r_[-1 / lag, roots] / severity
+            _, (slow, ring, _), gain = bilinear_zpk([], poles, -poles.prod().real, rig.sample_rate)
+            lagging = [gain, gain, 0, 1, -slow.real, 0]
+            ringing = [1, 2, 1, 1, -2 * ring.real, abs(ring) ** 2]
+            self._filters.append((rows, np.array([lagging, ringing])))
         self.gains = rng.normal(1, severity * GAIN_ERROR, len(rig.channels))
         self.offsets = rng.normal(0, severity * OFFSET_SHARE * scene.levels)[:, None]
 

@@ -21,6 +21,8 @@ RING_DRIFT = 0.1
 SWELL = ((0.02, 0.7), (0.2, 0.6), (2.0, 0.4))
 """Coloured noise: the correlation time in crossings, and the rms, of each part."""
 SWELL_SHARED = 0.5
+WAVELENGTHS, JET_WIDTHS = (0.25, 4.0), (0.05, 0.3)
+"""As shares of the region's length."""
 
 
 def dipole_readings(response: Response, motion: Sequence[Array], core: float) -> Array:
@@ -67,6 +69,38 @@ def wake_readings(
     motion = position, full * fade * (1 - young), pace[..., None] * fade, full * growth
     readings = dipole_readings(response, [a.reshape(3, -1) for a in motion], 2 * passage.radius)
     return readings.reshape(response.channels, len(shed), len(time)).sum(axis=1)
+
+
+def wave_patterns(rig: Rig, rng: np.random.Generator) -> Array:
+    """The complex amplitude, of size 1 at most, at each channel in a random travelling wave.
+
+    The water goes round in an ellipse of any shape and sense, mostly in the region's plane.
+    """
+    length = np.ptp(rig.bounds, axis=0).max() * np.exp(rng.uniform(*np.log(WAVELENGTHS)))
+    heading = rng.choice([0, np.pi]) + rng.normal(0, 1) * (rng.random() < 0.5)
+    forward = np.array([np.cos(heading), np.sin(heading), 0])
+    tilt = rng.uniform(0, np.pi) * (rng.random() < 0.3)
+    across = np.cos(tilt) * np.array([-forward[1], forward[0], 0]) + [0, 0, np.sin(tilt)]
+    shape = rng.choice([-1, 1]) * np.pi / 4 if rng.random() < 0.5 else rng.uniform(0, np.pi)
+    orbit = np.cos(shape) * forward + 1j * np.sin(shape) * across
+
+    def phase(points: Array) -> Array:
+        return np.exp(2j * np.pi / length * points @ forward)
+
+    references = [phase(np.array(c.reference)) if c.reference else 0 for c in rig.channels]
+    velocity = rig.axes @ orbit / np.abs(orbit).max()
+    return np.where(rig.pressure, 1, velocity) * phase(rig.positions) - references
+
+
+def jet_readings(rig: Rig, crossings: Array, rng: np.random.Generator) -> Array:
+    """A patch of current sweeps along the array. Readings (n, channels), up to 1."""
+    low, high = rig.bounds
+    along, length = (high - low).argmax(), (high - low).max()
+    travel = rng.choice([-1, 1]) * (crossings * rng.lognormal(0, 0.35) + rng.uniform(-0.8, 0))
+    centre = (low + high)[along] / 2 + length * ((travel[:, None] + 0.8) % 1.6 - 0.8)
+    width, direction = length * rng.uniform(*JET_WIDTHS), rng.standard_normal(3) * [1, 1, 0.3]
+    felt = rig.axes @ direction / np.linalg.norm(direction)
+    return felt * np.exp(-(((rig.positions[:, along] - centre) / width) ** 2))
 
 
 def uniform_patterns(rig: Rig) -> Array:

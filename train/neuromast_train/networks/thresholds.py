@@ -1,0 +1,178 @@
+"""Set a card's ellipses and thresholds, on data that training did not use."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.networks import processing
+from neuromast.networks.card import Card
+from neuromast.networks.residual import ResidualCheck
+from neuromast.rig import Rig
+from neuromast_train.networks.layers import FloatNetwork, Layer
+from neuromast_train.networks.survey import STEPS_PER_LENGTH
+from neuromast_train.networks.tape import Batch
+from neuromast_train.scoring import CHI_SQUARED_95
+
+FALSE_ALARMS = 1e-4
+"""The share of empty water's fixes that may be valid: a tenth of what is promised."""
+WAKE_ALARMS, WAKE_AGES = 3e-3, (5, 50)
+"""The same for the wake, which lasts from and to so many settling times after an object stops."""
+FAMILIAR_SHARE, MISFIT_MARGIN = 0.99, 1.4
+MISSES, FEW_CROSSINGS = 0.035, 15
+"""The share of validation fixes outside their ellipse. It is under 5%, since new paths tend to be
+harder than those that chose the network, and it halves where so few crossings measure it."""
+TRIAL_MISSES = 0.06
+"""The same for each hard scene."""
+WRONG_ERROR, WRONG_SIGMAS = 0.06, 4.0
+"""A fix is wrong beyond both this share of the region's length and so many of its deviations."""
+WRONG_FIXES, WAVE_ALARMS = 3e-3, 1e-3
+"""The share of a hard scene's fixes that may be wrong. Most waves are easy, so theirs is lower."""
+WAVINESS_BARS = (0.98, 0.95, 0.92, 0.88, 0.84)
+"""Shares of the sound fixes that a tighter bar on waviness would keep."""
+QUIET_SHARE = 0.995
+"""The share of empty water that counts as quiet."""
+USEFUL_ERROR = (0.05, 0.2)
+"""Shares of the region's length. The bar for the rms error is between them, near the usual one."""
+
+
+class Outcome(NamedTuple):
+    """A network's estimates for a scene's rows, one lane after another."""
+
+    found: processing.Estimate
+    presence: Array
+    miss: Array
+    """From the true position, or from where the object last moved. Infinite if there was none."""
+    since: Array
+    """Rows since a source was last there."""
+
+    @classmethod
+    def of(cls, rig: Rig, card: Card, layers: Sequence[Layer], batch: Batch) -> "Outcome":
+        def by_lane(array: Array) -> Array:
+            return array.swapaxes(0, 1).reshape(-1, *array.shape[2:])
+
+        outputs = FloatNetwork(layers).run(batch.features, batch.restart)
+        found = processing.decode(card, *map(by_lane, (batch.features, batch.missing, outputs)))
+        if len(card.model_gains):
+            lanes = batch.restart.shape[::-1]
+            position = found.position.reshape(*lanes, -1).swapaxes(0, 1)
+            variance = np.trace(found.covariance, axis1=1, axis2=2).reshape(lanes).T
+            residual = ResidualCheck(rig, card)(batch.flow, position, variance, batch.restart)
+            found = found._replace(residual=by_lane(residual[0]), waviness=by_lane(residual[1]))
+        presence, size = by_lane(batch.presence), card.dimensions
+        rows = np.arange(len(presence))
+        last = np.maximum.accumulate(np.where(presence > 0, rows, -len(rows)))
+        truth = by_lane(batch.target)[np.maximum(last, 0), :size]
+        miss = (by_lane(outputs)[:, :size] - truth) * card.half_length
+        miss[rows - last > WAKE_AGES[0] * card.settle_fixes] = np.inf
+        return cls(found, presence, miss, rows - last)
+
+    @property
+    def distances(self) -> Array:
+        """Squared, in the fix's own deviations."""
+        known, miss = np.isfinite(self.miss[:, 0]), np.nan_to_num(self.miss, posinf=0)[..., None]
+        distances = (miss * np.linalg.solve(self.found.covariance, miss)).sum(axis=(1, 2))
+        return np.where(known, distances, np.inf)
+
+    @property
+    def seen(self) -> Array:
+        """Rows with a source that the network believes in, or the better half of them."""
+        there, belief = self.presence > 0, self.found.presence
+        return there & (belief >= min(0, np.median(belief[there]))) if there.any() else there
+
+    def valid(self, card: Card) -> Array:
+        return processing.settle(card, processing.objections(card, self.found), 0)[0] == 0
+
+
+def with_thresholds(
+    rig: Rig, card: Card, layers: Sequence[Layer], batch: Batch, trials: Sequence[Batch] = ()
+) -> Card:
+    """`batch` holds validation data, empty water among it, and `trials` the hard scenes.
+
+    For a moving source, the last of those is water with waves and jets.
+    """
+
+    def outcomes() -> list[Outcome]:
+        return [Outcome.of(rig, card, layers, each) for each in (batch, *trials)]
+
+    scenes = outcomes()
+    widening = _widening(card, scenes, [scene.seen for scene in scenes])
+    card = replace(card, sigma=card.sigma * widening**0.5)
+    usual, *_ = scenes = outcomes()
+
+    def bar(name: str) -> float:
+        values = (np.broadcast_to(getattr(o.found, name), len(o.seen))[o.seen] for o in scenes)
+        return MISFIT_MARGIN * float(np.quantile(np.concatenate(list(values)), FAMILIAR_SHARE))
+
+    deviation = np.sqrt(np.median(np.trace(usual.found.covariance[usual.seen], axis1=1, axis2=2)))
+    widest = np.clip(2.5 * deviation, *(2 * card.half_length * np.array(USEFUL_ERROR)))
+    ages = [age * card.settle_fixes for age in WAKE_AGES]
+    wake = (usual.presence < 0) & (usual.since > ages[0]) & (usual.since <= ages[1])
+    water = (usual.presence < 0) & (usual.since > ages[1])
+    card = replace(
+        card,
+        most_misfit=bar("misfit"),
+        most_residual=bar("residual"),
+        most_waviness=bar("waviness"),
+        most_variance=float(widest**2),
+        quiet_limit=float(
+            np.quantile(
+                usual.found.loudness[water if water.any() else usual.presence < 0], QUIET_SHARE
+            )
+        ),
+    )
+    if card.vibrating:
+        # The test of signal power comes on top, and stops nearly all empty water by itself.
+        return card
+
+    limits = [(usual, water, FALSE_ALARMS * water.sum()), (usual, wake, WAKE_ALARMS * wake.sum())]
+    for scene in scenes[1:]:
+        far = np.linalg.norm(scene.miss, axis=1) > WRONG_ERROR * 2 * card.half_length
+        wrong = (scene.presence != 0) & (scene.distances > WRONG_SIGMAS**2) & far
+        share = WAVE_ALARMS if scene is scenes[-1] else WRONG_FIXES
+        limits.append((scene, wrong, share * np.count_nonzero(scene.presence)))
+    card = _most_useful(card, usual, limits)
+    # The fixes that pass are those most like the usual object, so their ellipses are the smallest.
+    more = max(1.0, _widening(card, scenes, [o.valid(card) & o.seen for o in scenes]))
+    return replace(card, sigma=card.sigma * more**0.5, most_variance=card.most_variance * more)
+
+
+def _most_useful(
+    card: Card, usual: Outcome, limits: Sequence[tuple[Outcome, Array, float]]
+) -> Card:
+    """The bars on belief and waviness that leave the most valid fixes, or else are the safest.
+
+    Each limit is a scene, some of its rows, and how many of those may be valid.
+    """
+
+    def excess(some: Card) -> float:
+        return max((o.valid(some) & rows).sum() / (most + 1e-9) for o, rows, most in limits)
+
+    def least_strict(some: Card) -> Card:
+        cards = [replace(some, least_presence=float(belief)) for belief in beliefs]
+        return cards[bisect_left(cards[:-1], True, key=lambda each: excess(each) <= 1)]
+
+    beliefs = np.quantile(usual.found.presence[usual.seen], np.linspace(0, 0.7, 100) ** 2)
+    bars = [card.most_waviness]
+    if len(card.wave_bases):
+        bars += np.quantile(np.asarray(usual.found.waviness)[usual.seen], WAVINESS_BARS).tolist()
+    choices = (least_strict(replace(card, most_waviness=bar)) for bar in bars)
+    return min(choices, key=lambda c: (max(excess(c), 1), -usual.valid(c)[usual.seen].sum()))
+
+
+def _widening(card: Card, scenes: Sequence[Outcome], rows: Sequence[Array]) -> float:
+    """The factor on the variances with which the ellipses hold in these rows of every scene."""
+    crossing = 1 if card.vibrating else STEPS_PER_LENGTH * card.settle_fixes / 2
+    crossings = scenes[0].seen.sum() / crossing
+    misses = [MISSES * crossings / (crossings + FEW_CROSSINGS)] + [TRIAL_MISSES] * len(scenes[1:])
+    bars = [
+        np.quantile(scene.distances[some], 1 - share)
+        for scene, some, share in zip(scenes, rows, misses, strict=True)
+        if some.any()
+    ]
+    return float(
+        max(bars, default=CHI_SQUARED_95[card.dimensions]) / CHI_SQUARED_95[card.dimensions]
+    )
