@@ -15,8 +15,11 @@ from neuromast.cli.main import main
 from neuromast.link import wire
 from neuromast_export.bundle import export_bundle
 from neuromast_export.hil import targets
+from neuromast_train.networks import load_trained
+from neuromast_train.networks.layers import integer_kernel
 from support import ROOT, require_tool
 
+STORED = ROOT / "tests/bundle/format1/trained"
 SCENARIOS = ("sweep", "empty water", "dead sensor", "damaged frames", "reset")
 
 
@@ -30,7 +33,7 @@ def bundle(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tank_bundle(tank, tmp_path_factory):
     home = tmp_path_factory.mktemp("hil")
-    export_bundle(tank, home / "tank", [ROOT / "tests/bundle/format1/trained"])
+    export_bundle(tank, home / "tank", [STORED])
     return home / "tank"
 
 
@@ -118,8 +121,10 @@ def test_a_swapped_channel_fails(hil, bundle, monkeypatch):
 
 def test_a_damaged_model_fails(hil, tank_bundle, tmp_path, capsys):
     def scramble(content):
-        middle, size = len(content) // 2, len(content) // 8
-        return content[:middle] + np.random.default_rng(0).bytes(size) + content[middle + size :]
+        first = load_trained(STORED).layers[0]
+        weights = integer_kernel(first.kernel)[0].T.tobytes()
+        assert weights in content
+        return content.replace(weights, np.random.default_rng(0).bytes(len(weights)))
 
     damaged = edited(tank_bundle, tmp_path, "models/lstm.tflite", scramble)
     assert "a model is damaged" in hil(damaged, "--method", "lstm", "--sweep", 1)["lstm", "sweep"]

@@ -12,7 +12,8 @@ from neuromast_train.simulator.tank import (
     moving_stream,
     repeated_runs,
 )
-from neuromast_train.simulator.tank_manoeuvres import outside_path
+from neuromast_train.simulator.tank_manoeuvres import fringe_path, legs, outside_path
+from neuromast_train.simulator.tank_paths import random_path
 from scenes import physics
 from support import preset_with
 
@@ -152,6 +153,19 @@ def test_no_outside_path_is_one_that_the_array_cannot_tell_from_inside(tank):
         return ((ranges > 0.06) & (ranges < 0.14)).all(axis=1).sum()
 
     assert lookalikes(tank) > 0 == lookalikes(line)
+
+
+def test_no_path_goes_through_a_hull_or_a_wall():
+    rig = parse_rig(
+        preset_text("tank")
+        + '[[boundary]]\nkind = "wall"\nz = -0.1\n'
+        + "[hull]\nprofile = [[0.24, 0.0], [0.27, 0.08], [0.32, 0.08], [0.35, 0.0]]\n"
+    )
+    rng = np.random.default_rng(0)
+    paths = [draw(rig, rng) for draw in (random_path, fringe_path) for _ in range(15)]
+    paths += [path for _ in range(15) for path in legs(rig, rng)]
+    assert min(np.ptp(path[0]) for path in paths[:15]) < 0.6
+    assert all(rig.in_water(path.T).all() and rig.has_room(path.T).all() for path in paths)
 
 
 def test_any_rig_gets_a_stream_that_stays_in_its_region():

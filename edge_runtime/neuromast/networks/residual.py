@@ -5,10 +5,13 @@ unexplained is compared with what noise, the model's known error and the fix's o
 A plane wave is fitted too, as the rival that most often passes for a moving source.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.networks.card import Card
+from neuromast.physics.response import Response
 from neuromast.rig import Rig
 
 POSITION_SENSITIVITY = 6.0
@@ -20,11 +23,17 @@ WAVE_NOISE = 0.25
 RIDGE = 1e-6
 
 
+@lru_cache(maxsize=2)
+def _response_of(rig: Rig) -> Response:
+    """Every stream has a check of its own, and a tank or a hull is slow to set up."""
+    return rig.region_response()
+
+
 class ResidualCheck:
     """For one stream, or for several side by side."""
 
     def __init__(self, rig: Rig, card: Card) -> None:
-        self._card, self._response = card, rig.response(card.dimensions)
+        self._card, self._response = card, _response_of(rig)
         self._mean: Array | float = 0.0
 
     def basis(self, position: Array) -> tuple[Array, Array]:

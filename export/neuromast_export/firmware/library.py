@@ -67,9 +67,7 @@ def write_library(
             tables.add_fit(source, rig)
         elif any(len(model.card.model_gains) for model in models.values()):
             kernels.append("response")
-            tables.add_response(
-                source, rig, rig.response(rig.dimensions, weights=rig.channel_weights)
-            )
+            tables.add_response(source, rig, rig.region_response(weights=rig.channel_weights))
         if rig.source.vibrating:
             add_demodulation(source, rig)
         if "mle" in methods:

@@ -94,6 +94,7 @@ def rig_traits(rig: Rig) -> dict[str, Any]:
         ],
         "lags": rig.lags.tolist(),
         "delays": rig.delays.tolist(),
+        "surroundings": repr(rig.surroundings) if rig.surroundings else "",
         "density": rig.density if rig.pressure.any() else 0.0,
     }
 

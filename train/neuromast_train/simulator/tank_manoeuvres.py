@@ -5,7 +5,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
-from neuromast_train.simulator.tank_paths import PATH_POINTS, random_path
+from neuromast_train.simulator.tank_paths import PATH_POINTS, is_clear, random_path
 
 LOOPING = 0.15
 """The share of manoeuvres that go round in loops."""
@@ -25,7 +25,9 @@ COMPARED_POINTS, RIVALS, ATTEMPTS = 9, 9, 10
 
 def legs(rig: Rig, rng: np.random.Generator) -> list[Array]:
     """Paths from rest to rest that join up, on and back along one line or off to anywhere."""
-    line = _loops(rig, rng) if rng.random() < LOOPING else random_path(rig, rng, rng.random() < 0.2)
+    line = _loops(rig, rng)
+    if rng.random() > LOOPING or not is_clear(rig, line).all():
+        line = random_path(rig, rng, curved=rng.random() < 0.2)
     length, steps = np.ptp(rig.bounds, axis=0).max(), np.linspace(0, 1, PATH_POINTS)
     here, paths = rng.random() * (rng.random() < 0.4), []
     for _ in range(rng.integers(1, 4)):
@@ -39,8 +41,9 @@ def legs(rig: Rig, rng: np.random.Generator) -> list[Array]:
         # Sideways, since a random point of a long region nearly always lies along it.
         along = np.abs(line[:, -1] - line[:, 0]).argmax()
         end[along] += rng.random() * (start[along] - end[along])
-        if np.linalg.norm(end - start) > SHORTEST_LEG * length:
-            paths.append(np.linspace(start, end, PATH_POINTS).T)
+        leg = np.linspace(start, end, PATH_POINTS).T
+        if np.linalg.norm(end - start) > SHORTEST_LEG * length and is_clear(rig, leg).all():
+            paths.append(leg)
     return paths
 
 
@@ -59,11 +62,12 @@ def _loops(rig: Rig, rng: np.random.Generator) -> Array:
 
 def fringe_path(rig: Rig, rng: np.random.Generator) -> Array:
     """A crossing that overruns the region's ends, and may stray just beside it or off its plane."""
-    length, path = np.ptp(rig.bounds, axis=0).max(), _overrun(random_path(rig, rng), rng)
+    length, path = np.ptp(rig.bounds, axis=0).max(), _overrun(rig, random_path(rig, rng), rng)
     along = np.ptp(path, axis=1).argmax()
     shift = length * rng.uniform(-1, 1, 3) * [FRINGE, FRINGE, OFF_PLANE] * (np.arange(3) != along)
     shifted = path + shift[:, None]
-    return shifted if _clearance(rig, shifted) > 0.7 * _clearance(rig, path) else path
+    apart = _clearance(rig, shifted) > 0.7 * _clearance(rig, path)
+    return shifted if apart and is_clear(rig, shifted).all() else path
 
 
 def outside_path(
@@ -80,8 +84,10 @@ def outside_path(
         axis = rng.choice([k for k in (0, 1, 2, 2) if k != along])
         gap = (high - low).max() * OUTSIDE[0] * (OUTSIDE[1] / OUTSIDE[0]) ** rng.random() ** 2.5
         path[axis] = rng.choice([low[axis] - gap, high[axis] + gap])
+        if not is_clear(rig, path).all():
+            continue
         if _unexplained(response, noise, path, along, low, high) > LEAST_DIFFERENCE:
-            return _overrun(path, rng) if rng.random() < 0.3 else path
+            return _overrun(rig, path, rng) if rng.random() < 0.3 else path
     return None
 
 
@@ -102,11 +108,12 @@ def _unexplained(
     return float(1 - ((patterns[1:] @ patterns[0]) ** 2).max())
 
 
-def _overrun(path: Array, rng: np.random.Generator) -> Array:
+def _overrun(rig: Rig, path: Array, rng: np.random.Generator) -> Array:
     along = np.ptp(path, axis=1).argmax()
     (first, last), (before, after) = path[along, [0, -1]], rng.uniform(0, OVERRUN, 2)
-    path[along] = first + (last - first) * np.linspace(-before, 1 + after, PATH_POINTS)
-    return path
+    longer = path.copy()
+    longer[along] = first + (last - first) * np.linspace(-before, 1 + after, PATH_POINTS)
+    return longer if is_clear(rig, longer).all() else path
 
 
 def _clearance(rig: Rig, path: Array) -> float:

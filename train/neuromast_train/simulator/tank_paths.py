@@ -6,10 +6,12 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
 from neuromast.rig import Rig
 from neuromast_train.simulator.tank_scene import Scene, TankOptions
 
 PATH_POINTS = 257
+MOST_DRAWS, SHORTEST_SHARE = 200, 0.2
 # The plotter speeds up from rest, and slows down, over this share of a crossing's time.
 RAMP = 0.06
 
@@ -33,7 +35,31 @@ class Passage:
 
 
 def random_path(rig: Rig, rng: np.random.Generator, curved: bool = False) -> Array:
-    """Points (3, PATH_POINTS) from one end of the region to the other, either way."""
+    """Points (3, PATH_POINTS) from one end of the region to the other, either way.
+
+    Where a hull is in the way, the path is its longest clear stretch.
+    """
+    for _ in range(MOST_DRAWS):
+        path = _crossing(rig, rng, curved)
+        if is_clear(rig, path).all():
+            return path
+        edges = np.flatnonzero(np.diff(np.r_[False, is_clear(rig, path), False])).reshape(-1, 2)
+        first, end = max(edges.tolist(), key=lambda run: run[1] - run[0], default=(0, 0))
+        if end - first > SHORTEST_SHARE * PATH_POINTS:
+            places = np.linspace(first, end - 1, PATH_POINTS)
+            return np.array([np.interp(places, np.arange(PATH_POINTS), row) for row in path])
+    raise NeuromastError(
+        f"{rig.origin}: the hull leaves a moving source no way across the region; move the region "
+        "into the water"
+    )
+
+
+def is_clear(rig: Rig, path: Array) -> Array:
+    """Which of the points (3, n) are in the water, with room for the source."""
+    return rig.in_water(path.T) & rig.has_room(path.T)
+
+
+def _crossing(rig: Rig, rng: np.random.Generator, curved: bool) -> Array:
     low, high = rig.bounds
     sides = (high - low)[:2]
     along = np.linspace(0, 1, PATH_POINTS)
