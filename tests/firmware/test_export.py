@@ -32,6 +32,7 @@ def test_dipole_fits_a_cortex_m4(dipole, tmp_path):
     assert 7_000 < figures["ram_bytes"] < 16_000
     counts = figures["instructions"]
     assert 64 < counts.pop("sample") < 250
+    assert 100_000 < counts.pop("mle finding a silent sensor") < 1_000_000
     assert len(counts) == 4
     assert all(10_000 < count < 100_000 for count in counts.values())
     assert not list(tmp_path.glob("c/*network*"))

@@ -13,6 +13,7 @@ from neuromast import Locator
 from neuromast.fixes import Fault, Reason
 from neuromast.link import wire
 from neuromast.rig import parse_rig
+from neuromast_export.firmware.golden_scenes import make_goldens
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.scoring import azimuth_error, inside_ellipse, position_error
 from neuromast_train.simulator.tank import TankOptions, moving_stream
@@ -70,18 +71,55 @@ def test_the_front_end_agrees(dipole, library, drift):
     np.testing.assert_allclose(theirs.frequency[ours.valid], ours.frequency[ours.valid], atol=0.01)
 
 
-@pytest.mark.parametrize("hertz", [12.4, 50.3, 77.5])
+# The last four lie near multiples of the rates of the knots and of the blocks, from the tone.
+@pytest.mark.parametrize("hertz", [12.4, 50.3, 79.4, 81.3, 111.3, 173.5])
 def test_under_loud_hum_c_is_as_accurate_as_the_host(dipole, library, hertz):
     # Each side measures the noise in bins of its own, so their weights and fixes differ a little.
     states, samples, ours = disturbed(dipole, lambda t: 1e-3 * np.cos(2 * np.pi * hertz * t))
     theirs = library.locate(dipole, "mle", samples)
     valid, errors = theirs.valid, [position_error(f.position, states) for f in (ours, theirs)]
-    assert valid.sum() > 0.8 * ours.valid.sum() > 10
+    assert valid.sum() >= 0.9 * ours.valid.sum() > 10
     assert np.median(errors[1] / errors[0]) < 1.1
-    assert (
-        inside_ellipse(theirs.position[valid], theirs.covariance[valid], states[valid]).mean()
-        > 0.85
-    )
+    assert inside_ellipse(theirs.position, theirs.covariance, states)[valid].mean() > 0.9
+
+
+@pytest.mark.parametrize("holes", ["first frame", "most that is bridged", "rows", "cells"])
+def test_missing_samples_are_bridged_as_the_host_does(dipole, library, holes):
+    _, samples, whole = disturbed(dipole, lambda t: 0.3 + 0.01 * t)
+    by_window, rng = samples.reshape(-1, 2048, 16), np.random.default_rng(0)
+    places = {
+        "first frame": np.s_[:, :16],
+        "most that is bridged": np.s_[:, 1003:1105],
+        "rows": rng.random(by_window.shape[:2]) < 0.03,
+        "cells": rng.random(by_window.shape) < 0.002,
+    }
+    by_window[places[holes]] = 1e30 if holes == "cells" else np.nan
+    ours, theirs = Locator(dipole).locate(samples), library.locate(dipole, "mle", samples)
+    assert theirs.valid.sum() >= whole.valid.sum() - 2 and not theirs.faults.any()
+    assert agreeing(ours, theirs) > 0.95
+
+
+def test_one_sample_more_than_is_bridged_is_a_gap(dipole, library):
+    samples = windows(dipole, NEAR)
+    samples[1003:1106] = np.nan
+    assert library.locate(dipole, "mle", samples).code.tolist() == [Reason.GAP]
+
+
+def test_a_dead_sensor_that_gives_noise_is_left_out(dipole, library):
+    _, samples, _ = disturbed(dipole, lambda t: 0)
+    samples[:, 6:8] = np.random.default_rng(0).normal(0, 1e-5, (len(samples), 2))
+    ours, theirs = Locator(dipole).locate(samples), library.locate(dipole, "mle", samples)
+    assert (theirs.faults[:, 6] == Fault.SILENT).mean() > 0.5
+    assert (theirs.faults == ours.faults).all() and agreeing(ours, theirs) == 1
+
+
+def test_the_golden_vectors_cover_every_reason_and_fault_of_a_solver(dipole):
+    goldens = make_goldens({"mle": Locator(dipole)}, {})
+    of_a_link = {Reason.NO_DATA, Reason.WRONG_RIG}
+    of_other_methods = {Reason.NO_SOURCE, Reason.UNFAMILIAR, Reason.WARMING_UP}
+    reasons = {golden.fix.code[0] for golden in goldens}
+    assert reasons == set(Reason) - of_a_link - of_other_methods
+    assert {golden.fix.faults.max() for golden in goldens} == set(Fault)
 
 
 def test_bad_channels_are_left_out(dipole, library):

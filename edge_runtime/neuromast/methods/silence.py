@@ -26,7 +26,7 @@ Solver = Callable[[Evidence], tuple[Array, Array]]
 class SilenceCheck:
     def __init__(self, rig: Rig) -> None:
         self._sensors = rig.sensor_masks & rig.enabled
-        self._bound = float(noise_bound(np.maximum(rig.spare_channels, 0)))
+        self.bound = float(noise_bound(np.maximum(rig.spare_channels, 0)))
         self._least_gain = Thresholds.of(rig).silence_gain
 
     def exclude(
@@ -36,7 +36,7 @@ class SilenceCheck:
         if problem.variance is None:
             return None
         residual = fit.residual / problem.variance
-        (rows,) = (residual > self._bound).nonzero()
+        (rows,) = (residual > self.bound).nonzero()
         if not len(rows):
             return None
         detected = problem.data.take(rows, 1) ** 2 > SILENT_POWER * problem.variance[rows]
@@ -53,7 +53,7 @@ class SilenceCheck:
 
         valid, left = solve(_without(evidence[rows], channels))
         before = residual[rows]
-        explained = valid & (left < np.maximum(self._bound, MOST_LEFT * before))
+        explained = valid & (left < np.maximum(self.bound, MOST_LEFT * before))
         trials = np.flatnonzero(explained & (before - left > self._least_gain))
         if not len(trials):
             return None

@@ -1,45 +1,113 @@
 """Golden vectors: inputs for nm_self_test.c, with the fixes that NumPy gives for them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from neuromast import Fixes, Locator, Rig
+from neuromast import Fixes, Rig
 from neuromast.arrays import Array
 from neuromast_export.firmware.source import Source, braces, initialiser, real
 from neuromast_export.firmware.tables import open_windows
-from neuromast_train.networks import Trained
-from neuromast_train.simulator.vibrating import random_states
 
 MULTIPLIER, INCREMENT = 1_664_525, 1_013_904_223
-CANDIDATES = 48
-BARE_VECTORS = 4
-NETWORK_SETTLINGS, MOST_NETWORK_ROWS = 6, 48
-NETWORK_TRIES = 40
-# Where the rig leaves the strength or the noise open, the loudest channel is this far above noise.
-ASSUMED_SNR = 1000.0
 # C may differ from NumPy by this many metres, or this share of the fix's own deviation.
 LEAST_TOLERANCE, SIGMA_TOLERANCE = 1e-4, 0.1
 # TFLite rounds a network's activations more coarsely than C does.
 NETWORK_SLACK = 5.0
-# Ratios by which a variance may differ. In a stream, C measures the noise in bins of its own.
-BARE_VARIANCE, STREAM_VARIANCE = 1.2, 3.0
+
+
+class Tolerance(NamedTuple):
+    slack: float
+    """The position's tolerance, as a multiple of the usual one."""
+    variance: float
+    """The ratio by which the variance may differ."""
+    estimates: float
+    """For the azimuth in radians, the strength's logarithm and the frequency in bins."""
+
+
+BARE = Tolerance(1.0, 1.03, 0.01)
+# In a stream, C measures the noise in bins of its own.
+STREAM = Tolerance(1.0, 1.15, 0.03)
+# Where hum or a changing tone swamps the bins that measure the noise, each side's estimate of it is
+# its own. The variance and the channels' faults are then not compared.
+APPROXIMATE = Tolerance(20.0, math.inf, 0.1)
+NETWORK = Tolerance(NETWORK_SLACK, 1.15, math.inf)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A recipe for samples, which nm_self_test.c follows too."""
+
+    rows: Array
+    """Amplitudes or interval means, (rows, channels), in the samples' unit less the offsets."""
+    noise: Array | None = None
+    """Rms per sample, for all rows or for each. None for bare amplitudes, as `solve` takes."""
+    detuning: float = 0.0
+    """Cycles per sample by which the tone is off the stated frequency."""
+    shift: float = 0.0
+    """Turns by which the tone is off the stated phase."""
+    hum: float = 0.0
+    """Its amplitude over the noise's span."""
+    hum_frequency: float = 0.0
+    """In cycles per sample."""
+    lost: range = range(0)
+    """The samples that are missing."""
+    clipped: int = -1
+    """The channel that is cut off at half its amplitude."""
+
+    def length(self, rig: Rig) -> int:
+        """Overlapping windows take a second fix to show what a sample costs."""
+        if self.noise is None:
+            return 0
+        fixes = 1 + (open_windows(rig) > 1) if rig.source.vibrating else len(self.rows)
+        return int(rig.fix_spans(np.array(fixes - 1))[1])
+
+    def hold(self, rig: Rig) -> int:
+        """Samples per row."""
+        if rig.source.vibrating:
+            return max(1, math.ceil(self.length(rig) / len(self.rows)))
+        return math.ceil(rig.samples_per_fix)
+
+    def samples(self, rig: Rig) -> Array:
+        assert self.noise is not None
+        index = np.arange(self.length(rig))
+        # The generator's nth state is INCREMENT times the sum of MULTIPLIER's first n powers.
+        factors = np.full(len(index) * len(rig.channels), MULTIPLIER, np.uint32)
+        factors[0] = INCREMENT
+        states = factors.cumprod(dtype=np.uint32).cumsum(dtype=np.uint32).reshape(len(index), -1)
+        samples = rows = self.rows.astype(np.float32)[index // self.hold(rig)].astype(float)
+        if rig.source.frequency:
+            turns = (rig.source.frequency / rig.sample_rate + _rounded(self.detuning)) * index
+            angles = 2 * np.pi * (turns + self.shift) + (rig.source.phase or 0)
+            carriers = np.exp(1j * angles)[:, None] * rig.transfer(rig.source.frequency)
+            samples = rows * carriers.real
+        hum = self.hum * np.cos(2 * np.pi * _rounded(self.hum_frequency) * index)[:, None]
+        unit_noise = (states >> 8) / 2**24 - 0.5 + hum * (np.arange(len(rig.channels)) % 3 - 0.75)
+        samples = samples + unit_noise * self.noise_of_samples(rig) * math.sqrt(12)
+        if (channel := self.clipped) >= 0:
+            samples[:, channel] = np.minimum(samples[:, channel], np.abs(rows[:, channel]) / 2)
+        samples[self.lost.start : self.lost.stop] = np.nan
+        return (samples + rig.offsets).astype(np.float32)
+
+    def noise_of_samples(self, rig: Rig) -> Array:
+        assert self.noise is not None
+        rows = np.arange(self.length(rig)) // self.hold(rig)
+        return np.broadcast_to(self.noise, self.rows.shape)[rows]
 
 
 @dataclass
 class Golden:
-    method: str
     label: str
-    rows: Array
-    """Amplitudes or interval means, (rows, channels), in the samples' unit less the offsets."""
-    noise: Array | None
-    """Rms per sample, for all rows or for each. None for bare amplitudes."""
+    scene: Scene
     fix: Fixes
+    tolerance: Tolerance
 
-    def samples(self, rig: Rig) -> int:
-        return 0 if self.noise is None else _stream_length(rig, len(self.rows))
+    @property
+    def method(self) -> str:
+        return self.fix.method
 
 
 def tolerance(fixes: Fixes, network: bool) -> Array:
@@ -48,135 +116,57 @@ def tolerance(fixes: Fixes, network: bool) -> Array:
     return np.maximum(LEAST_TOLERANCE, SIGMA_TOLERANCE * sigma) * (NETWORK_SLACK if network else 1)
 
 
-def make_goldens(locators: Mapping[str, Locator], models: Mapping[str, Trained]) -> list[Golden]:
-    goldens: list[Golden] = []
-    for name, locator in locators.items():
-        goldens += _for_network(locator, models[name]) if name in models else _for_solver(locator)
-    return goldens
-
-
-def _for_solver(locator: Locator) -> Iterator[Golden]:
-    """Clear cases, since rounding may settle a close one either way and prove nothing."""
-    rig, name, rng = locator.rig, locator.method.name, np.random.default_rng(0)
-    states = random_states(rig, CANDIDATES, rng, margin=0.1)
-    moments = np.array([np.cos(states[:, 3]), np.sin(states[:, 3]), 0 * states[:, 3]])
-    flow = rig.response(weights=rig.enabled).readings(states[:, :3].T, moments).T
-    # Each channel's noise, but for a common factor, and each source's loudest channel in that unit.
-    unit = rig.enabled / np.where(rig.enabled, rig.channel_weights, 1)
-    peaks, averaging = np.abs(flow * rig.channel_weights).max(axis=1)[:, None], rig.noise_factor
-    if rig.sample_noise is None:
-        strength = rig.source.strength or _fitting_level(rig) / peaks
-        noise = np.broadcast_to(strength * peaks * unit / ASSUMED_SNR / averaging, flow.shape)
-    else:
-        noise = np.broadcast_to(rig.sample_noise, flow.shape)
-        quietest = (rig.sample_noise * rig.channel_weights).max()
-        strength = rig.source.strength or ASSUMED_SNR * averaging * quietest / peaks
-    flow *= strength
-    rows, noise = flow * rig.gains, noise * np.abs(rig.gains)
-    bare = rows + rng.standard_normal(rows.shape) * noise * averaging
-    bare = (bare + rig.offsets * (not rig.source.vibrating)).astype(np.float32)
-    fixes = locator.solve(bare)
-    spread = np.trace(fixes.covariance, axis1=1, axis2=2)
-    clearest = np.lexsort((spread, ~fixes.valid))
-    for k in clearest[:BARE_VECTORS]:
-        yield Golden(name, "amplitudes", bare[k : k + 1], None, fixes[k])
-
-    first, dead = clearest[:1], np.ones(len(rig.channels))
-    dead[np.flatnonzero(rig.enabled)[0]] = np.nan
-    yield _stream(locator, "samples", rows[first], noise[first[0]])
-    yield _stream(locator, "a dead channel", rows[first] * dead, noise[first[0]])
-    if name == "mle":
-        yield _stream(locator, "empty water", 0 * rows[first], noise[first[0]])
-
-
-def _fitting_level(rig: Rig) -> float:
-    """A weighted reading that no channel's range clips."""
-    room = np.minimum(np.abs(rig.ranges - rig.offsets).min(axis=0) / 2, 1) / np.abs(rig.gains)
-    # Float32 samples resolve a signal only well above a millionth of their offset.
-    least = (1e-3 * np.abs(rig.offsets / rig.gains) * rig.channel_weights).max()
-    return float(max((room * rig.channel_weights)[rig.enabled].min(), least)) or 1.0
-
-
-def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
-    """Stretches of held-out data whose last fix is valid, and stays so with other noise."""
-    rig, card, rng = locator.rig, model.card, np.random.default_rng(0)
-    lead = min(NETWORK_SETTLINGS * card.settle_fixes, MOST_NETWORK_ROWS)
-    count = 1 if card.vibrating else lead + card.settle_fixes
-    noise = rig.sample_noise
-    if noise is None:
-        noise = np.zeros(len(rig.channels))
-        for kind in rig.kinds:
-            floors = (card.scale * card.floor)[kind[card.channels]]
-            noise[kind] = np.median(floors) / 2 if len(floors) else 0
-    found = []
-    for _ in range(NETWORK_TRIES):
-        clip = model.held_out[rng.integers(len(model.held_out))]
-        start = rng.integers(max(1, len(clip) - count + 1))
-        clip = clip[start : start + count]
-        rows = np.where(rig.enabled, clip.values, 0)
-        if card.reads_fluctuation:
-            assert clip.fluctuation is not None
-            noise = np.nan_to_num(clip.fluctuation)
-        golden, *others = (
-            _stream(locator, "samples", rows * rig.gains * share, noise * np.abs(rig.gains))
-            for share in (1, 0.97, 1.03)
-        )
-        if all(other.fix.code == golden.fix.code for other in others):
-            found.append(golden)
-        if sum(golden.fix.valid[0] for golden in found) == 2:
-            break
-    yield from sorted(found or [golden], key=lambda golden: golden.fix.code[0])[:2]
-
-
-def _hold(rig: Rig) -> int:
-    """Samples per row."""
-    return _stream_length(rig, 1) if rig.source.vibrating else math.ceil(rig.samples_per_fix)
-
-
-def _stream_length(rig: Rig, rows: int) -> int:
-    """Overlapping windows take a second fix to show what a sample costs."""
-    return int(rig.fix_spans(np.array(rows - (open_windows(rig) == 1)))[1])
-
-
-def _stream(locator: Locator, label: str, rows: Array, noise: Array) -> Golden:
-    """Make the samples as nm_self_test.c does, and locate them."""
-    rig, rows = locator.rig, rows.astype(np.float32)
-    index = np.arange(_stream_length(rig, len(rows)))
-    # The generator's nth state is INCREMENT times the sum of MULTIPLIER's first n powers.
-    factors = np.full(len(index) * len(rig.channels), MULTIPLIER, np.uint32)
-    factors[0] = INCREMENT
-    states = factors.cumprod(dtype=np.uint32).cumsum(dtype=np.uint32).reshape(len(index), -1)
-    samples = rows[index // _hold(rig)].astype(float)
-    if rig.source.frequency:
-        angles = 2 * np.pi * rig.source.frequency * index / rig.sample_rate
-        angles += rig.source.phase or 0
-        samples *= (np.exp(1j * angles)[:, None] * rig.transfer(rig.source.frequency)).real
-    levels = np.broadcast_to(noise, rows.shape)[index // _hold(rig)]
-    samples += ((states >> 8) / 2**24 - 0.5) * levels * math.sqrt(12) + rig.offsets
-    fix = locator.locate(samples.astype(np.float32))[-1]
-    return Golden(locator.method.name, label, rows, noise, fix)
-
-
-def add_goldens(
-    source: Source, rig: Rig, goldens: Sequence[Golden], networks: Sequence[str]
-) -> None:
+def add_goldens(source: Source, rig: Rig, goldens: Sequence[Golden]) -> None:
     source.begin("nm_golden_vectors.c")
     source.define(
         golden_count=len(goldens),
-        golden_hold=f"{_hold(rig)}u",
         golden_multiplier=f"{MULTIPLIER}u",
         golden_increment=f"{INCREMENT}u",
     )
+    arrays: dict[bytes, str] = {}
+
+    def shared(values: Array, dtype: str = "float32") -> str:
+        key = dtype.encode() + values.tobytes()
+        if key not in arrays:
+            arrays[key] = source.array(f"golden{len(arrays)}", values.ravel(), dtype, "static")
+        return arrays[key]
+
     entries = []
-    for number, golden in enumerate(goldens):
-        fix, noise, stride, ratio = golden.fix, "NULL", 0, BARE_VARIANCE
-        if golden.noise is not None:
-            spans = golden.noise.ravel() * math.sqrt(12)
-            noise = source.array(f"noise{number}", spans, scope="static")
-            stride, ratio = len(rig.channels) * (golden.noise.ndim - 1), STREAM_VARIANCE
-        rows = source.array(f"rows{number}", golden.rows.ravel(), scope="static")
-        limits = tolerance(fix, golden.method in networks)[0], fix.covariance[0].trace()
-        inputs = f"NM_{golden.method.upper()}", str(golden.samples(rig)), rows, noise, str(stride)
-        answer = str(fix.code[0]), initialiser(fix.position[0]), *map(real, limits)
-        entries.append(braces([*inputs, *answer, real(math.log(ratio))]))
+    for golden in goldens:
+        scene, fix, limits = golden.scene, golden.fix, golden.tolerance
+        per_row = scene.noise is not None and scene.noise.ndim > 1
+        members = {
+            "method": f"NM_{golden.method.upper()}",
+            "samples": scene.length(rig),
+            "hold": scene.hold(rig),
+            "rows": shared(scene.rows),
+            "noise": "NULL" if scene.noise is None else shared(scene.noise * math.sqrt(12)),
+            "noise_stride": len(rig.channels) * per_row,
+            "detuning": f"{_as_phase(scene.detuning)}u",
+            "shift": f"{_as_phase(scene.shift)}u",
+            "hum": real(scene.hum),
+            "hum_step": f"{_as_phase(scene.hum_frequency)}u",
+            "first_lost": scene.lost.start,
+            "lost": len(scene.lost),
+            "clipped": scene.clipped,
+            "reason": fix.code[0],
+            "is_signed": int(fix.signed[0]),
+            "faults": "NULL" if limits is APPROXIMATE else shared(fix.faults[0], "uint8"),
+            "position": initialiser(fix.position[0]),
+            "variance": real(fix.covariance[0].trace()),
+            **{name: real(getattr(fix, name)[0]) for name in ("azimuth", "strength", "frequency")},
+            "tolerance": real(tolerance(fix, network=False)[0] * limits.slack),
+            "log_variance_tolerance": real(math.log(limits.variance)),
+            "estimate_tolerance": real(limits.estimates),
+        }
+        entries.append(braces(f".{name} = {value}" for name, value in members.items()))
     source.constant(f"const nm_golden nm_goldens[{len(goldens)}]", braces(entries))
+
+
+def _as_phase(turns: float) -> int:
+    """In C, a whole turn is 2³²."""
+    return round(turns * 2**32) % 2**32
+
+
+def _rounded(turns: float) -> float:
+    return _as_phase(turns) / 2**32

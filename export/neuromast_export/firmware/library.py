@@ -14,7 +14,8 @@ from neuromast.methods.search import SearchTable
 from neuromast.networks import load_network
 from neuromast_export.firmware import tables
 from neuromast_export.firmware.demodulation import add_demodulation
-from neuromast_export.firmware.golden import Golden, add_goldens, make_goldens
+from neuromast_export.firmware.golden import Golden, add_goldens
+from neuromast_export.firmware.golden_scenes import make_goldens
 from neuromast_export.firmware.macros import shared_macros
 from neuromast_export.firmware.networks import add_networks
 from neuromast_export.firmware.source import BANNER, Source
@@ -31,7 +32,7 @@ MOST_HOP = 2**24
 COMMON = ("math", "stream", "link", "self_test")
 SOLVING = ("response", "fit", "assessment")
 FRONT_ENDS = {
-    "vibrating": ("tone", "spectrum", "retuning", "evidence", "phase"),
+    "vibrating": ("tone", "demodulation", "holes", "spectrum", "retuning", "evidence", "phase"),
     "moving": ("interval",),
 }
 
@@ -71,6 +72,8 @@ def write_library(
         if rig.source.vibrating:
             add_demodulation(source, rig)
         if "mle" in methods:
+            kernels.append("silence")
+            tables.add_silence(source, rig)
             tables.add_search(source, SearchTable.load(bundle / SEARCH_TABLE))
         if "qm" in methods:
             tables.add_qm(source, rig)
@@ -78,7 +81,7 @@ def write_library(
             kernels += ["network", "layers"]
             add_networks(source, rig, methods, models)
         library.goldens = make_goldens(locators, models)
-        add_goldens(source, rig, library.goldens, list(models))
+        add_goldens(source, rig, library.goldens)
     _write(source, kernels, bundle / "c")
     if methods:
         for name in ("examples", "boards"):

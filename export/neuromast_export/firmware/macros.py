@@ -6,7 +6,7 @@ A name that is missing here stops the compiler, and one that Python has lost sto
 from dataclasses import asdict
 
 from neuromast.frontend import health, moving, noise, retuning, spectrum
-from neuromast.methods import covariance, fit, mle, qm, search, starts
+from neuromast.methods import covariance, fit, mle, qm, search, silence, starts
 from neuromast.networks import processing, residual
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds
@@ -45,6 +45,9 @@ CONSTANTS: dict[str, float] = {
     "STARTS_MODEL_ERROR": starts.MODEL_ERROR,
     "MLE_DEGRADED_STARTS": mle.DEGRADED_STARTS,
     "MLE_DEGRADED_STEPS": mle.DEGRADED_STEPS,
+    "SILENCE_POWER": silence.SILENT_POWER,
+    "SILENCE_MOST_LEFT": silence.MOST_LEFT,
+    "SILENCE_SPARE_CHANNELS": silence.SPARE_CHANNELS,
     "QM_ANCHOR_LEVEL": qm.ANCHOR_LEVEL,
     "QM_ANCHOR_WIDTH": qm.ANCHOR_WIDTH,
     "QM_ROUNDS": qm.ROUNDS,

@@ -9,10 +9,13 @@ from neuromast import Rig
 from neuromast.link import wire
 from neuromast_export.firmware.emulator import Emulator
 from neuromast_export.firmware.golden import Golden
+from neuromast_export.firmware.golden_scenes import DEAD_CHANNEL, PLAIN, SILENT_SENSOR
 from neuromast_export.firmware.toolchain import build_image
 
 SOLVERS = ("nm_mle", "nm_qm", "nm_infer")
 WATCHED = ("nm_push", "nm_network_step", *SOLVERS)
+# The vectors whose instructions are counted, and the figure that each gives.
+COSTS = {PLAIN: "solve", DEAD_CHANNEL: "solve, degraded", SILENT_SENSOR: "finding a silent sensor"}
 BUDGETS = ("flash_bytes", "ram_bytes", "sample_instructions", "solve_instructions")
 
 
@@ -30,9 +33,12 @@ def measure(rig: Rig, sources: Path, goldens: list[Golden]) -> dict[str, Any]:
     for number, golden in enumerate(goldens):
         # The link's first member is its state.
         call = "nm_replay", emulator.symbols["board_link"], number
-        passed, counts = emulator.profile(WATCHED, *call)
-        for name, count in _costs(rig, golden, counts).items():
-            instructions[name] = max(count, instructions.get(name, 0))
+        if golden.label in COSTS:
+            passed, counts = emulator.profile(WATCHED, *call)
+            for name, count in _costs(rig, golden, counts).items():
+                instructions[name] = max(count, instructions.get(name, 0))
+        else:
+            passed = emulator.call(*call)
         if not passed:
             failures.append(f"golden vector {number} ({golden.method}, {golden.label}) is missed")
     return {
@@ -47,11 +53,10 @@ def measure(rig: Rig, sources: Path, goldens: list[Golden]) -> dict[str, Any]:
 def _costs(rig: Rig, golden: Golden, counts: dict[str, list[int]]) -> dict[str, int]:
     """A sample's cost includes its share of closing the window. A solve is all that follows."""
     solves = [count for name in SOLVERS for count in counts[name]]
-    degraded = ", degraded" * (golden.label == "a dead channel")
-    costs = {f"{golden.method} solve{degraded}": max(solves)} if solves else {}
+    costs = {f"{golden.method} {COSTS[golden.label]}": max(solves)} if solves else {}
     if counts["nm_network_step"]:
         costs[f"{golden.method} step"] = max(counts["nm_network_step"])
-    if golden.label == "samples" and solves:
+    if golden.label == PLAIN and solves:
         last = counts["nm_push"][-min(rig.window_samples, math.floor(rig.samples_per_fix)) :]
         costs["sample"] = math.ceil((sum(last) - solves[-1]) / len(last))
     return costs

@@ -13,6 +13,7 @@ from neuromast.frontend.noise import expected_variances
 from neuromast.link import wire
 from neuromast.methods import fit, qm, search
 from neuromast.methods.covariance import CovarianceModel
+from neuromast.methods.silence import SilenceCheck
 from neuromast.physics.dipole import Taps
 from neuromast.physics.response import Response
 from neuromast.recordings.pieces import longest_gap
@@ -192,6 +193,11 @@ def add_search(source: Source, table: search.SearchTable) -> None:
     source.array("search_points", table.points.T)
     source.array("search_bases", bases.reshape(groups, channels, -1))
     source.array("search_neighbours", table.neighbours, "uint16")
+
+
+def add_silence(source: Source, rig: Rig) -> None:
+    source.define(sensors=len(rig.sensors), silence_bound=SilenceCheck(rig).bound)
+    source.array("sensor", rig.sensor_masks.argmax(axis=0), "uint16")
 
 
 def add_qm(source: Source, rig: Rig) -> None:

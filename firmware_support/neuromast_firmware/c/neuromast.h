@@ -76,12 +76,20 @@ typedef struct {
 } nm_rail;
 
 typedef struct {
-    uint32_t start, phase;
+    uint32_t rows; /* this and `channels` have a bit for each that is missing */
+    uint16_t block;
+    uint8_t channels[(NM_CHANNELS + 7) / 8];
+} nm_hole;
+
+typedef struct {
+    uint32_t start, phase, hole_count;
     nm_rail rails[NM_CHANNELS][2];
     float moments[NM_DRIFT_TERMS][NM_CHANNELS];
     float first_twice[NM_CHANNELS];
     float block[NM_BLOCK][NM_CHANNELS];
     float knots[NM_KNOTS][2][NM_CHANNELS];
+    uint16_t missing[NM_CHANNELS];
+    nm_hole holes[NM_MOST_HOLES];
     uint8_t out_of_range[NM_CHANNELS];
 } nm_window;
 

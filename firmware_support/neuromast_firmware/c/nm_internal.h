@@ -93,13 +93,19 @@ typedef struct {
     const float *wave_bases;
 } nm_network;
 
+/* A scene, the host's last fix for it, and how far ours may differ: golden.py in export. */
 typedef struct {
     int method;
-    uint32_t samples; /* 0 for one row of bare amplitudes */
+    uint32_t samples, hold; /* `samples` is 0 for one row of bare amplitudes */
     const float *rows, *noise;
     uint32_t noise_stride; /* 0 where all rows share one row of noise */
-    uint8_t reason;
-    float position[3], tolerance, variance, log_variance_tolerance;
+    uint32_t detuning, shift, hum_step, first_lost, lost;
+    float hum;
+    int clipped;
+    uint8_t reason, is_signed;
+    const uint8_t *faults; /* null where they are not compared */
+    float position[3], variance, azimuth, strength, frequency;
+    float tolerance, log_variance_tolerance, estimate_tolerance;
 } nm_golden;
 
 #include "nm_tables.h"
@@ -199,7 +205,7 @@ NM_INLINE float nm_quantisation_variance(float step, float sample_variance) {
     return bias * bias;
 }
 
-/* The front end: nm_tone.c, nm_spectrum.c and nm_tone_evidence.c, or nm_interval.c. */
+/* The front end: nm_tone.c and the files that it calls, or nm_interval.c. */
 void nm_open_window(nm_window *window);
 void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix);
 uint8_t nm_gap_code(const uint8_t *faults);
@@ -215,6 +221,23 @@ typedef struct {
     int taper, noise_bin_count;
 } nm_tone;
 
+/* As a share of the window, whose last block may be short. */
+NM_INLINE float nm_block_middle(uint32_t number) {
+    const uint32_t start = number * NM_BLOCK, left = NM_WINDOW_SAMPLES - start;
+    return ((float)start + 0.5f * (float)(left < NM_BLOCK ? left : NM_BLOCK)) / NM_WINDOW_SAMPLES;
+}
+
+/* The sample that counts as zero: the channel's first, once it has had one. */
+NM_INLINE float nm_reference(const nm_window *window, int c) {
+    const float first = 0.5f * window->first_twice[c];
+    return nm_abs(first) < NM_HEALTH_LARGEST_SAMPLE ? first : 0.0f;
+}
+
+/* Adds the window's block, less half of `twice`, from channel `first` on. It stops before a group of
+ * channels that lacks a sample, unless that is the first and `trusted`, and returns where. */
+int nm_demodulate(nm_window *window, uint32_t number, const float *twice, int first, int trusted);
+void nm_blank_holes(nm_window *window, uint32_t number, uint32_t rows, int c);
+void nm_bridge_holes(nm_window *window);
 void nm_add_block(nm_window *window, uint32_t filled);
 void nm_transform(nm_window *window); /* turns the knots into raw bins */
 void nm_measure_tone(nm_bin *raw, const nm_fix *fix, nm_tone *tone);
@@ -273,6 +296,11 @@ void nm_assess(const nm_evidence *evidence, const nm_problem *problem, const nm_
                 int ambiguous, const float *position, nm_fix *fix);
 void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_DIMENSIONS]);
 
+/* `mle` with the channels that the evidence has. Returns the residual, in noise variances. */
+float nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fix *fix);
+/* Replaces `fix` if leaving out one sensor explains the residual. `unsolved` is the front end's. */
+void nm_exclude_silent(const nm_evidence *evidence, const nm_problem *problem, float residual,
+                       const nm_fix *unsolved, nm_fix *fix);
 void nm_mle(const nm_evidence *evidence, nm_fix *fix);
 void nm_qm(const nm_evidence *evidence, nm_fix *fix);
 

@@ -105,16 +105,23 @@ static int choose(const nm_problem *problem, const nm_fit *fits, int starts, int
     return best;
 }
 
-void nm_mle(const nm_evidence *evidence, nm_fix *fix) {
-    nm_problem problem;
+float nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fix *fix) {
     nm_fit fits[MOST_STARTS];
     float scores[NM_SEARCH_GROUPS * GROUP];
     int degraded = 0, ambiguous = 0;
     NM_EACH(c, NM_CHANNELS) degraded |= fix->faults[c];
     int starts = degraded ? MOST_STARTS : NM_STARTS, steps = degraded ? MOST_STEPS : NM_STEPS;
-    nm_whiten(evidence, fix, &problem);
-    (problem.uneven ? score_weighted : score_evenly)(&problem, scores);
-    NM_EACH(k, starts) nm_descend(&problem, nm_search_points[take_best(scores)], steps, &fits[k]);
-    int best = starts > 1 ? choose(&problem, fits, starts, &ambiguous) : 0;
-    nm_assess(evidence, &problem, &fits[best], ambiguous, NULL, fix);
+    nm_whiten(evidence, fix, problem);
+    (problem->uneven ? score_weighted : score_evenly)(problem, scores);
+    NM_EACH(k, starts) nm_descend(problem, nm_search_points[take_best(scores)], steps, &fits[k]);
+    int best = starts > 1 ? choose(problem, fits, starts, &ambiguous) : 0;
+    nm_assess(evidence, problem, &fits[best], ambiguous, NULL, fix);
+    return fits[best].residual / problem->variance;
+}
+
+void nm_mle(const nm_evidence *evidence, nm_fix *fix) {
+    const nm_fix unsolved = *fix;
+    nm_problem problem;
+    const float residual = nm_solve_as_given(evidence, &problem, fix);
+    nm_exclude_silent(evidence, &problem, residual, &unsolved, fix);
 }

@@ -58,11 +58,13 @@ float nm_peak_offset(nm_bin *raw, const nm_evidence *evidence, const nm_fix *fix
 /* The samples are gone, but turning the knots is a circular convolution of their transform. */
 void nm_shift_bins(nm_bin *raw, float offset) {
     float kernel[NM_KNOTS], column[2 * NM_KNOTS];
+    /* The knots' spline has weakened a tone by sinc^3, which is close to this. */
+    const float angle = NM_PI * offset / NM_KNOTS, gain = 1.0f + 0.5f * angle * angle;
     NM_EACH(k, NM_KNOTS) {
         float x = (float)(MIDDLE - k) + offset, cosine, sine, unused, height;
         nm_turn(nm_as_phase(x / 2), &unused, &height);
         nm_turn(nm_as_phase(x / (2 * NM_KNOTS)), &cosine, &sine);
-        kernel[k] = nm_abs(x) < 1e-4f ? 1.0f : height * cosine / (NM_KNOTS * sine);
+        kernel[k] = gain * (nm_abs(x) < 1e-4f ? 1.0f : height * cosine / (NM_KNOTS * sine));
     }
     NM_EACH(part, 2) NM_EACH(c, NM_CHANNELS) {
         NM_EACH(k, 2 * NM_KNOTS) column[k] = raw[(k + MIDDLE) % NM_KNOTS][part][c];

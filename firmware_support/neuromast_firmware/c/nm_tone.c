@@ -1,18 +1,15 @@
-/* Demodulate a window as its samples come, and judge its channels: frontend/vibrating.py.
- *
- * The samples are not kept. Each block is demodulated exactly, and shared between the two nearest
- * of NM_KNOTS knots along the window. Their sum is the tone's bin, and their transform is close to
- * the bins beside it.
- */
+/* Gather a window block by block, and judge its channels: frontend/vibrating.py. */
 #include "nm_internal.h"
 
-#define PAIRS ((NM_BLOCK + 1) / 2)
+#define PICKS (NM_BLOCK > 1 ? 2u : 1u)
 #define BLOCKS ((NM_WINDOW_SAMPLES + NM_BLOCK - 1) / NM_BLOCK)
 
 void nm_open_window(nm_window *window) {
     nm_fill(window->knots, 0, sizeof window->knots);
     nm_fill(window->moments, 0, sizeof window->moments);
     nm_fill(window->out_of_range, 0, sizeof window->out_of_range);
+    nm_fill(window->missing, 0, sizeof window->missing);
+    window->hole_count = 0;
     NM_EACH(c, NM_CHANNELS) NM_EACH(side, 2) {
         nm_rail *rail = &window->rails[c][side];
         rail->extreme = rail->next = side ? -NM_INFINITY : NM_INFINITY;
@@ -22,6 +19,7 @@ void nm_open_window(nm_window *window) {
 
 /* For a value beyond the rail's `next`. `outward` is -1 at the low rail, and 1 at the high one. */
 NM_RARE void touch_rail(nm_rail *rail, float value, float outward) {
+    if (!(nm_abs(value) < NM_HEALTH_LARGEST_SAMPLE)) return;
     if (value == rail->extreme) {
         rail->repeats++;
     } else if (outward * value > outward * rail->extreme) {
@@ -33,85 +31,66 @@ NM_RARE void touch_rail(nm_rail *rail, float value, float outward) {
     }
 }
 
-/* A stated range is tested on every sample. An unstated one is sought in one sample of each
- * block, picked by the golden ratio so that no tone keeps step with it. */
+/* A stated range is tested on every sample. An unstated one is sought in a few samples of each
+ * block, picked by the golden ratio so that no tone keeps step with them. */
 static void watch_levels(nm_window *window, uint32_t number, uint32_t rows) {
-    const float *picked = window->block[(number * 40503u & 0xffffu) * rows >> 16];
-    NM_UNROLL NM_EACH(c, NM_CHANNELS) {
-        nm_rail *rails = window->rails[c];
-        float value = picked[c];
-        if (value < rails[0].next) touch_rail(rails, value, -1.0f);
-        if (value > rails[1].next) touch_rail(rails + 1, value, 1.0f);
+    for (uint32_t pick = 0; pick < PICKS && pick < rows; pick++) {
+        const uint32_t first = pick * rows / PICKS, count = (pick + 1) * rows / PICKS - first;
+        const uint32_t golden = (number * PICKS + pick) * 40503u & 0xffffu;
+        const float *picked = window->block[first + (golden * count >> 16)];
+        NM_UNROLL NM_EACH(c, NM_CHANNELS) {
+            nm_rail *rails = window->rails[c];
+            float value = picked[c];
+            if (value < rails[0].next) touch_rail(rails, value, -1.0f);
+            if (value > rails[1].next) touch_rail(rails + 1, value, 1.0f);
+        }
     }
 #if NM_HAS_RANGES
     NM_EACH(c, NM_CHANNELS) {
         float low = nm_ranges[0][c], high = nm_ranges[1][c];
         for (uint32_t row = 0; row < rows; row++) {
             float value = window->block[row][c];
-            if (value <= low || value >= high) window->out_of_range[c] = 1;
+            if (value <= low || value >= high)
+                window->out_of_range[c] |= nm_abs(value) < NM_HEALTH_LARGEST_SAMPLE;
         }
     }
 #endif
 }
 
-/* `turn` takes the block to the window's phase, `shares` onto its two knots, and `powers` onto the
- * drift's moments. */
-NM_RARE void demodulate(const float *restrict block, const float *restrict first_twice,
-                        float *restrict before, float *restrict after, float *restrict moments,
-                        const float *restrict turn, const float *restrict shares,
-                        const float *restrict powers) {
-    NM_EACH(c, NM_CHANNELS) {
-        float twice = first_twice[c], real = -0.0f, imaginary = -0.0f, sum = -0.0f;
-        NM_UNROLL NM_EACH(pair, PAIRS) {
-            float a = block[pair * NM_CHANNELS + c];
-            float b = block[(NM_BLOCK - 1 - pair) * NM_CHANNELS + c];
-            float even = (a - twice) + b; /* in this order, a large offset rounds nothing */
-            sum += even;
-            real += even * nm_demodulation[pair][0];
-            imaginary += (a - b) * nm_demodulation[pair][1];
+/* Goes on from the channel at which the demodulation met a missing sample. */
+NM_RARE void demodulate_with_holes(nm_window *window, uint32_t number, uint32_t rows, int c) {
+    float twice[NM_CHANNELS];
+    nm_copy(twice, window->first_twice, sizeof twice);
+    while (c < NM_CHANNELS) {
+        for (int k = c; k < c + NM_DEMODULATED_TOGETHER; k++) {
+            nm_blank_holes(window, number, rows, k);
+            twice[k] = 2.0f * nm_reference(window, k);
         }
-        float x = real * turn[0] + imaginary * turn[1], y = imaginary * turn[0] - real * turn[1];
-        before[c] += shares[0] * x;
-        before[NM_CHANNELS + c] += shares[0] * y;
-        after[c] += shares[1] * x;
-        after[NM_CHANNELS + c] += shares[1] * y;
-        NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS)
-            moments[term * NM_CHANNELS + c] += term ? sum * powers[term] : sum;
+        c = nm_demodulate(window, number, twice, c, 1);
     }
 }
 
 void nm_add_block(nm_window *window, uint32_t filled) {
-    uint32_t number = (filled - 1) / NM_BLOCK, first = number * NM_BLOCK, rows = filled - first;
+    const uint32_t number = (filled - 1) / NM_BLOCK, rows = filled - number * NM_BLOCK;
     /* Taking off the first sample keeps a large offset from costing precision. */
     if (!number) NM_EACH(c, NM_CHANNELS) window->first_twice[c] = 2.0f * window->block[0][c];
     for (uint32_t row = rows; row < NM_BLOCK; row++)
         NM_EACH(c, NM_CHANNELS) window->block[row][c] = 0.5f * window->first_twice[c];
     watch_levels(window, number, rows);
-
-    float along = ((float)first + 0.5f * (float)rows) / NM_WINDOW_SAMPLES;
-    int knot = (int)(along * NM_KNOTS);
-    /* Alternate signs put the tone's bin in the middle of the transform. */
-    float scale = (knot & 1 ? -2.0f : 2.0f) / NM_WINDOW_SAMPLES;
-    float late = ((float)knot - along * NM_KNOTS) * scale, shares[2] = {scale + late, late};
-    float turn[2], powers[NM_DRIFT_TERMS];
-    nm_turn((uint32_t)((first * NM_PHASE_STEP + NM_FIRST_BLOCK_PHASE) >> 32), turn, turn + 1);
-    NM_UNROLL NM_EACH(term, NM_DRIFT_TERMS)
-        powers[term] = term ? powers[term - 1] * (along - 0.5f) : 1.0f;
-    float *before = (float *)window->knots[nm_knot_slots[knot]];
-    float *after = (float *)window->knots[nm_knot_slots[knot + 1]];
-    demodulate((float *)window->block, window->first_twice, before, after, (float *)window->moments,
-               turn, shares, powers);
+    const int done = nm_demodulate(window, number, window->first_twice, 0, 0);
+    if (done < NM_CHANNELS) demodulate_with_holes(window, number, rows, done);
 }
 
 /* A coarsely quantised sine also repeats its peak: frontend/health.py. */
 static int sits_on_rail(const nm_rail *rail, float span) {
     float natural = nm_sqrt(nm_abs(rail->extreme - rail->next) / span) + NM_HEALTH_CLIP_SHARE;
-    return span > 0.0f && (float)rail->repeats > NM_HEALTH_CLIP_COUNT + natural * (int)BLOCKS;
+    return span > 0.0f && (float)rail->repeats > NM_HEALTH_CLIP_COUNT + natural * (int)(PICKS * BLOCKS);
 }
 
 static uint8_t fault_of(const nm_window *window, int c) {
     const nm_rail *rails = window->rails[c];
-    /* A missing sample shows in every sum, and a flat channel leaves each one zero. */
+    if (window->missing[c] > NM_MOST_BRIDGED) return NM_FAULT_MISSING;
+    /* A flat channel leaves every sum zero. */
     float size = nm_abs(window->knots[0][0][c]) + nm_abs(window->knots[0][1][c]);
     NM_EACH(term, NM_DRIFT_TERMS) size += nm_abs(window->moments[term][c]);
     if (!(size + nm_abs(0.5f * window->first_twice[c]) < NM_HEALTH_LARGEST_SAMPLE))
@@ -151,6 +130,7 @@ static void refuse_if_too_far(nm_evidence *evidence, nm_fix *fix) {
 }
 
 void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
+    if (window->hole_count) nm_bridge_holes(window);
     NM_EACH(c, NM_CHANNELS) {
         if (nm_enabled[c]) fix->faults[c] = fault_of(window, c);
         if (nm_usable(fix, c)) continue;
