@@ -65,6 +65,9 @@ def _for_solver(locator: Locator) -> Iterator[Golden]:
         scene = tries[0][label]
         limits = APPROXIMATE if scene.hum or scene.detuning or len(scene.rows) > 1 else STREAM
         goldens = (_located(locator, label, scenes[label], limits) for scenes in tries)
+        if len(scene.rows) > 1:
+            # A jump that leaves the fix valid is always a close case.
+            goldens = (golden for golden in goldens if not golden.fix.valid[0])
         firm = next((golden for golden in goldens if _is_firm(locator, golden, rng)), None)
         if firm or label == PLAIN:
             # The plain scene also measures the cost of a sample, so it is never left out.
@@ -120,9 +123,11 @@ def _bare_goldens(
         *(rows, np.where(loudest, np.nan, rows), np.where(loudest, 0, rows)),
         *(_sources(rig, states)[0], rows + rows[::-1], 3 * rows, rows * loudest),
         *(faint * level for level in (0, 6, 12, 25)),
-        *(np.where(kept, part, np.nan) for part in (rows, 25 * faint)),
         *(np.where(loudest, rows, np.nan), rows * np.nan),
     ]
+    # With so few channels qm's steps are singular, and rounding alone decides where they end.
+    if locator.method.name == "mle":
+        pool += [np.where(kept, part, np.nan) for part in (rows, 25 * faint)]
     noise = np.tile(noise, (len(pool), 1))
     bare = _amplitudes(rig, np.concatenate(pool), noise, rng)
     fixes, firm = locator.solve(bare), np.ones(len(bare), bool)
@@ -182,6 +187,13 @@ def _located(locator: Locator, label: str, scene: Scene, limits: Tolerance) -> G
 
 def _is_firm(locator: Locator, golden: Golden, rng: np.random.Generator) -> bool:
     rig, scene = locator.rig, golden.scene
+    if golden.tolerance is APPROXIMATE:
+        for share in (0.6, 1.4):
+            rows = scene.rows[0] + share * (scene.rows - scene.rows[0])
+            changed = replace(scene, rows=rows, hum=share * scene.hum)
+            changed = replace(changed, detuning=scene.detuning * share**0.2)
+            if locator.locate(changed.samples(rig)).code[-1] != golden.fix.code[0]:
+                return False
     samples, spread = scene.samples(rig), STREAM_DISTURBANCE * scene.noise_of_samples(rig)
     spread[:, np.arange(len(rig.channels)) == scene.clipped] = 0
     # The added noise itself moves a fix by a tenth of its deviation.

@@ -132,13 +132,11 @@ def _pair(
     theirs, ours, ends = theirs[rows[matched]], ours[matched], ends[matched]
 
     starts = np.maximum(ends - rig.window_samples + 1, 0)
-    holes = np.cumsum(lost)
-    unbridged = (holes[ends] > holes[starts] - lost[starts]) & (theirs.code == Reason.GAP)
     truth = leg.truth[(starts + ends) // 2 if result.method == "mle" else ends]
     jumped = np.zeros(len(ends), bool)
     if rig.source.vibrating:
         jumped = np.abs(leg.truth[starts] - leg.truth[ends]).sum(axis=1) > 0
-    return theirs, ours, np.where(jumped[:, None], np.nan, truth), ~(unbridged | jumped)
+    return theirs, ours, np.where(jumped[:, None], np.nan, truth), ~jumped
 
 
 def _check_agreement(theirs: Fixes, ours: Fixes, result: Result) -> None:
