@@ -1,4 +1,4 @@
-"""Evidence: what the front end hands to a method, one row per fix."""
+"""Evidence: what the front end hands to a method, a row per fix, or per tone of several."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -50,6 +50,8 @@ class Evidence:
     """(n,): how many independent draws `noise_samples` amounts to."""
     fluctuation: Array | None = None
     """(n, channels): rms of a moving source's samples about their interval's mean."""
+    other_sources: Array | None = None
+    """(n,): how many further tones of a band are sources, and were left out."""
     from_amplitudes: bool = False
     """True for amplitudes that the user took, which belong to no stream."""
 

@@ -70,7 +70,7 @@ class Fault(IntEnum):
 
 _ARRAYS = (
     *("time", "position", "azimuth", "covariance", "code"),
-    *("strength", "frequency", "snr", "signed", "faults"),
+    *("strength", "frequency", "snr", "signed", "source", "other_sources", "faults"),
 )
 
 
@@ -99,6 +99,12 @@ class Fixes:
     """True where `azimuth` is a direction, and false where it is an axis."""
     faults: Array
     """A Fault per fix and channel, uint8, (n, channels)."""
+    source: Array
+    """Each fix's slot, from 0."""
+    other_sources: Array
+    """How many more sources were found than there are slots."""
+    slots: int = 1
+    """The fixes that each interval gives, in a row."""
 
     @classmethod
     def blank(
@@ -107,6 +113,7 @@ class Fixes:
         """Fixes with no estimate yet: NaN throughout."""
         count = len(time)
         values, code = np.empty((16, count)), np.empty(count, np.uint8)
+        counts = np.zeros((2, count), np.uint8)
         values.fill(np.nan)
         code.fill(int(reason))
         return cls(
@@ -122,6 +129,8 @@ class Fixes:
             snr=values[15],
             signed=np.zeros(count, bool),
             faults=np.zeros((count, len(channel_names)), np.uint8),
+            source=counts[0],
+            other_sources=counts[1],
         )
 
     @classmethod
@@ -141,6 +150,11 @@ class Fixes:
         index = [rows] if isinstance(rows, int | np.integer) else rows
         return replace(self, **{name: getattr(self, name)[index] for name in _ARRAYS})
 
+    def put(self, rows: Array, other: "Fixes") -> None:
+        """Overwrite these rows with another batch's."""
+        for name in _ARRAYS:
+            getattr(self, name)[rows] = getattr(other, name)
+
     @property
     def valid(self) -> Array:
         return self.code == 0
@@ -155,10 +169,10 @@ class Fixes:
         faulty = np.count_nonzero(self.faults, axis=1).tolist()
         rows = zip(*(getattr(self, name).tolist() for name in _ARRAYS[:-1]), strict=True)
         for row, values in enumerate(rows):
-            time, xyz, azimuth, covariance, code, strength, hertz, snr, signed = values
+            time, xyz, azimuth, covariance, code, strength, hertz, snr, signed, slot, more = values
             valid = code == 0
             x, y, z = xyz if valid else (None, None, None)
-            yield {
+            record = {
                 "time": time,
                 "valid": valid,
                 "reason": _TEXTS[code],
@@ -174,6 +188,11 @@ class Fixes:
                 "snr": _finite(snr),
                 "left_out": self.left_out(row) if faulty[row] else {},
             }
+            if self.slots > 1:
+                record["source"] = slot
+            if more:
+                record["other_sources"] = more
+            yield record
 
     def left_out(self, row: int) -> dict[str, str]:
         """The channels that one fix did without, each with its fault."""

@@ -7,6 +7,7 @@ MAX_PROFILE_POINTS = 400
 MAX_SLENDERNESS = 40.0
 MAX_FLATNESS = 5.0
 """A hull's length over its diameter, and its diameter over its length."""
+MAX_SOURCES = 3
 MAX_SPEED = 100.0
 MAX_SAMPLE_RATE = 1e6
 MAX_FIX_RATE = 10_000.0

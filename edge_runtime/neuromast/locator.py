@@ -34,6 +34,11 @@ class Locator:
         if not isinstance(method, Method):
             name = method or (self.bundle.default_method if self.bundle else "mle")
             method = make_method(name.lower(), self.rig, self.bundle)
+        if self.rig.source.count > 1 and not method.separates:
+            raise NeuromastError(
+                f"{self.rig.origin}: {method.name} locates one source, and source.count is "
+                f"{self.rig.source.count}; use the method mle or track, or remove that key"
+            )
         self.method = method
         self._extractor = make_extractor(self.rig, _peak_solver)
 
@@ -67,6 +72,7 @@ class Stream:
     def __init__(self, rig: Rig, front_end: FrontEnd, method: Method) -> None:
         self.rig, self._front_end, self._method = rig, front_end, method
         self._nothing = Fixes.blank(method.name, rig.channel_names, np.empty(0))
+        self._nothing.slots = rig.source.count
 
     @property
     def index(self) -> int:
@@ -90,7 +96,8 @@ class Stream:
 
 
 def evidence_of(rig: Rig, samples: Array) -> Evidence:
-    """The evidence in a whole run of raw samples, (samples, channels)."""
+    """The evidence in a whole run of raw samples, (samples, channels). It has a row per fix."""
+    rig = rig.with_one_source()
     batches = list(FrontEnd(rig, make_extractor(rig, _peak_solver)).push(samples))
     return Evidence.join(batches or [amplitude_evidence(rig, np.empty((0, len(rig.channels))))])
 

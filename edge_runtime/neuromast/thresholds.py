@@ -26,7 +26,7 @@ class Thresholds:
     """Where few samples measure the noise, the bar rises to keep Student's tail this small."""
     chance_fit: float = 1e-6
     """With no measure of the noise, a fit must be so close that chance gives it this seldom."""
-    corroboration: float = 10.0
+    corroboration: float = 13.0
     """The fitted power beyond the loudest sensor must be this many noise variances."""
     restless_noise: float = 100.0
     """At this many times the stated noise power the water is not quiet, and may hide a source."""

@@ -6,6 +6,7 @@ from neuromast.rig import parse_rig
 from neuromast_train.scoring import inside_ellipse, position_error
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
+from scenes.rows import Row
 from support import preset_with
 
 FAR = preset_with(x="[-0.2, 0.2]", y="[0.3, 0.42]")
@@ -77,16 +78,16 @@ def followed(rig, method, runs):
 def test_an_interval_that_fits_a_wake_by_chance_is_not_believed(tank):
     runs = moving_runs(tank, 60, 4242)
     (alone, truth), (tracked, _) = (followed(tank, method, runs) for method in ("mle", "track"))
-    lucky = alone.valid & ~inside_ellipse(alone.position, alone.covariance, truth)
-    assert 0 < lucky.mean() < 0.003
-    assert not tracked.valid[lucky].any()
+    for fixes in (alone, tracked):
+        assert Row.of("a wake", fixes, truth).wrong <= 2
     assert (alone.faults > 0).any(axis=1).mean() < 0.001, "a wake is no silent sensor"
 
 
 def test_a_deaf_sensor_leaves_a_moving_sources_ellipses_honest(tank):
+    tank = parse_rig(tank.text + "[background]\nstill = true\n")
     runs = moving_runs(tank, 20, 1, TankOptions(ideal=True))
     for run in runs:
         run.samples[:, 8:10] = np.random.default_rng(0).normal(0, 9e-4, (len(run.samples), 2))
     fixes, truth = followed(tank, "mle", runs)
-    assert fixes.valid.mean() > 0.15
-    assert inside_ellipse(fixes.position, fixes.covariance, truth)[fixes.valid].mean() > 0.85
+    assert fixes.valid.mean() > 0.1
+    assert inside_ellipse(fixes.position, fixes.covariance, truth)[fixes.valid].mean() > 0.9

@@ -231,7 +231,7 @@ SCENES = {
         quantised(5, windows(unstated(), shaker)), ("mle",), 0.1
     ),
     "an ADC step of 30 times the noise": Trial(quantised(30, windows(stated(), shaker)), ("mle",)),
-    "towed, near the region's ends": Trial(towed(TANK, TANK_NOISE, True), BOTH, 0.55),
+    "towed, near the region's ends": Trial(towed(TANK, TANK_NOISE, True), BOTH, 0.3),
     "towed, in noisy water": Trial(towed(TANK, 9e-4), BOTH, 0.35),
     "towed past x-only sensors": Trial(towed(ONE_AXIS, TANK_NOISE), BOTH, 0.4),
     "towed, with a coarse ADC": Trial(quantised(100, towed(TANK, TANK_NOISE)), BOTH),

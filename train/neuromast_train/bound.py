@@ -3,6 +3,7 @@
 import numpy as np
 
 from neuromast.arrays import Array
+from neuromast.physics.background import orthonormal, remove
 from neuromast.physics.linalg import gram, solve
 from neuromast.rig import Rig
 from neuromast_train.simulator.sensors import simulated_noise
@@ -12,18 +13,20 @@ from neuromast_train.simulator.vibrating import BLOCK, Sphere
 def position_bound(rig: Rig, states: Array, strength: float | None = None) -> Array:
     """The least covariance of one fix's position, (n, d, d), for states x, y, z, azimuth.
 
-    The strength counts as known where the rig states it. `strength` is the source's true dipole
-    moment in m⁴/s, by default that of the simulator's vibrating sphere.
+    The rig's background patterns count as unknown, and the strength as known where the rig states
+    it. `strength` is the true dipole moment in m⁴/s, by default the simulator's vibrating sphere's.
     """
     size = rig.dimensions
     noise = simulated_noise(rig) * rig.noise_factor
     response = rig.region_response(weights=rig.enabled / noise)
+    background = orthonormal(rig.background * rig.enabled / noise)
     strength = strength or Sphere.of(rig).strength
     bounds = []
     for block in np.array_split(states, 1 + len(states) // BLOCK):
         cos, sin = np.cos(block[:, 3]), np.sin(block[:, 3])
         moment = strength * np.stack([cos, sin, 0 * cos][:size])
         jacobian = response.jacobian(block[:, :size].T, moment)
+        remove(background, jacobian)
         if rig.source.amplitude is not None:
             # Only turns of the moment stay unknown: about z, and in 3D out of the plane.
             jacobian[1] = cos * jacobian[1] - sin * jacobian[0]

@@ -13,10 +13,11 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend import health
-from neuromast.frontend.retuning import MAINS_BINS, is_mains
+from neuromast.frontend.retuning import MAINS_BINS, is_ignored, is_mains
 from neuromast.frontend.spectrum import NOISE_BINS, TAPERING
 from neuromast.frontend.vibrating import ToneExtractor
 from neuromast.frontend.windows import Windows
+from neuromast.physics.background import remove_weighted
 from neuromast.rig import Rig
 
 MOST_PEAKS = 8
@@ -28,8 +29,11 @@ TAPER_BINS = 3.0
 MAINS_SNR = 30.0
 # A near source has overtones, which are no dipoles. Its own tone has this many times their power.
 OVERTONE_RATIO = 10.0
+# It lies within this many bins of a half or a third of the overtone's frequency.
+OVERTONE_BINS = 0.15
 TAPER = np.trim_zeros(TAPERING[:, -1, NOISE_BINS])
 """The strongest taper, as weights on neighbouring bins."""
+DIPOLE_LIKE = (Reason.OK, Reason.IMPRECISE, Reason.AMBIGUOUS)
 
 Solver = Callable[[Evidence], Fixes]
 
@@ -62,7 +66,13 @@ class BandExtractor(ToneExtractor):
         """Power summed over channels of equal noise, and its running median, each (n, bins)."""
         low, high = self._band_bins
         count, reach = min(high + NOISE_BINS + 2, self.demodulator.length // 2 + 1), len(TAPER) // 2
-        bins = self.spectra.centred(spectra, np.arange(-reach, count + reach)[None])
+        numbers = np.arange(-reach, count + reach)
+        bins = self.spectra.centred(spectra, numbers[None])
+        if len(self.rig.background):
+            transfer = self.rig.transfer(np.maximum(np.abs(numbers), 1) / self.seconds)
+            weights, bins = usable * self.rig.channel_weights**2, bins / transfer / self.rig.gains
+            rest = remove_weighted(self.rig.background, weights, bins.swapaxes(1, 2))
+            bins = np.ascontiguousarray(rest.swapaxes(1, 2) * np.abs(transfer))
         tapered = sliding_window_view(bins.view(np.float64), len(TAPER), axis=1) @ TAPER
         tapered *= tapered
         power = tapered[..., ::2] + tapered[..., 1::2]
@@ -80,38 +90,55 @@ class BandExtractor(ToneExtractor):
         pooled, floor = self._pooled_spectrum(spectra, usable)
         left, middle, right = (pooled[:, low + k : high + 1 + k] for k in (-1, 0, 1))
         height = np.where((middle > left) & (middle >= right), middle / floor[:, low : high + 1], 0)
+        height[:, is_ignored(np.arange(low, high + 1) / self.seconds, self.rig.source)] = -1
         order = np.argsort(-height, axis=1, kind="stable")[:, :MOST_PEAKS]
         bar = 1 + PEAK_SIGMAS / np.sqrt(usable.sum(axis=1, keepdims=True))
         clear = np.take_along_axis(height, order, axis=1) > bar
         clear[:, 0] = True
-        rows, bins = np.nonzero(clear)[0], order[clear]
-        before, top, after = (np.log(side[rows, bins]) for side in (left, middle, right))
-        between = np.nan_to_num((before - after) / (2 * (before - 2 * top + after)))
-        cycles = np.clip(low + bins + np.clip(between, -0.5, 0.5), *self._band)
+        rows, bins = np.nonzero(clear)[0], low + order[clear]
+        cycles = np.clip(bins + np.clip(_between(pooled, rows, bins), -0.5, 0.5), *self._band)
 
         overtone = np.zeros(len(rows), bool)
         for root in (cycles / 2, cycles / 3):
-            at = rows, np.rint(root).astype(int)
-            loud = pooled[at] > OVERTONE_RATIO * np.maximum(middle[rows, bins], floor[at])
+            at = rows, np.maximum(np.rint(root).astype(int), 1)
+            loud = pooled[at] > OVERTONE_RATIO * np.maximum(pooled[rows, bins], floor[at])
+            loud &= np.abs(at[1] + _between(pooled, *at) - root) < OVERTONE_BINS
             overtone |= loud & ~is_mains(root / self.seconds, TAPER_BINS / self.seconds)
         return rows, cycles, overtone
 
     def _choose(self, peaks: Evidence, rows: Array) -> Evidence:
-        """One row per window: a valid fix before an invalid one, then not mains, then loudest."""
+        """One row per window: a valid fix before an invalid one, then not mains, then loudest.
+
+        A rig that looks for several sources keeps every peak.
+        """
         assert peaks.frequency is not None
-        assert peaks.noise is not None
-        if self._solver:
+        assert peaks.snr is not None
+        mains, several = (
+            is_mains(peaks.frequency, MAINS_BINS / self.seconds),
+            self.rig.source.count > 1,
+        )
+        code, snr = peaks.code, 10 * np.log10(peaks.snr)
+        if self._solver and not several:
             fixes = self._solver(peaks)
-            valid, snr = fixes.valid, fixes.snr
-        else:
-            valid = peaks.code == 0
-            snr = 10 * np.log10(np.nansum((peaks.values / peaks.noise) ** 2, axis=1))
-        mains = is_mains(peaks.frequency, MAINS_BINS / self.seconds)
+            code, snr = fixes.code, fixes.snr
         snr = np.nan_to_num(snr, nan=-np.inf)
-        peaks.code[(peaks.code == 0) & mains & (snr < MAINS_SNR)] = Reason.NO_TONE
-        valid &= peaks.code == 0
-        order = np.lexsort((-snr, mains, ~valid, rows))
-        return peaks[order[np.flatnonzero(np.diff(rows[order], prepend=-1))]]
+        unwanted = (peaks.code == 0) & mains & (snr < MAINS_SNR)
+        unwanted |= is_ignored(peaks.frequency, self.rig.source) & (peaks.code != Reason.GAP)
+        peaks.code[unwanted] = Reason.NO_TONE
+        if several:
+            return peaks
+        order = np.lexsort((-snr, mains, (code != 0) | unwanted, rows))
+        best = order[np.flatnonzero(np.diff(rows[order], prepend=-1))]
+        others = np.isin(code, DIPOLE_LIKE) & ~mains & ~unwanted & bool(self._solver)
+        others[best], chosen = False, peaks[best]
+        chosen.other_sources = np.bincount(rows[others], minlength=len(best))
+        return chosen
+
+
+def _between(pooled: Array, rows: Array, bins: Array) -> Array:
+    """How far from these bins the top of a parabola through their log power lies."""
+    before, top, after = (np.log(pooled[rows, bins + k]) for k in (-1, 0, 1))
+    return np.nan_to_num((before - after) / (2 * (before - 2 * top + after)))
 
 
 def _median(values: Array) -> Array:

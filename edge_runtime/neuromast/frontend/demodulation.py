@@ -30,10 +30,10 @@ class FixedTone:
         self._mirror = length - 1 - np.arange(half)
         # Float32 halves it again, and rounds each window alike in any chunk. Overlapping windows
         # are summed in two ways, which agree closely enough only in doubles.
-        self._dtype = np.float64 if overlapping else np.float32
+        self._dtype: type[np.floating] = np.float64 if overlapping else np.float32
         # The even part is summed by parts, so that no offset reaches float32.
-        self._even = np.array(folded[:-1, ::2].cumsum(axis=0), self._dtype, order="C")
-        self._odd = np.array(folded[:, 1::2], self._dtype, order="C")
+        self._even: Array = np.array(folded[:-1, ::2].cumsum(axis=0), self._dtype, order="C")
+        self._odd: Array = np.array(folded[:, 1::2], self._dtype, order="C")
         self.response = self.bins_of(demodulator.carrier(cycles))[None]
         """The raw bins of the tones whose amplitudes are 1 and i."""
 

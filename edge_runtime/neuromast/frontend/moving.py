@@ -8,6 +8,7 @@ from neuromast.fixes import Fault
 from neuromast.frontend import health
 from neuromast.frontend.noise import quantisation_variance
 from neuromast.frontend.stream import fix_times
+from neuromast.physics.background import remove_weighted
 from neuromast.rig import Rig
 
 # Shorter intervals show too little of a channel to call it flat or noisy.
@@ -126,5 +127,9 @@ def amplitude_evidence(rig: Rig, amplitudes: Array) -> Evidence:
         faults[~(sizes < health.LARGEST_SAMPLE)] = Fault.MISSING
         faults *= rig.enabled
         values, code = np.where(faults, np.nan, values), health.gap_code(rig, faults)
+    if source.vibrating and len(rig.background):
+        weights = np.isfinite(values) * rig.channel_weights**2
+        rest = remove_weighted(rig.background, weights, np.nan_to_num(values)[..., None])
+        values = np.where(weights > 0, rest[..., 0], np.nan)
     time = np.arange(count, dtype=float) / rig.fix_rate
     return Evidence(time, values, faults, code, from_amplitudes=True)

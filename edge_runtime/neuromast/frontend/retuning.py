@@ -4,6 +4,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.frontend.spectrum import BINS, NOISE_BINS, TAPERING
+from neuromast.rig import Source
 
 # The peak is sought this many bins to either side.
 REACH = 2
@@ -38,3 +39,9 @@ def is_mains(hertz: Array, slack: float) -> Array:
     """Whether each frequency is within `slack` Hz of a harmonic of the mains."""
     nearest = np.maximum(np.rint(hertz[:, None] / MAINS_HZ), 1) * MAINS_HZ
     return (np.abs(hertz[:, None] - nearest) - MAINS_WANDER * nearest).min(axis=1) < slack
+
+
+def is_ignored(hertz: Array, source: Source) -> Array:
+    """Whether each frequency lies in a band of `source.ignore`."""
+    low, high = np.reshape(source.ignore, (-1, 2)).T
+    return ((low <= hertz[..., None]) & (hertz[..., None] <= high)).any(axis=-1)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from neuromast.arrays import Array
 from neuromast.frontend.health import masked_median
+from neuromast.physics.background import remove_weighted
 
 # Bins on each side of the tone that measure the noise.
 NOISE_BINS = 12
@@ -94,6 +95,16 @@ class Tone(NamedTuple):
             self.degrees_of_freedom,
             self.modulation / transfer[:, None],
             self.modulation_noise,
+        )
+
+    def without(self, patterns: Array, weights: Array) -> "Tone":
+        """The tone less the background patterns that fit it best, under these inverse variances."""
+        parts = self.amplitude[..., None], self.modulation.swapaxes(1, 2), self.noise_bins
+        rest = remove_weighted(patterns, weights, np.concatenate(parts, axis=2))
+        return self._replace(
+            amplitude=rest[..., 0],
+            modulation=rest[..., 1:3].swapaxes(1, 2),
+            noise_bins=rest[..., 3:].copy(),
         )
 
 

@@ -13,6 +13,7 @@ from neuromast.frontend.sliding import FEWEST_WINDOWS
 from neuromast.frontend.spectrum import RADIANS_PER_BIN, Demodulator, Tone, measure_tone
 from neuromast.frontend.stream import fix_times
 from neuromast.frontend.windows import Windows
+from neuromast.physics.background import remove_weighted
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds, noise_bound
 
@@ -78,11 +79,18 @@ class ToneExtractor:
 
     def _nearby_tones(self, raw: Array, weights: Array, rows: Array) -> tuple[Array, Array]:
         """Those of the rows that hold a tone near the stated frequency, and its frequency."""
+        if len(self.rig.background):
+            raw = raw / self.rig.transfer(self.cycles / self.seconds)[..., None]
+            raw = remove_weighted(self.rig.background, weights, raw)
         cycles = self.cycles + retuning.peak_offsets(raw, weights)
         slack = retuning.MAINS_BINS / self.seconds
         hum = retuning.is_mains(cycles / self.seconds, slack)
         hum &= ~retuning.is_mains(self.cycles / self.seconds, slack)
-        found = np.isfinite(cycles) & ~hum
+        found = (
+            np.isfinite(cycles)
+            & ~hum
+            & ~retuning.is_ignored(cycles / self.seconds, self.rig.source)
+        )
         return rows[found], np.clip(cycles[found], 2, self.demodulator.length / 2 - 1.5)
 
     def _adopt(self, evidence: Evidence, rows: Array, retuned: Evidence) -> None:
@@ -132,15 +140,20 @@ class ToneExtractor:
         rig, source, thresholds = self.rig, self.rig.source, self._thresholds
         tone = tone._replace(variance=noise.channel_variances(rig, tone, faults))
         usable = health.usable_channels(rig, faults)
-        restless = self._restless(tone, usable)
+        transfer = np.ones((1, 1)) if self._plain else rig.transfer(cycles / self.seconds)
+        bias = None
         if steps.any():
             step = steps / np.abs(rig.gains)
             bias = noise.quantisation_variance(step, tone.variance / rig.noise_factor**2)
             # A tone that spans many steps averages the bias out.
             bias *= np.fmin(step / np.abs(tone.amplitude), 1)
-            tone = tone._replace(variance=tone.variance + bias)
         if not self._plain:
-            tone = tone.divided(rig.transfer(cycles / self.seconds))
+            tone = tone.divided(transfer)
+        if len(rig.background):
+            tone = tone.without(rig.background, np.where(usable, 1 / tone.variance, 0))
+        restless = self._restless(tone, usable, transfer)
+        if bias is not None:
+            tone = tone._replace(variance=tone.variance + bias / np.abs(transfer) ** 2)
         weights = np.where(usable, 1 / tone.variance, 0)
         noise_samples = tone.noise_bins.view(np.float64).transpose(0, 2, 1)
         centres = (ends - (rig.window_samples + 1) / 2) / rig.window_samples
@@ -187,13 +200,14 @@ class ToneExtractor:
             noise_degrees_of_freedom=tone.degrees_of_freedom,
         )
 
-    def _restless(self, tone: Tone, usable: Array) -> Array:
+    def _restless(self, tone: Tone, usable: Array, transfer: Array) -> Array:
         """Whether a window holds a tone of any pattern, however brief, or far too much noise."""
         changes = (np.abs(tone.modulation) ** 2 / tone.modulation_noise[..., None]).sum(axis=1)
         power = np.where(usable, (np.abs(tone.amplitude) ** 2 + changes) / tone.variance, 0)
         bar = self._thresholds.detection + noise_bound(6 * usable.sum(axis=1))
         restless = power.sum(axis=1) > bar
         if self.rig.fix_noise is not None:
-            loud = tone.variance > self._thresholds.restless_noise * self.rig.fix_noise**2
+            stated = (self.rig.fix_noise / np.abs(transfer)) ** 2
+            loud = tone.variance > self._thresholds.restless_noise * stated
             restless |= (loud | ~usable).all(axis=1)
         return restless

@@ -25,12 +25,18 @@ class Assessor:
         problem: Problem,
         fit: Fit,
         position: Array | None = None,
+        floor: Array | None = None,
     ) -> Uncertainty:
-        """Write the fixes. `position`, if given, is another method's estimate, which they keep."""
+        """Write the fixes. `position`, if given, is another method's estimate, which they keep.
+
+        `floor`, (n,), is a further variance along each axis.
+        """
         uncertainty = self.covariance_model.estimate(evidence, problem, fit)
         if position is not None:
             apart = position - fit.position
             uncertainty.covariance[:] += apart[:, None] * apart
+        if floor is not None:
+            uncertainty.covariance[:] += np.eye(self._ndim)[..., None] * floor
         self.checks.apply(fixes.code, evidence, problem, fit, uncertainty)
         widen_for_nonlinearity(uncertainty.covariance, fit.inverse_range_squared)
         self._write(fixes, fit.position if position is None else position, uncertainty)

@@ -11,6 +11,8 @@ class Method(ABC):
     """Turns evidence into fixes, one per row."""
 
     name: str
+    separates = False
+    """Whether it gives a fix for each of `source.count` sources."""
 
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
@@ -30,6 +32,8 @@ class Method(ABC):
         fixes = Fixes.blank(self.name, self._channel_names, evidence.time)
         fixes.code[:], fixes.faults = evidence.code, evidence.faults.copy()
         fixes.signed[:] = self._signed if evidence.signed is None else evidence.signed
+        if evidence.other_sources is not None:
+            fixes.other_sources[:] = evidence.other_sources
         frequency = self.rig.source.frequency if evidence.frequency is None else evidence.frequency
         if frequency is not None:
             fixes.frequency[:] = frequency

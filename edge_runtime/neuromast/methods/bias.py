@@ -37,6 +37,6 @@ class ResidualAverage:
         """The noise variance that would move a fix as far as the bias does."""
         noise = self._variance * degrees_of_freedom
         plausible = noise + SIGMAS * self._variance * math.sqrt(2 * degrees_of_freedom)
-        shown = CAUTION * max(self._residual @ self._residual - plausible, 0.0)
-        hidden = min(USUAL_ERROR**2 * (self._data**2).max(), noise * excess_weight)
+        shown = CAUTION * max(float(self._residual @ self._residual) - plausible, 0.0)
+        hidden = min(USUAL_ERROR**2 * float((self._data**2).max()), noise * excess_weight)
         return shown * excess_weight + hidden

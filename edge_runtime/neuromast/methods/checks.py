@@ -16,7 +16,7 @@ EXPLAINED_BY_MOTION = np.isin(list(Reason), [*_MOTION_REASONS, Reason.AMBIGUOUS]
 class Checks:
     def __init__(self, fitter: Fitter) -> None:
         self._fitter, self._thresholds = fitter, fitter.thresholds
-        self._least_spare = fitter.rig.fewest_channels - fitter.rig.unknowns
+        self._least_spare = int(fitter.rig.source.amplitude is None)
         channels = np.array(fitter.rig.enabled.sum())
         self._quiet_power = float(fitter.thresholds.detection + noise_bound(channels))
         # In order of precedence.
@@ -46,7 +46,7 @@ class Checks:
         code[undetected & ~self.quiet(evidence, problem)] = Reason.MISFIT
         if uncertainty.unsteady is not None:
             code[uncertainty.unsteady & EXPLAINED_BY_MOTION[code]] = Reason.UNSTEADY
-        if problem.weights is not None:
+        if problem.weights is not None or problem.background is not None:
             too_few = problem.degrees_of_freedom < self._least_spare
             code[too_few & (code != Reason.GAP)] = Reason.TOO_FEW_CHANNELS
 

@@ -31,6 +31,8 @@ NONLINEAR_GROWTH = 25.0
 NONLINEAR_BEND = 4.0
 # A fix with a larger r² is not valid, and its ellipse is widened no further.
 MOST_NONLINEAR = 0.04
+# A channel that the background explains wholly keeps this share, so that nothing divides by zero.
+LEAST_ROOM = 1e-4
 
 
 def widen_for_nonlinearity(covariance: Array, inverse_range_squared: Array | float) -> None:
@@ -75,16 +77,21 @@ class CovarianceModel:
         # Looking the limits up is quicker than computing them.
         self._limits = residual_limits(rig).astype(fitter.dtype)
         self._vibrating, self._model_variance = rig.source.vibrating, rig.model_error**2
-        # From the channels' sorted powers: the loudest, all but the unknowns' number of loudest,
-        # and all but one sensor's number of them.
+        # Of the sorted powers: the loudest, and all but as many loud ones as there are unknowns.
         rank = np.arange(len(rig.channels))[::-1]
-        ranked = [rank == 0, rank >= rig.unknowns, rank >= rig.sensor_masks.sum(axis=1).max()]
-        self._ranked_sums = np.array(ranked, fitter.dtype)
+        self._ranked_sums = np.array([rank == 0, rank >= rig.unknowns], fitter.dtype)
+        self._sensors = rig.sensor_masks.astype(fitter.dtype)
+        most = max(len(sensor.channels) for sensor in rig.sensors)
+        self._channels_of = np.array([np.resize(s.channels, most) for s in rig.sensors])
 
     def estimate(self, evidence: Evidence, problem: Problem, fit: Fit) -> Uncertainty:
         powers = np.square(problem.data.T, order="C")
+        if problem.background is None:
+            corroborating = 1 - np.maximum.reduce(self._sensors.dot(powers.T))
+        else:
+            corroborating = self._without_loudest_sensor(problem)
         powers.sort()
-        loudest, quieter, corroborating = self._ranked_sums.dot(powers.T)
+        loudest, quieter = self._ranked_sums.dot(powers.T)
         weight = np.minimum(loudest / quieter, MOST_EXCESS_WEIGHT)
         variance, noise, allowed_misfit = self._from_residual(problem, fit.misfit, weight)
         if self._model_variance:
@@ -119,9 +126,25 @@ class CovarianceModel:
             unsteady,
         )
 
-    def swing_floor(self, inverse_range_squared: Array) -> Array:
+    def swing_floor(self, inverse_range_squared: Array | float) -> Array:
         """The variance that the sphere's own swing adds along each axis."""
         return np.minimum(self.swing_variance * inverse_range_squared, self.most_swing_variance)
+
+    def _without_loudest_sensor(self, problem: Problem) -> Array:
+        """Taking out a background spreads one channel's fault over the others, so undo that too."""
+        assert problem.background is not None
+        rest, rows = problem.data.copy(), np.arange(problem.data.shape[1])
+        basis = np.atleast_3d(problem.background)
+        basis = np.broadcast_to(basis, (len(basis), *rest.shape))
+        room = np.maximum(1 - dot(basis, basis), LEAST_ROOM)
+        for channel in self._channels_of[(self._sensors @ (rest * rest / room)).argmax(axis=0)].T:
+            fault = -dot(basis, basis[:, channel, rows][:, None])
+            fault[channel, rows] += 1
+            power = dot(fault, fault)
+            fault *= (power > LEAST_ROOM) / np.sqrt(power + LEAST_ROOM**2)
+            rest -= fault * dot(fault, rest)
+            basis = np.concatenate([basis, fault[None]])
+        return dot(rest, rest)
 
     def _from_residual(
         self, problem: Problem, misfit: Array, weight: Array

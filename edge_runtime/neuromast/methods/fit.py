@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
+from neuromast.physics.background import orthonormal, remove
 from neuromast.physics.linalg import dot, gram, solve
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds
@@ -36,18 +37,22 @@ class Problem(NamedTuple):
     variance: Array | None
     """Noise variance of each entry of `data`, (n,). None if it is unknown."""
     degrees_of_freedom: Array
-    """Channels in use less unknowns, (n,)."""
+    """Channels in use, less unknowns and background patterns, (n,)."""
     strength: Array | None
     """The stated strength on the scale of `data`, (n,)."""
+    background: Array | None = None
+    """Orthonormal patterns that were taken out of `data`: (k, channels), or (k, channels, n)."""
 
     def take(self, rows: Array | slice) -> "Problem":
-        return Problem(*_take(self, rows))
+        if self.background is None or self.background.ndim == 3:
+            return Problem(*_take(self, rows))
+        return Problem(*_take(self[:-1], rows))._replace(background=self.background)
 
     def weigh(self, rows: Array) -> Array:
         """Treat the model's rows, (k, channels, n), in place as the data were treated."""
         if self.weights is not None:
             rows *= self.weights
-        return rows
+        return rows if self.background is None else remove(self.background, rows)
 
 
 class Fit(NamedTuple):
@@ -98,9 +103,12 @@ class Fitter:
         noise = rig.fix_noise
         self._noise = None if noise is None else float(noise[rig.enabled].min())
         self._weights = weights.astype(dtype)[:, None]
+        patterns = rig.weighted_background
+        self.background = patterns.astype(dtype) if len(patterns) else None
         self._disabled = np.flatnonzero(~rig.enabled)
         self._spare_channels = rig.spare_channels
         self._unknowns = unknowns = rig.unknowns
+        self._fitted = unknowns + len(patterns)
         self._damping = (1 + DAMPING * np.eye(unknowns, unknowns + 1)).astype(dtype)[:, :, None]
         self._step_limit = np.array(STEP_LIMIT, dtype)
         # Right-hand sides after the step's: the stated strength's constraint, then the unit
@@ -108,8 +116,11 @@ class Fitter:
         self._sides = np.zeros((unknowns, 1 + self.ndim, 1), dtype)
         self._sides[self.ndim :, 1:, 0] = np.eye(self.ndim)
 
-    def whiten(self, evidence: Evidence) -> Problem:
-        """Weigh and scale the evidence."""
+    def whiten(self, evidence: Evidence, others: Array | None = None) -> Problem:
+        """Weigh the evidence, take the background out of it, and scale it.
+
+        `others`, (k, channels, n), are further patterns to take out, under the rig's weights.
+        """
         data = np.array(evidence.values.T, self.dtype, order="C")
         data *= self._weights
         if len(self._disabled):
@@ -120,7 +131,7 @@ class Fitter:
         if evidence.noise is not None or np.count_nonzero(evidence.faults):
             usable = np.isfinite(evidence.values.T)
             weights = np.array(usable, self.dtype, order="C")
-            degrees_of_freedom = weights.sum(axis=0) - self._unknowns
+            degrees_of_freedom = weights.sum(axis=0) - self._fitted
             if evidence.noise is not None:
                 levels = np.where(usable, evidence.noise.T * self._weights, np.inf)
                 noise = levels.min(axis=0)
@@ -128,6 +139,12 @@ class Fitter:
             data = np.where(usable, data, 0) * weights
             if (weights[self.rig.enabled] > 1 - 1e-6).all():
                 weights = None
+        background = self.background
+        if others is not None or (background is not None and weights is not None):
+            background = self._row_backgrounds(weights, others, len(evidence))
+            degrees_of_freedom += self._fitted - self._unknowns - background.any(axis=1).sum(axis=0)
+        if background is not None:
+            remove(background, data[None])
         scale = np.sqrt(dot(data, data))
         data /= scale
         variance = None if noise is None else np.square(noise / scale, dtype=self.dtype)
@@ -136,7 +153,13 @@ class Fitter:
             source.frequency if evidence.frequency is None else evidence.frequency
         )
         strength = None if stated is None else np.divide(stated, scale, dtype=self.dtype)
-        return Problem(data, weights, scale, variance, degrees_of_freedom, strength)
+        return Problem(data, weights, scale, variance, degrees_of_freedom, strength, background)
+
+    def _row_backgrounds(self, weights: Array | None, others: Array | None, count: int) -> Array:
+        """A channel that is left out, or weighed anew, changes the projection."""
+        parts = [] if self.background is None else [self.background[..., None].repeat(count, 2)]
+        patterns = np.concatenate(parts + ([] if others is None else [others]), dtype=self.dtype)
+        return orthonormal(patterns if weights is None else patterns * weights)
 
     def advance(self, position: Array, step: Array, inverse_range_squared: Array) -> Array:
         """Take a step, shortened to STEP_LIMIT and kept within the region."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
+from neuromast.physics.background import remove
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
 
@@ -37,7 +38,8 @@ def check_observability(rig: Rig) -> None:
     ndim, rng = rig.dimensions, np.random.default_rng(0)
     response = rig.region_response(weights=rig.channel_weights)
     points = rig.random_places(256, rng)
-    jacobian = response.jacobian(points.T, rng.standard_normal(points.T.shape)).T
+    jacobian = response.jacobian(points.T, rng.standard_normal(points.T.shape))
+    jacobian = remove(rig.weighted_background, jacobian).T
     for block in (jacobian[..., :ndim], jacobian[..., ndim:]):
         block /= np.linalg.norm(block, axis=(1, 2), keepdims=True) + 1e-300
     singular = np.linalg.svd(jacobian, compute_uv=False)

@@ -8,13 +8,23 @@ from neuromast.methods.base import Method
 from neuromast.methods.mle import Mle
 from neuromast.methods.qm import Qm
 from neuromast.methods.search import SearchTable
+from neuromast.methods.several import SeveralSources, SeveralTracks
 from neuromast.methods.track import Track
 from neuromast.rig import Rig
 
+
+def _mle(rig: Rig, table: SearchTable | None) -> Method:
+    return Mle(rig, table) if rig.source.count == 1 else SeveralSources(Mle(rig, table))
+
+
+def _track(rig: Rig, table: SearchTable | None) -> Method:
+    return Track(rig, table) if rig.source.count == 1 else SeveralTracks(Track(rig, table))
+
+
 SOLVERS: dict[str, Callable[[Rig, SearchTable | None], Method]] = {
-    "mle": Mle,
+    "mle": _mle,
     "qm": lambda rig, table: Qm(rig),
-    "track": Track,
+    "track": _track,
 }
 NETWORKS = ("lstm", "elm", "mlp")
 METHOD_NAMES = (*SOLVERS, *NETWORKS)

@@ -12,6 +12,7 @@ import numpy as np
 
 from neuromast import limits
 from neuromast.arrays import Array
+from neuromast.physics.background import remove
 from neuromast.physics.linalg import solve
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
@@ -48,14 +49,24 @@ class SearchTable:
             points, bases, neighbours = (saved[name] for name in ("points", "bases", "neighbours"))
             return cls(points, bases, neighbours, int(saved["starts"]), int(saved["steps"]))
 
-    def best(self, data: Array, weights: Array | None, starts: int) -> Array:
-        """Indices of the best points, (starts, n), for weighted data and weights (channels, n)."""
+    def suits(self, background: Array | None) -> bool:
+        """Whether this background, (k, channels), was taken out of the bases."""
+        return background is None or bool(np.abs(background @ self.bases).max() < 1e-3)
+
+    def best(
+        self, data: Array, weights: Array | None, background: Array | None, starts: int
+    ) -> Array:
+        """Indices of the best points, (starts, n), for a `Problem`'s arrays."""
         count = data.shape[1]
         chosen = np.empty((starts, count), np.intp)
         block = max(FEWEST_ROWS, SCORE_BLOCK // self.points.shape[1])
         for first in range(0, count, block):
             rows = slice(first, first + block)
-            scores = self._scores(data[:, rows].T, None if weights is None else weights[:, rows].T)
+            if weights is None:
+                scores = self._scores(data[:, rows].T)
+            else:
+                patterns = None if background is None else background[..., rows].swapaxes(1, 2)
+                scores = self._scores(data[:, rows].T, weights[:, rows].T, patterns)
             for start in range(starts):
                 if start:
                     taken = self.neighbours[chosen[start - 1, rows]]
@@ -63,7 +74,9 @@ class SearchTable:
                 chosen[start, rows] = scores.argmax(axis=1)
         return chosen
 
-    def _scores(self, data: Array, weights: Array | None) -> Array:
+    def _scores(
+        self, data: Array, weights: Array | None = None, background: Array | None = None
+    ) -> Array:
         """The share of the data's power that each point explains, (n, points)."""
         # Bases stay float32 for every caller. In float64 the products are as good as exact, so
         # that a tie falls the same way whatever the batch size.
@@ -78,6 +91,9 @@ class SearchTable:
         shares = (data * weights) @ bases
         system = np.empty((ndim, ndim + 1, *shares.shape[1:]), data.dtype)
         system[:, :ndim] = (weights * weights) @ self._products.astype(data.dtype, copy=False)
+        for pattern in () if background is None else background:
+            overlap = (pattern * weights) @ bases
+            system[:, :ndim] -= overlap[:, None] * overlap
         system[range(ndim), range(ndim)] += BASIS_RIDGE
         system[:, ndim] = shares
         solved = solve(system.reshape(ndim, ndim + 1, -1)).reshape(shares.shape)
@@ -108,6 +124,7 @@ def build_table(
         return None
     # A point on a sensor has no finite basis; nudging every point keeps clear of that.
     basis = response.basis(points.T * (1 + 1e-6) + 1e-7)
+    remove(rig.weighted_background, basis)
     orthonormal = np.linalg.qr(basis.transpose(2, 1, 0))[0].transpose(2, 1, 0)
     return SearchTable(
         np.array(points.T, np.float32, order="C"),

@@ -14,7 +14,7 @@ MODEL_ERROR = 1e-7
 
 def best_fit(fitter: Fitter, table: SearchTable, problem: Problem, starts: int, steps: int) -> Fit:
     """The best of several descents for each row, marked where another one rivals it."""
-    chosen = table.best(problem.data, problem.weights, starts)
+    chosen = table.best(problem.data, problem.weights, problem.background, starts)
     position = table.points.take(chosen.ravel(), axis=1).astype(fitter.dtype, copy=False)
     if starts == 1:
         return fitter.descend(problem, position, steps)

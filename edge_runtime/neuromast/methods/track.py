@@ -5,13 +5,12 @@ adds up over time.
 """
 
 import copy
+from typing import Self
 
 import numpy as np
 
-from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
-from neuromast.methods.base import Method
 from neuromast.methods.covariance import PADDED_SHRINK, Uncertainty, widen_for_nonlinearity
 from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.methods.mle import Mle
@@ -24,10 +23,6 @@ from neuromast.rig import Rig
 # Windows that `mle` cannot use alone, but that still inform a track.
 _INFORMATIVE = (Reason.IMPRECISE, Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.ONE_SENSOR)
 INFORMATIVE = np.isin(list(Reason), [Reason.OK, *_INFORMATIVE])
-# Intervals over which a moving source's misfit is remembered.
-MISFIT_MEMORY = 16
-# Chance alone raises their mean variance above the noise's by up to this factor.
-CHANCE_EXCESS = 2.0
 
 
 class Track(Mle):
@@ -43,18 +38,14 @@ class Track(Mle):
         self._validates = rig.source.vibrating or self.table.starts == 1
         self._thresholds = self.double.thresholds
         self._covariance_model = self.assessors[self.double].covariance_model
-        self._forget()
-
-    def _forget(self) -> None:
         self._tracker = self.new_tracker()
-        self._usual_misfit, self._intervals = np.zeros(2), 0
 
     def new_tracker(self) -> Tracker:
         return Tracker(self.double, self._covariance_model)
 
-    def fresh(self) -> Method:
-        other = copy.copy(self)
-        other._forget()
+    def fresh(self) -> Self:
+        other = copy.copy(super().fresh())
+        other._tracker = self.new_tracker()
         return other
 
     def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
@@ -66,16 +57,7 @@ class Track(Mle):
         self, fixes: Fixes, problem: Problem, fit: Fit, uncertainty: Uncertainty
     ) -> Observations:
         """What a tracker needs of the rows that `mle` has written into `fixes`."""
-        lasting = variance = uncertainty.variance
-        if not self.rig.source.vibrating and problem.variance is not None:
-            lasting = self._usual_variance(variance, problem.variance)
-            # In a wake an interval may fit by chance, so none is trusted more than is usual.
-            widening = np.maximum(lasting / variance, 1)
-            variance = variance * widening
-            fixes.covariance[:] *= widening[:, None, None]
-            spread = fit.unit_covariance.trace() * variance * fit.inverse_range_squared
-            imprecise = (widening > 1) & (spread >= self._thresholds.precision**2)
-            fixes.code[fixes.valid & imprecise] = Reason.IMPRECISE
+        variance, lasting = self.distrust_chance_fits(fixes, problem, fit, uncertainty)
         motion = 0 * fit.unit_covariance if uncertainty.motion is None else uncertainty.motion
         return Observations(
             fixes.time / self._period,
@@ -115,7 +97,7 @@ class Track(Mle):
         failures = {
             Reason.OUTSIDE_REGION: ~self.double.contains(states.T[:ndim]),
             Reason.STRENGTH: contradicted,
-            Reason.ONE_SENSOR: corroboration < 2 * thresholds.corroboration,
+            Reason.ONE_SENSOR: corroboration < 1.5 * thresholds.corroboration,
             Reason.IMPRECISE: covariance.trace() * inverse_range_squared >= thresholds.precision**2,
         }
         code = np.select(list(failures.values()), list(failures), Reason.OK)
@@ -130,13 +112,3 @@ class Track(Mle):
         fixes.code[rows], fixes.position[rows, :ndim] = code[agree], position.T[agree]
         fixes.covariance[rows, :ndim, :ndim] = (covariance + covariance.swapaxes(1, 2)) / 2
         fixes.strength[rows] = np.exp(states[agree, ndim])
-
-    def _usual_variance(self, variance: Array, noise: Array) -> Array:
-        """The last intervals' variance, against the noise or the signal, whichever is less."""
-        units = np.column_stack([noise, np.ones(len(noise))])
-        logs = np.log(variance[:, None] / units)
-        for row in np.flatnonzero(np.isfinite(logs).all(axis=1)):
-            self._intervals = min(self._intervals + 1, MISFIT_MEMORY)
-            self._usual_misfit += (logs[row] - self._usual_misfit) / self._intervals
-            logs[row] = self._usual_misfit
-        return (np.exp(logs) * units / [CHANCE_EXCESS, 1]).min(axis=1)

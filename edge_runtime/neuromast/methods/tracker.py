@@ -114,8 +114,10 @@ class Tracker:
         self._filter, (state, covariance) = track, track.estimate()
         gain = covariance[:ndim, :ndim].trace() / noise[:ndim, :ndim].trace() / overlap
         self._remember(seen, row, residual, min(gain, 1.0), overlap)
-        spare, weight = problem.degrees_of_freedom[0], seen.excess_weight[row]
-        bias = max(bias, self._residuals.bias_variance(spare, weight))
+        # A moving source passes other sensors all the time, so their errors do not last.
+        if self._rig.source.vibrating:
+            spare, weight = problem.degrees_of_freedom[0], seen.excess_weight[row]
+            bias = max(bias, self._residuals.bias_variance(spare, weight))
         return Snapshot(seen.time[row], state, covariance, bias * unit_bias, self._corroboration)
 
     def _remember(

@@ -14,6 +14,7 @@ from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.methods.observability import check_observability
 from neuromast.methods.search import SearchTable, build_table, most_points
 from neuromast.methods.starts import MODEL_ERROR, best_fit
+from neuromast.physics.background import remove
 from neuromast.physics.linalg import dot, solve
 from neuromast.rig import Rig
 
@@ -89,7 +90,9 @@ def _trials(rig: Rig, fitter: Fitter, table: SearchTable) -> tuple[Array, Proble
     moment = rng.standard_normal(truth.shape)
     moment /= np.linalg.norm(moment, axis=0)
     data = fitter.response.readings(truth, moment)
+    if fitter.background is not None:
+        remove(fitter.background, data[None])
     scale = np.sqrt(dot(data, data))
     strength = None if rig.source.amplitude is None else 1 / scale
     spare = np.full(TRIALS, rig.spare_channels, np.float32)
-    return truth, Problem(data / scale, None, scale, None, spare, strength)
+    return truth, Problem(data / scale, None, scale, None, spare, strength, fitter.background)

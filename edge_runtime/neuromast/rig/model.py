@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
+from neuromast.physics.background import orthonormal
 from neuromast.physics.response import Response
 from neuromast.physics.surroundings import Surroundings
+from neuromast.rig.background import Background, background_patterns
 from neuromast.rig.response import build_response, own_flow
 from neuromast.rig.solutions import Solutions
 from neuromast.rig.table import Table
@@ -84,6 +86,10 @@ class Source:
     amplitude: float | None = None
     phase: float | None = None
     speed: float | None = None
+    count: int = 1
+    """The most sources to look for."""
+    ignore: tuple[tuple[float, float], ...] = ()
+    """Bands in which no tone is a source, in Hz."""
 
     @property
     def vibrating(self) -> bool:
@@ -140,6 +146,7 @@ class Rig:
     time_column: str | int | Literal[False] | None = field(default=None, compare=False)
     """The name or number of a recording's time column. False sets a recording's timing aside."""
     surroundings: Surroundings = field(default_factory=Surroundings)
+    stated_background: Background = field(default_factory=Background)
     solutions: Solutions = field(default_factory=Solutions, compare=False, repr=False)
     whole: "Rig | None" = field(default=None, compare=False, repr=False)
     """The rig that this one is a subset of."""
@@ -178,6 +185,25 @@ class Rig:
         the potential φ, less that at its reference, so that an acceleration gives it −ρ dφ/dt.
         """
         return own_flow(self)
+
+    @cached_property
+    def background(self) -> Array:
+        """Patterns of unknown size that are fitted beside the source, (k, channels), in m/s or Pa.
+
+        For a moving source they begin with depth and the vehicle's own motions, as far as the
+        channels suffice, unless the water is stated to be still. The learnt ones follow.
+        """
+        return background_patterns(self)
+
+    @cached_property
+    def weighted_background(self) -> Array:
+        """An orthonormal basis of `background` under `channel_weights`."""
+        return orthonormal(self.background * self.channel_weights)
+
+    def with_one_source(self) -> "Rig":
+        return (
+            self if self.source.count == 1 else replace(self, source=replace(self.source, count=1))
+        )
 
     def in_water(self, places: Array) -> Array:
         """False for those of the places (..., 2 or 3) inside the hull or beyond a boundary."""
@@ -223,8 +249,12 @@ class Rig:
     def subset(self, channels: ArrayLike) -> "Rig":
         """This rig with only these channels, given as a mask or as indices."""
         kept = np.arange(len(self.channels))[np.asarray(channels)]
+        patterns = tuple(tuple(row[k] for k in kept) for row in self.stated_background.patterns)
         return replace(
-            self, channels=tuple(self.channels[k] for k in kept), whole=self.whole or self
+            self,
+            channels=tuple(self.channels[k] for k in kept),
+            stated_background=self.stated_background._replace(patterns=patterns),
+            whole=self.whole or self,
         )
 
     def with_channels(self, **columns: Any) -> "Rig":
@@ -329,12 +359,12 @@ class Rig:
 
     @property
     def spare_channels(self) -> int:
-        return int(self.enabled.sum()) - self.unknowns
+        return int(self.enabled.sum()) - self.unknowns - len(self.background)
 
     @property
     def fewest_channels(self) -> int:
         """For a solver: the unknowns, and a channel or a stated strength to check them by."""
-        return self.unknowns + (self.source.amplitude is None)
+        return self.unknowns + len(self.background) + (self.source.amplitude is None)
 
     @cached_property
     def sample_noise(self) -> Array | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from neuromast import limits
 from neuromast.errors import NeuromastError
+from neuromast.rig.background import read_background
 from neuromast.rig.model import FRESH_WATER_DENSITY, Mount, Rig, Source
 from neuromast.rig.sensors import MAX_METRES, read_channels, read_position, read_rotation
 from neuromast.rig.surroundings import read_surroundings
@@ -13,7 +14,7 @@ from neuromast.rig.table import Table
 
 PRESETS = ("dipole", "tank", "pressure", "auv")
 HOST_TABLES = ("budget", "node", "simulation")
-VIBRATING_KEYS = ("window", "frequency", "amplitude", "phase")
+VIBRATING_KEYS = ("window", "frequency", "amplitude", "phase", "ignore")
 # The front end tells a tone from a steady current, and from its own alias, beyond this many bins.
 MIN_CYCLES = 4
 
@@ -54,7 +55,7 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
         ) from None
     top.allow(
         *("sample_rate", "fix_rate", "noise", "density", "model_error"),
-        *("region", "source", "sensor", "boundary", "hull", "mount", *HOST_TABLES),
+        *("region", "source", "sensor", "boundary", "hull", "background", "mount", *HOST_TABLES),
     )
     top.require("sample_rate", "sample_rate = 2048.0, in Hz, above the first table")
     top.require("fix_rate", "fix_rate = 1.0, in fixes per second, above the first table")
@@ -72,6 +73,7 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
     region = _read_region(Table(top.values["region"], origin, "region."))
     source = _read_source(Table(top.values["source"], origin, "source."), sample_rate)
     channels = read_channels(top, top.number("noise", positive=True))
+    background = Table(top.values.get("background", {}), origin, "background.")
     rig = Rig(
         sample_rate=sample_rate,
         fix_rate=fix_rate,
@@ -79,6 +81,7 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
         source=source,
         channels=channels,
         surroundings=read_surroundings(top, region, channels),
+        stated_background=read_background(background, len(channels)),
         mount=Mount(read_position(mount), read_rotation(mount)),
         density=top.number("density", positive=True, most=1e5) or FRESH_WATER_DENSITY,
         model_error=_read_model_error(top),
@@ -109,15 +112,18 @@ def _read_region(table: Table) -> tuple[tuple[float, float], ...]:
 
 
 def _read_source(table: Table, sample_rate: float) -> Source:
-    table.allow("kind", "radius", "speed", *VIBRATING_KEYS)
+    table.allow("kind", "radius", "speed", "count", *VIBRATING_KEYS)
     table.require("kind", 'kind = "vibrating" or kind = "moving"')
     radius = table.number("radius", positive=True, most=MAX_METRES)
+    count = table.number("count", positive=True, most=limits.MAX_SOURCES) or 1.0
+    if not count.is_integer():
+        table.fail("count", f"must be a whole number, not {count:g}")
     if table.choice("kind", ("vibrating", "moving")) == "moving":
         for key in VIBRATING_KEYS:
             if key in table:
                 table.fail(key, 'is for kind = "vibrating"; remove it, or change source.kind')
         speed = table.number("speed", positive=True, most=limits.MAX_SPEED)
-        return Source("moving", radius=radius, speed=speed)
+        return Source("moving", radius=radius, speed=speed, count=int(count))
 
     if "speed" in table.values:
         table.fail("speed", 'is for kind = "moving"; remove it')
@@ -144,7 +150,19 @@ def _read_source(table: Table, sample_rate: float) -> Source:
     phase = table.number("phase")
     if phase is not None and abs(phase) > 6.3:
         table.fail("phase", f"is in radians, and {phase:g} is over a full turn; convert it")
-    return Source("vibrating", window, frequency, band, radius, amplitude, phase)
+    ignore = _read_ignored(table)
+    if any(first <= low and high <= last for first, last in ignore):
+        table.fail("ignore", "leaves nothing of source.frequency; narrow it")
+    known = window, frequency, band, radius, amplitude, phase
+    return Source("vibrating", *known, count=int(count), ignore=ignore)
+
+
+def _read_ignored(table: Table) -> tuple[tuple[float, float], ...]:
+    bands = table.values.get("ignore", [])
+    if not isinstance(bands, list) or not all(isinstance(band, list) for band in bands):
+        table.fail("ignore", "must be a list of bands in Hz, such as [[68.0, 72.0]]")
+    each = (Table({"ignore": band}, table.origin, table.prefix) for band in bands)
+    return tuple(band for one in each if (band := one.interval("ignore")))
 
 
 def _check_size(rig: Rig, top: Table) -> None:

@@ -55,6 +55,8 @@ def add_demodulation(source: Source, rig: Rig) -> None:
     weights = cosine / (1 + (block == 1)), sine, late * cosine, late * sine
     source.array("demodulation", np.transpose(weights))
     source.array("transfer", _parts(rig.transfer(rig.source.frequency or 0), -1))
+    source.array("ignored", [*rig.source.ignore, (0, 0)])
+    source.define(ignored_bands=len(rig.source.ignore))
     source.array("delays", rig.delays)
     source.array("is_pressure", rig.pressure, "uint8")
     bits = KNOTS.bit_length() - 1

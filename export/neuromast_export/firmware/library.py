@@ -29,11 +29,11 @@ MOST_OPEN_VALUES = 2**22
 MOST_TABLE_VALUES = 2**19
 MOST_HOP = 2**24
 
-COMMON = ("math", "stream", "link", "self_test")
+COMMON = ("math", "background", "stream", "link", "self_test")
 SOLVING = ("response", "fit", "assessment")
 FRONT_ENDS = {
     "vibrating": ("tone", "demodulation", "holes", "spectrum", "retuning", "evidence", "phase"),
-    "moving": ("interval",),
+    "moving": ("interval", "wake"),
 }
 
 

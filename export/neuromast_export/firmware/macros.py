@@ -6,8 +6,9 @@ A name that is missing here stops the compiler, and one that Python has lost sto
 from dataclasses import asdict
 
 from neuromast.frontend import health, moving, noise, retuning, spectrum
-from neuromast.methods import covariance, fit, mle, qm, search, silence, starts
+from neuromast.methods import covariance, fit, mle, qm, search, silence, starts, wake
 from neuromast.networks import processing, residual
+from neuromast.physics import background
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds
 
@@ -38,6 +39,8 @@ CONSTANTS: dict[str, float] = {
     "RETUNING_MAINS_HIGH": retuning.MAINS_HZ[1],
     "RETUNING_MAINS_WANDER": retuning.MAINS_WANDER,
     "RETUNING_MAINS_BINS": retuning.MAINS_BINS,
+    "BACKGROUND_DEPENDENT": background.DEPENDENT,
+    "COVARIANCE_LEAST_ROOM": covariance.LEAST_ROOM,
     "FIT_STEP_LIMIT": fit.STEP_LIMIT,
     "FIT_DAMPING": fit.DAMPING,
     "SEARCH_BASIS_RIDGE": search.BASIS_RIDGE,
@@ -48,6 +51,8 @@ CONSTANTS: dict[str, float] = {
     "SILENCE_POWER": silence.SILENT_POWER,
     "SILENCE_MOST_LEFT": silence.MOST_LEFT,
     "SILENCE_SPARE_CHANNELS": silence.SPARE_CHANNELS,
+    "WAKE_MEMORY": wake.MEMORY,
+    "WAKE_CHANCE_EXCESS": wake.CHANCE_EXCESS,
     "QM_ANCHOR_LEVEL": qm.ANCHOR_LEVEL,
     "QM_ANCHOR_WIDTH": qm.ANCHOR_WIDTH,
     "QM_ROUNDS": qm.ROUNDS,

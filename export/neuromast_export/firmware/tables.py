@@ -99,6 +99,11 @@ def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -
         source.array("delay_samples", rig.delays * rig.sample_rate)
         source.array("is_pressure", rig.pressure, "uint8")
     source.array("expected_variance", expected_variances(rig))
+    # C has no empty arrays, so a rig without a background gets one pattern that it never reads.
+    patterns = rig.weighted_background / np.where(rig.enabled, rig.channel_weights, 1)
+    source.define(backgrounds=len(patterns), background_rows=max(1, len(patterns)))
+    source.array("background", patterns if len(patterns) else 0 * rig.gains[None])
+    source.array("weights", rig.channel_weights)
     source.array("limits", residual_limits(rig).T)
 
 
@@ -110,12 +115,13 @@ def add_fit(source: Source, rig: Rig) -> None:
         strength=float(rig.source.strength or 0),
         fix_noise=0.0 if stated is None else float(stated[rig.enabled].min()),
         model_variance=rig.model_error**2,
+        sensors=len(rig.sensors),
         sensor_channels=rig.sensor_masks.sum(axis=1).max(),
         enabled_channels=rig.enabled.sum(),
         swing_variance=float(model.swing_variance),
         most_swing_variance=float(model.most_swing_variance),
     )
-    source.array("weights", rig.channel_weights)
+    source.array("sensor", rig.sensor_masks.argmax(axis=0), "uint16")
     source.array("region", np.array([fitter.low, fitter.high])[..., 0])
     add_response(source, rig, fitter.response)
 
@@ -196,8 +202,7 @@ def add_search(source: Source, table: search.SearchTable) -> None:
 
 
 def add_silence(source: Source, rig: Rig) -> None:
-    source.define(sensors=len(rig.sensors), silence_bound=SilenceCheck(rig).bound)
-    source.array("sensor", rig.sensor_masks.argmax(axis=0), "uint16")
+    source.define(silence_bound=SilenceCheck(rig).bound)
 
 
 def add_qm(source: Source, rig: Rig) -> None:

@@ -27,6 +27,7 @@ static void noise_effects(const nm_problem *problem, const nm_fit *fit,
     float system[NM_UNKNOWNS * WIDE];
     nm_basis(fit->origin, problem->weights, &geometry, rows);
     nm_gradient(&geometry, fit->moment, rows + SIZE);
+    NM_EACH(half, NM_BACKGROUNDS ? 2 : 0) nm_project(problem, rows + half * SIZE);
     nm_gram(rows, NM_UNKNOWNS, system, WIDE);
     NM_EACH(i, NM_UNKNOWNS) NM_EACH(j, SIZE)
         system[i * WIDE + NM_UNKNOWNS + j] = (float)(i == SIZE + j);
@@ -103,6 +104,31 @@ static void find_motion(const nm_evidence *evidence, float effects[][NM_CHANNELS
 }
 #endif
 
+/* The data's power without its loudest sensor. Taking out a background spreads one channel's fault
+ * over the others, so that is undone too. */
+static float without_loudest_sensor(const nm_problem *problem) {
+    float powers[NM_SENSORS] = {0.0f};
+    int loudest = 0, count = NM_BACKGROUNDS;
+    NM_EACH(c, NM_CHANNELS) {
+        float room = 1.0f, power = problem->data[c] * problem->data[c];
+        NM_EACH(k, NM_BACKGROUNDS) room -= problem->background[k][c] * problem->background[k][c];
+        powers[nm_sensor[c]] += power / nm_max(room, NM_COVARIANCE_LEAST_ROOM);
+    }
+    NM_EACH(sensor, NM_SENSORS) loudest = powers[sensor] > powers[loudest] ? sensor : loudest;
+    if (!NM_BACKGROUNDS) return 1.0f - powers[loudest];
+
+    nm_row rest, basis[NM_BACKGROUND_ROWS + NM_SENSOR_CHANNELS] = {{0.0f}};
+    nm_copy(rest, problem->data, sizeof rest);
+    nm_copy(basis, problem->background, sizeof problem->background);
+    NM_EACH(c, NM_CHANNELS) {
+        if (nm_sensor[c] != loudest) continue;
+        basis[count][c] = 1.0f;
+        nm_orthonormalise(basis, count, basis[count]);
+        nm_remove_background(basis + count++, 1, rest);
+    }
+    return nm_dot(rest, rest, NM_PADDED);
+}
+
 /* The noise variance behind the ellipse. */
 static float from_residual(const nm_problem *problem, float misfit, uncertainty *found) {
     const int spare = problem->degrees_of_freedom;
@@ -111,7 +137,7 @@ static float from_residual(const nm_problem *problem, float misfit, uncertainty 
     NM_EACH(c, NM_CHANNELS) powers[c] = problem->data[c] * problem->data[c];
     nm_sort(powers, NM_CHANNELS);
     NM_EACH(c, NM_CHANNELS - NM_UNKNOWNS) quieter += powers[c];
-    NM_EACH(c, NM_CHANNELS - NM_SENSOR_CHANNELS) found->corroborating_power += powers[c];
+    found->corroborating_power = without_loudest_sensor(problem);
     const float loudest = powers[NM_CHANNELS - 1], stated = NM_MODEL_VARIANCE * loudest;
     found->noise = nm_noise_variance(problem, misfit);
     found->allowed_misfit = limits[UNMEASURED];
@@ -230,6 +256,9 @@ void nm_assess(const nm_evidence *evidence, const nm_problem *problem, const nm_
     if (found.unsteady && is_explained_by_motion(fix->reason)) fix->reason = NM_REASON_UNSTEADY;
     widen_for_nonlinearity(found.covariance, fit->inverse_range_squared);
     nm_set_estimate(fix, position, found.covariance);
+    fix->fit.variance = found.variance;
+    fix->fit.noise = problem->has_variance ? problem->variance : NM_NAN;
+    fix->fit.spread = trace((const float *)fit->unit_covariance) * fit->inverse_range_squared;
     fix->strength = nm_sqrt(nm_dot(fit->moment, fit->moment, SIZE)) * problem->scale;
     fix->snr_db = nm_decibels(nm_abs(1.0f - fit->misfit) / found.noise);
     fix->azimuth = nm_azimuth(fit->moment[1], fit->moment[0], evidence->is_signed);

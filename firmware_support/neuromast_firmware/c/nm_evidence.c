@@ -94,6 +94,14 @@ static void remove_transfer(nm_tone *tone, int c, float offset) {
     NM_EACH(k, tone->noise_bin_count) turn_back(tone->noise_bins[k], c, real, imaginary);
 }
 
+static void remove_background(nm_tone *tone, const nm_fix *fix) {
+    float weights[NM_CHANNELS];
+    NM_EACH(c, NM_CHANNELS) weights[c] = nm_usable(fix, c) ? 1 / nm_sqrt(tone->variance[c]) : 0.0f;
+    nm_subtract_background(weights, (float *)tone->amplitude, 2);
+    nm_subtract_background(weights, (float *)tone->modulation, 4);
+    nm_subtract_background(weights, (float *)tone->noise_bins, 2 * tone->noise_bin_count);
+}
+
 /* Turns the tone to its own phase, and returns that less the stated one. */
 static float align(nm_tone *tone, const float *weights, uint32_t stated) {
     float doubled[2] = {0.0f, 0.0f}, cosine, sine;
@@ -115,15 +123,19 @@ static float align(nm_tone *tone, const float *weights, uint32_t stated) {
 
 void nm_tone_evidence(nm_tone *tone, uint32_t stated, float offset, const float *steps,
                       nm_evidence *evidence, nm_fix *fix) {
-    float weights[NM_CHANNELS], pattern[NM_CHANNELS];
+    float weights[NM_CHANNELS], pattern[NM_CHANNELS], bias[NM_CHANNELS];
     int channels = 0;
     NM_EACH(kind, NM_KINDS) settle_noise(tone, kind, fix);
     NM_EACH(c, NM_CHANNELS) channels += nm_usable(fix, c);
-    evidence->restless = is_restless(tone, fix, channels);
     NM_EACH(c, NM_CHANNELS) {
         float step = steps[c] * nm_abs(nm_inverse_gains[c]);
-        if (step > 0.0f) tone->variance[c] += quantisation_variance(tone, c, step);
+        bias[c] = step > 0.0f ? quantisation_variance(tone, c, step) / tone->variance[c] : 0.0f;
         if (NM_HAS_TRANSFER) remove_transfer(tone, c, offset);
+    }
+    if (NM_BACKGROUNDS) remove_background(tone, fix);
+    evidence->restless = is_restless(tone, fix, channels);
+    NM_EACH(c, NM_CHANNELS) {
+        tone->variance[c] *= 1.0f + bias[c];
         weights[c] = nm_usable(fix, c) ? 1.0f / tone->variance[c] : 0.0f;
     }
     evidence->phase = align(tone, weights, stated);

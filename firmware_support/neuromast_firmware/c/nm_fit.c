@@ -5,6 +5,10 @@
 /* After the matrix: the step, the stated strength's constraint, and the position's covariance. */
 #define COLUMNS (NM_UNKNOWNS + 2 + SIZE)
 
+void nm_project(const nm_problem *problem, nm_row *rows) {
+    NM_EACH(i, SIZE) nm_remove_background((nm_row *)problem->background, NM_BACKGROUNDS, rows[i]);
+}
+
 void nm_best_moment(nm_row *rows, float *moment) {
     float system[(SIZE + 1) * (SIZE + 1)];
     nm_gram(rows, SIZE + 1, system, SIZE + 1);
@@ -29,6 +33,12 @@ void nm_whiten(const nm_evidence *evidence, const nm_fix *fix, nm_problem *probl
             usable++;
         }
         problem->uneven |= nm_enabled[c] && !(weight > 1.0f - 1e-6f);
+    }
+    if (NM_BACKGROUNDS) {
+        float weights[NM_CHANNELS];
+        NM_EACH(c, NM_CHANNELS) weights[c] = problem->weights[c] * nm_weights[c];
+        usable -= nm_background_basis(weights, problem->background);
+        nm_remove_background(problem->background, NM_BACKGROUNDS, problem->data);
     }
     problem->scale = nm_sqrt(nm_dot(problem->data, problem->data, NM_CHANNELS));
     float inverse = 1.0f / problem->scale;
@@ -75,6 +85,7 @@ static void take_step(const nm_problem *problem, int constrained, nm_fit *fit) {
     nm_row rows[NM_UNKNOWNS + 1]; /* the Jacobian, by moment and by position, and the residual */
     float system[(NM_UNKNOWNS + 1) * COLUMNS], slope[NM_UNKNOWNS], explained = 0.0f;
     nm_basis(fit->position, problem->weights, &geometry, rows);
+    if (NM_BACKGROUNDS) nm_project(problem, rows);
     nm_copy(rows[SIZE], problem->data, sizeof(nm_row));
     nm_best_moment(rows, fit->moment);
     NM_UNROLL_4 NM_EACH(c, NM_PADDED) {
@@ -83,6 +94,7 @@ static void take_step(const nm_problem *problem, int constrained, nm_fit *fit) {
         rows[NM_UNKNOWNS][c] = rest;
     }
     nm_gradient(&geometry, fit->moment, rows + SIZE);
+    if (NM_BACKGROUNDS) nm_project(problem, rows + SIZE);
     nm_gram(rows, NM_UNKNOWNS + 1, system, COLUMNS);
     NM_UNROLL NM_EACH(i, NM_UNKNOWNS) {
         float *row = system + i * COLUMNS;

@@ -252,12 +252,21 @@ void nm_start_phase(nm_phase_monitor *monitor, uint32_t first_start);
 void nm_monitor_phase(nm_phase_monitor *monitor, nm_evidence *evidence, nm_fix *fix);
 #else
 void nm_add_sample(nm_window *window, const float *sample);
+void nm_distrust_chance_fit(nm_misfit_memory *memory, nm_fix *fix);
 #endif
+
+/* nm_background.c. `weights` are the channels' inverse deviations, and 0 for those left out. */
+int nm_background_basis(const float *weights, nm_row *basis); /* returns its rank */
+void nm_remove_background(nm_row *basis, int count, float *row);
+/* Makes `pattern` a further member of a basis, or zero if it adds nothing. Returns which. */
+int nm_orthonormalise(nm_row *basis, int earlier, float *pattern);
+/* Subtracts the best fit of the background from `count` rows of NM_CHANNELS calibrated values. */
+void nm_subtract_background(const float *weights, float *values, int count);
 
 void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix);
 
 typedef struct {
-    nm_row data, weights;
+    nm_row data, weights, background[NM_BACKGROUND_ROWS];
     float scale, variance, strength;
     int has_variance, uneven, degrees_of_freedom;
 } nm_problem;
@@ -284,6 +293,8 @@ void nm_basis(const float *source, const float *weights, nm_geometry *geometry, 
 void nm_gradient(const nm_geometry *geometry, const float *moment, nm_row *gradient);
 
 /* nm_fit.c */
+/* Takes the problem's background out of the model's next NM_DIMENSIONS rows. */
+void nm_project(const nm_problem *problem, nm_row *rows);
 void nm_best_moment(nm_row *rows, float *moment); /* from the basis, and the data after it */
 void nm_whiten(const nm_evidence *evidence, const nm_fix *fix, nm_problem *problem);
 void nm_confine(float *position);

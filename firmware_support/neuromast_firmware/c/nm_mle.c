@@ -34,6 +34,7 @@ static void score_evenly(const nm_problem *problem, float *restrict scores) {
 static void score_weighted(const nm_problem *problem, float *restrict scores) {
     NM_EACH(point, NM_SEARCH_POINTS) {
         float gram[SIZE][SIZE] = {{0.0f}}, shares[SIZE] = {0.0f}, system[SIZE * (SIZE + 1)];
+        float overlaps[NM_BACKGROUND_ROWS][SIZE] = {{0.0f}};
         NM_UNROLL NM_EACH(c, NM_CHANNELS) {
             float basis[SIZE];
             NM_UNROLL NM_EACH(i, SIZE) {
@@ -41,8 +42,12 @@ static void score_weighted(const nm_problem *problem, float *restrict scores) {
                            problem->weights[c];
                 shares[i] += basis[i] * problem->data[c];
                 NM_UNROLL NM_EACH(j, i + 1) gram[i][j] += basis[i] * basis[j];
+                NM_UNROLL NM_EACH(k, NM_BACKGROUNDS)
+                    overlaps[k][i] += basis[i] * problem->background[k][c];
             }
         }
+        NM_EACH(k, NM_BACKGROUNDS) NM_EACH(i, SIZE) NM_EACH(j, i + 1)
+            gram[i][j] -= overlaps[k][i] * overlaps[k][j];
         NM_UNROLL NM_EACH(i, SIZE) {
             NM_UNROLL NM_EACH(j, SIZE) system[i * (SIZE + 1) + j] = j > i ? gram[j][i] : gram[i][j];
             system[i * (SIZE + 1) + i] += NM_SEARCH_BASIS_RIDGE;

@@ -3,21 +3,41 @@
 
 #define MIDDLE (NM_KNOTS / 2)
 #define REACH ((int)NM_RETUNING_REACH)
+#define NEARBY (2 * REACH + 3)
+#define HANN_NORMALISER 0.81649658f /* keeps the noise as it is: sqrt(2/3) */
 
-NM_INLINE float hann(nm_bin *raw, int k, int part, int c) {
-    const int at = MIDDLE + k;
-    return raw[at][part][c] + 0.5f * (raw[at - 1][part][c] + raw[at + 1][part][c]);
+/* The bins around the tone under Hann's taper, in noise deviations, less the background. */
+static void take_nearby_bins(nm_bin *raw, const nm_evidence *evidence, const nm_fix *fix,
+                             nm_bin *bins) {
+    float weights[NM_CHANNELS];
+    NM_EACH(c, NM_CHANNELS) weights[c] = nm_usable(fix, c) ? 1.0f / evidence->noise[c] : 0.0f;
+    NM_EACH(k, NEARBY) NM_EACH(c, NM_CHANNELS) {
+        const int at = MIDDLE - NEARBY / 2 + k;
+        float parts[2];
+        NM_EACH(part, 2) {
+            parts[part] = raw[at][part][c] + 0.5f * (raw[at - 1][part][c] + raw[at + 1][part][c]);
+            parts[part] *= nm_inverse_gains[c] * HANN_NORMALISER;
+        }
+        bins[k][0][c] = parts[0] * nm_transfer[c][0] + parts[1] * nm_transfer[c][1];
+        bins[k][1][c] = parts[1] * nm_transfer[c][0] - parts[0] * nm_transfer[c][1];
+    }
+    if (NM_BACKGROUNDS) nm_subtract_background(weights, (float *)bins, 2 * NEARBY);
+    NM_EACH(k, NEARBY) NM_EACH(part, 2) NM_EACH(c, NM_CHANNELS) bins[k][part][c] *= weights[c];
 }
 
-/* The real part of bin k times the conjugate of bin j. */
-static float product(nm_bin *raw, int k, int j, int c) {
-    return hann(raw, k, 0, c) * hann(raw, j, 0, c) + hann(raw, k, 1, c) * hann(raw, j, 1, c);
-}
-
-static float pooled(nm_bin *raw, int k, int j, const float *weights) {
+/* The real part of bin k times the conjugate of bin j, over all channels. */
+static float pooled(nm_bin *bins, int k, int j) {
+    const float *one = (float *)bins[NEARBY / 2 + k], *other = (float *)bins[NEARBY / 2 + j];
     float sum = 0.0f;
-    NM_EACH(c, NM_CHANNELS) sum += weights[c] * product(raw, k, j, c);
+    NM_EACH(i, 2 * NM_CHANNELS) sum += one[i] * other[i];
     return sum;
+}
+
+static int is_ignored(float hertz) {
+    NM_EACH(k, NM_IGNORED_BANDS) {
+        if (nm_ignored[k][0] <= hertz && hertz <= nm_ignored[k][1]) return 1;
+    }
+    return 0;
 }
 
 static int is_mains(float hertz) {
@@ -31,28 +51,24 @@ static int is_mains(float hertz) {
 }
 
 float nm_peak_offset(nm_bin *raw, const nm_evidence *evidence, const nm_fix *fix) {
-    float weights[NM_CHANNELS], middle = 0.0f;
+    nm_bin bins[NEARBY];
+    float middle = 0.0f;
     int usable = 0, peak = 0;
-    NM_EACH(c, NM_CHANNELS) {
-        /* The raw bins are in the samples' unit, and Hann's taper has 1.5 times their noise. */
-        float weight = nm_inverse_gains[c] / evidence->noise[c];
-        weights[c] = nm_usable(fix, c) ? weight * weight / 1.5f : 0.0f;
-        usable += nm_usable(fix, c);
-    }
+    take_nearby_bins(raw, evidence, fix, bins);
+    NM_EACH(c, NM_CHANNELS) usable += nm_usable(fix, c);
     for (int k = -REACH; k <= REACH; k++) {
-        float power = pooled(raw, k, k, weights);
+        float power = pooled(bins, k, k);
         if (power > middle) {
             middle = power;
             peak = k;
         }
     }
     if (!(middle > NM_RETUNING_PEAK_POWER + (float)(4 * usable))) return NM_NAN;
-    float below = pooled(raw, peak - 1, peak, weights);
-    float above = pooled(raw, peak + 1, peak, weights);
+    float below = pooled(bins, peak - 1, peak), above = pooled(bins, peak + 1, peak);
     float offset = (float)peak + 2.0f * (above - below) / (below + 2.0f * middle + above);
     if (!(nm_abs(offset) < REACH + 1)) return NM_NAN;
-    int hum = is_mains(NM_FREQUENCY + offset * NM_BIN_HERTZ) && !is_mains(NM_FREQUENCY);
-    return hum ? NM_NAN : offset;
+    const float hertz = NM_FREQUENCY + offset * NM_BIN_HERTZ;
+    return is_ignored(hertz) || (is_mains(hertz) && !is_mains(NM_FREQUENCY)) ? NM_NAN : offset;
 }
 
 /* The samples are gone, but turning the knots is a circular convolution of their transform. */

@@ -71,7 +71,7 @@ static void start_fix(nm_evidence *evidence, nm_fix *fix, uint32_t index) {
     fix->reason = NM_REASON_OK;
     NM_EACH(i, 3) fix->position[i] = NM_NAN;
     NM_EACH(i, 6) fix->covariance[i] = NM_NAN;
-    fix->azimuth = fix->strength = fix->snr_db = NM_NAN;
+    fix->azimuth = fix->strength = fix->snr_db = fix->fit.noise = fix->fit.variance = NM_NAN;
     fix->frequency = NM_FREQUENCY;
     nm_fill(fix->faults, 0, sizeof fix->faults);
 }
@@ -86,6 +86,9 @@ NM_RARE void finish_window(nm_state *state, nm_fix *fix) {
     state->oldest = (state->oldest + 1) % NM_WINDOWS;
     state->open--;
     nm_estimate(state, &evidence, fix);
+#if !NM_VIBRATING
+    nm_distrust_chance_fit(&state->misfits, fix);
+#endif
 }
 
 NM_RARE nm_status on_event(nm_state *state, nm_fix *fix) {
@@ -150,6 +153,11 @@ nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix 
         value -= nm_offsets[c];
 #endif
         evidence.values[c] = nm_usable(fix, c) ? value * nm_inverse_gains[c] : NM_NAN;
+    }
+    if (NM_VIBRATING && NM_BACKGROUNDS > 0) {
+        float weights[NM_CHANNELS];
+        NM_EACH(c, NM_CHANNELS) weights[c] = nm_usable(fix, c) ? nm_weights[c] : 0.0f;
+        nm_subtract_background(weights, evidence.values, 1);
     }
     fix->reason = nm_gap_code(fix->faults);
     nm_estimate(state, &evidence, fix);

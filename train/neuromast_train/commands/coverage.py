@@ -8,10 +8,6 @@ from pathlib import Path
 from neuromast import Locator, NeuromastError, load_rig
 from neuromast.writing import check_replaceable, replacing
 from neuromast_train.scoring import POSITION_THRESHOLDS
-from neuromast_train.simulator.sensors import simulated_noise
-from neuromast_train.simulator.tank import Tank
-from neuromast_train.simulator.tank_scene import Scene
-from neuromast_train.simulator.vibrating import Sphere
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from neuromast_train.coverage import coverage_figure, map_coverage
+    from neuromast_train.coverage import coverage_figure, limit_over_region, simulated_scene
 
     rig = load_rig(args.rig)
     output = args.output or Path(f"{args.rig.stem}-coverage.png")
@@ -37,12 +33,9 @@ def run(args: argparse.Namespace) -> int:
     if args.strength is not None and not 0 < args.strength < math.inf:
         raise NeuromastError(f"--strength must be above zero, not {args.strength}")
     Locator(rig)  # The limit is local, so it would miss a mirror ambiguity that this refuses.
-    if rig.source.vibrating:
-        strength, noise = args.strength or Sphere.of(rig).strength, simulated_noise(rig)
-    else:
-        scene = Scene.of(rig)
-        strength, noise = args.strength or scene.radius**3 * scene.speed / 2, Tank(rig).noise
-    coverage = map_coverage(rig.with_channels(noise=noise * abs(rig.gains)), strength)
+    usual, noise = simulated_scene(rig)
+    strength = args.strength or usual
+    coverage = limit_over_region(rig, strength)
 
     known = "known" if rig.source.amplitude else "estimated"
     print(f"Cramér-Rao limit of one fix, for a source of {strength:.3g} m⁴/s, {known}")

@@ -1,0 +1,243 @@
+"""`mle` and `track` for a rig whose `source.count` is above one.
+
+Each row of evidence is one tone, or one interval of moving sources. A row that one source does not
+explain is split. Each source is then judged as a single one is, with the others' readings, and all
+that moving them could change, taken out as background. So its ellipse allows for theirs.
+"""
+
+import copy
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.evidence import Evidence
+from neuromast.fixes import Fixes, Reason
+from neuromast.frontend.retuning import MAINS_BINS, is_mains
+from neuromast.methods.base import Method
+from neuromast.methods.covariance import Uncertainty
+from neuromast.methods.fit import Fit, Problem, noise_variance
+from neuromast.methods.mle import Mle
+from neuromast.methods.separation import Separator, Sources, own_phase
+from neuromast.methods.slots import Sighting, Slots
+from neuromast.methods.track import INFORMATIVE, Track
+from neuromast.methods.tracker import Observations, Snapshot
+from neuromast.thresholds import noise_bound
+
+BLOCK_INTERVALS = 512
+POLISHING_STEPS = 2
+# A pair hides in the noise while its spread, squared, is under the noise's share of the signal. The
+# spread here is this many distances, times the root of that share.
+UNRESOLVED_PAIR = 0.7
+
+
+class SeveralSources(Method):
+    """Gives `source.count` fixes for each interval, the clearest first."""
+
+    separates = True
+
+    def __init__(self, single: Mle) -> None:
+        super().__init__(single.rig)
+        self.name, self._single, self._fitter = single.name, single, single.double
+        self._separator = Separator(single.double, single.table)
+        self._count, self._seconds = (
+            self.rig.source.count,
+            self.rig.window_samples / self.rig.sample_rate,
+        )
+
+    def fresh(self) -> Self:
+        other = copy.copy(self)
+        other._single = self._single.fresh()
+        return other
+
+    def estimate(self, evidence: Evidence) -> Fixes:
+        firsts = np.flatnonzero(np.diff(evidence.time, prepend=-np.inf))[::BLOCK_INTERVALS]
+        blocks = zip(firsts, [*firsts[1:], len(evidence)], strict=False)
+        with np.errstate(all="ignore"):
+            parts = [self._estimate(evidence[first:last]) for first, last in blocks]
+        fixes = Fixes.join(parts or [self.blank_fixes(evidence)])
+        fixes.slots = self._count
+        return fixes
+
+    def _estimate(self, evidence: Evidence) -> Fixes:
+        found, *solution = self._find_sources(evidence)
+        undetected = found.code == self._fitter.thresholds.undetected
+        # Overtones and hum take no slot, unless the interval has nothing else to show.
+        spurious = undetected | (found.code == Reason.FREQUENCY)
+        if self.rig.source.band:
+            spurious |= is_mains(found.frequency, MAINS_BINS / self._seconds) & ~found.valid
+        order = np.lexsort(
+            (-np.nan_to_num(found.snr, nan=-np.inf), spurious, ~found.valid, found.time)
+        )
+        groups = np.split(order, np.flatnonzero(np.diff(found.time[order])) + 1)
+        shown = [rows[: max(1, (~spurious[rows]).sum())][: self._count] for rows in groups]
+        slots = self._assign(found, shown, *solution)
+
+        fixes = found[np.repeat([rows[0] for rows in groups], self._count)]
+        empty = Fixes.blank(
+            self.name, found.channel_names, fixes.time, self._fitter.thresholds.undetected
+        )
+        empty.faults, empty.source = (
+            fixes.faults,
+            np.resize(np.arange(self._count, dtype=np.uint8), len(fixes)),
+        )
+        # Where nothing could be measured, no slot is known to be empty.
+        blind = np.isin(fixes.code, (Reason.GAP, Reason.TOO_FEW_CHANNELS))
+        empty.code[blind] = fixes.code[blind]
+        surplus = [max(0, found.valid[rows].sum() - self._count) for rows in groups]
+        places = np.concatenate([self._count * k + np.array(own) for k, own in enumerate(slots)])
+        found.source[np.concatenate(shown)] = places % self._count
+        empty.put(places, found[np.concatenate(shown)])
+        empty.other_sources[:] = np.repeat(surplus, self._count)
+        return empty
+
+    def _assign(
+        self, found: Fixes, shown: list[Array], problem: Problem, fit: Fit, uncertainty: Uncertainty
+    ) -> list[list[int]]:
+        """The slot of each row that is shown, for each interval."""
+        self._single.distrust_chance_fits(found, problem, fit, uncertainty)
+        return [list(range(len(rows))) for rows in shown]
+
+    def _find_sources(self, evidence: Evidence) -> tuple[Fixes, Problem, Fit, Uncertainty]:
+        """A fix for every source in the evidence, with what it rests on."""
+        fitter, alone = self._fitter, self.blank_fixes(evidence)
+        problem, fit, _ = self._single.solve_block(fitter, evidence, alone)
+        amplitudes = evidence.values if evidence.amplitudes is None else evidence.amplitudes
+        amplitudes = np.where(alone.faults, np.nan, amplitudes)
+        separated = self._separate(evidence, amplitudes, problem, fit)
+
+        counts = [
+            len(separated[k].positions) if k in separated else 1 for k in range(len(evidence))
+        ]
+        rows, firsts = np.arange(len(evidence)).repeat(counts), np.cumsum(counts) - counts
+        own = replace(evidence[rows], faults=alone.faults[rows], values=amplitudes[rows].real)
+        positions = fit.position[:, rows]
+        ambiguous = np.zeros(len(rows), bool) if fit.ambiguous is None else fit.ambiguous[rows]
+        others = np.zeros(
+            ((max(counts) - 1) * self.rig.unknowns, len(self.rig.channels), len(rows))
+        )
+        for row, sources in separated.items():
+            span = slice(firsts[row], firsts[row] + counts[row])
+            if counts[row] == 1:
+                ambiguous[span] |= sources.ambiguous
+                continue
+            positions[:, span], ambiguous[span] = sources.positions.T, sources.ambiguous
+            self._turn_to_sources(own, span, amplitudes[row], sources, others)
+        problem, fixes = fitter.whiten(own, others if len(others) else None), self.blank_fixes(own)
+        fit = fitter.descend(problem, positions, POLISHING_STEPS)._replace(ambiguous=ambiguous)
+        # Where the rig allows for a further source, one may be a pair too close to tell apart.
+        noise = noise_variance(problem, fit.misfit) * (np.array(counts)[rows] < self._count)
+        floor = UNRESOLVED_PAIR**2 * np.sqrt(noise) / fit.inverse_range_squared
+        assessor = self._single.assessors[fitter]
+        return fixes, problem, fit, assessor.assess(fixes, own, problem, fit, floor=floor)
+
+    def _separate(
+        self, evidence: Evidence, amplitudes: Array, problem: Problem, fit: Fit
+    ) -> dict[int, Sources]:
+        """The sources of each row that one source does not explain."""
+        data = problem.data[None]
+        if evidence.amplitudes is not None:
+            imaginary = np.nan_to_num(amplitudes.imag).T * self.rig.channel_weights[:, None]
+            data = np.concatenate([data, problem.weigh(imaginary[None] / problem.scale)])
+        spare = problem.degrees_of_freedom
+        freedom = spare + (len(data) - 1) * (spare + self.rig.unknowns)
+        allowed = self._separator.floor(fit.inverse_range_squared)
+        if problem.variance is not None:
+            allowed += problem.variance * noise_bound(freedom)
+        unexplained = fit.misfit + (data[1:] ** 2).sum(axis=(0, 1)) > allowed
+        usable = np.isin(evidence.code, (Reason.OK, Reason.MISFIT, Reason.PHASE))
+        rows = np.flatnonzero(unexplained & usable & (spare > self.rig.unknowns)).tolist()
+        separate = self._separator.separate
+        return {
+            k: separate(problem.take(slice(k, k + 1)), data[..., k], fit.position[:, k])
+            for k in rows
+        }
+
+    def _turn_to_sources(
+        self, own: Evidence, span: slice, amplitudes: Array, sources: Sources, others: Array
+    ) -> None:
+        """Turn a row per source to that source's phase, and list the others as its background."""
+        phases = own_phase(sources.moments)
+        turns = np.exp(-1j * phases)[:, None]
+        own.values[span] = (amplitudes * turns).real
+        own.code[span] = Reason.OK if sources.explained else Reason.MISFIT
+        if own.signed is not None:
+            own.signed[span] &= np.abs(phases) < self._fitter.thresholds.phase_tolerance
+        jacobian = self._fitter.response.jacobian(
+            sources.positions.T, (sources.moments * turns).real.T
+        )
+        for number in range(len(phases)):
+            columns = (
+                np.delete(jacobian, number, axis=2).transpose(2, 0, 1).reshape(-1, len(amplitudes))
+            )
+            others[: len(columns), :, span.start + number] = columns
+
+
+class SeveralTracks(SeveralSources):
+    """Keeps each source in its slot, and tracks it there."""
+
+    def __init__(self, single: Track) -> None:
+        super().__init__(single)
+        self._track = single
+        self._forget()
+
+    def _forget(self) -> None:
+        self._track = self._track.fresh()
+        self._slots = Slots(self._count)
+        self._trackers = [self._track.new_tracker() for _ in range(self._count)]
+
+    def fresh(self) -> Self:
+        other = copy.copy(self)
+        other._forget()
+        return other
+
+    def _assign(
+        self, found: Fixes, shown: list[Array], problem: Problem, fit: Fit, uncertainty: Uncertainty
+    ) -> list[list[int]]:
+        seen = self._track.observe(found, problem, fit, uncertainty)
+        informative = INFORMATIVE[found.code] & np.isfinite(seen.variance)
+        tracks: dict[int, Snapshot | None] = {}
+        slots = []
+        for rows in shown:
+            placed = self._follow(found, seen, rows[informative[rows]].tolist(), tracks)
+            free = (slot for slot in range(self._count) if slot not in placed.values())
+            slots.append([placed[row] if row in placed else next(free) for row in rows.tolist()])
+        self._track.report(found, seen, tracks)
+        return slots
+
+    def _follow(
+        self, found: Fixes, seen: Observations, rows: list[int], tracks: dict[int, Snapshot | None]
+    ) -> dict[int, int]:
+        """Give one interval's rows to their trackers, and return each row's slot."""
+        ndim = self.rig.dimensions
+        sightings = [
+            Sighting(
+                seen.time[row],
+                found.position[row, :ndim].copy(),
+                found.covariance[row].trace(),
+                seen.fit.inverse_range_squared[row] ** -0.5,
+                np.log(found.strength[row]),
+                np.nan_to_num(found.frequency[row]) * self._seconds,
+            )
+            for row in rows
+        ]
+        slots, newcomers = self._slots.assign(sightings)
+        for row, sighting, slot, new in zip(rows, sightings, slots, newcomers, strict=True):
+            if self._slots.merged(slot, slots, sighting):
+                found.code[row] = Reason.AMBIGUOUS
+                continue
+            if new:
+                self._trackers[slot] = self._track.new_tracker()
+            track = tracks[row] = self._trackers[slot].follow(seen, row)
+            if track:
+                spread = track.covariance[:ndim, :ndim].trace() + track.bias.trace()
+                sighting = sighting._replace(
+                    time=track.time,
+                    position=track.state[:ndim],
+                    variance=spread,
+                    velocity=track.state[-ndim:],
+                )
+            if track or found.valid[row]:
+                self._slots.last[slot] = sighting
+        return dict(zip(rows, slots, strict=True))

@@ -1,0 +1,91 @@
+"""The patterns across the channels that are no source: the vehicle's own flow, and learnt ones."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.physics.background import orthonormal, remove
+from neuromast.rig.table import Table
+
+if TYPE_CHECKING:
+    from neuromast.rig.model import Rig
+
+# The vehicle's own patterns leave a solver at least this many spare channels.
+KEPT_SPARE = 4
+# An array that is small beside its region cannot tell a current from a source. Unless the rig asks
+# for those patterns, they may multiply the median error by this at most.
+MOST_COST = 2.0
+# Of `Rig.own_flow`, by how much a vehicle does each: surge, sway, yaw, heave, pitch and roll.
+MOTIONS = [0, 1, 5, 2, 4, 3]
+
+
+class Background(NamedTuple):
+    """What the rig's [background] table states."""
+
+    still: bool | None = None
+    """None leaves it to the array's shape."""
+    patterns: tuple[tuple[float, ...], ...] = ()
+    """A value per channel, in m/s or Pa."""
+
+
+def read_background(table: Table, channels: int) -> Background:
+    table.allow("still", "patterns")
+    rows = table.values.get("patterns", [])
+    if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows):
+        table.fail("patterns", "must be a list of lists, such as `neuromast calibrate` writes")
+    if len(rows) >= channels or any(len(row) != channels for row in rows):
+        table.fail(
+            "patterns",
+            f"must be under {channels} lists of {channels} numbers, one per channel; after a "
+            "change of sensors, remove it and run `neuromast calibrate --background` again",
+        )
+    each = (Table({"patterns": row}, table.origin, table.prefix) for row in rows)
+    patterns = tuple(row.numbers("patterns", [channels]) or () for row in each)
+    return Background(table.flag("still", False) if "still" in table else None, patterns)
+
+
+def background_patterns(rig: "Rig") -> Array:
+    """See `Rig.background`."""
+    own = np.empty((0, len(rig.channels)))
+    if not rig.source.vibrating and not rig.stated_background.still:
+        working = int(rig.enabled.sum())
+        most = working // 2 - 1
+        if not (rig.pressure & rig.enabled).any():
+            most = min(most, working - rig.unknowns - KEPT_SPARE)
+        own = _independent(rig, _own_patterns(rig))[: max(most, 0)]
+        if rig.stated_background.still is None and len(own) and _cost(rig, own) > MOST_COST:
+            own = own[:0]
+    learnt = np.reshape(rig.stated_background.patterns, (-1, len(rig.channels)))
+    return _independent(rig, np.concatenate([own, learnt]))
+
+
+def _own_patterns(rig: "Rig") -> Array:
+    """Depth, then each motion, and lastly the depth that a tilt adds along each axis."""
+    references = np.array([c.reference or (0.0, 0.0, 0.0) for c in rig.channels])
+    absolute = rig.pressure & np.array([c.reference is None for c in rig.channels])
+    # Velocity follows a motion and pressure its rate of change, so each kind has its own weight.
+    motions = [flow * kind for flow in rig.own_flow.T[MOTIONS] for kind in rig.kinds]
+    return np.array([absolute, *motions, *(rig.positions - references).T * rig.pressure])
+
+
+def _cost(rig: "Rig", patterns: Array) -> float:
+    """The median factor by which fitting these patterns raises a solver's error."""
+    if (rig.pressure & rig.enabled).any():
+        return 1.0
+    rng, ndim = np.random.default_rng(0), rig.dimensions
+    places = rig.random_places(64, rng).T
+    response = rig.region_response(weights=rig.channel_weights)
+    plain = response.jacobian(places, rng.standard_normal(places.shape))
+    beside = remove(orthonormal(patterns * rig.channel_weights), plain.copy())
+    before, after = (
+        np.linalg.norm(np.linalg.pinv(j.T)[:, ndim:], axis=(1, 2)) for j in (plain, beside)
+    )
+    return float(np.median(after / before))
+
+
+def _independent(rig: "Rig", patterns: Array) -> Array:
+    weighted = patterns * rig.channel_weights
+    # Rounding leaves a trace of a motion that no channel feels.
+    felt = np.abs(weighted).max(axis=1, initial=0) > 1e-9 * np.abs(weighted).max(initial=0)
+    return patterns[orthonormal(weighted * felt[:, None]).any(axis=1)]

@@ -1,0 +1,110 @@
+"""A vehicle under way, its thruster, and several sources at once."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from neuromast import Fixes, Rig
+from neuromast.arrays import Array
+from neuromast.rig import parse_rig
+from scenes.physics import readings, sampled, shaking
+from scenes.solvers import HERTZ, NOISE, RADIUS, SECOND, SWING, Take, edited, towed
+
+TANK_NOISE = 9e-4
+THRUSTER = np.array([-0.33, 0.06, 0.03])
+
+
+def with_source_keys(rig: Rig, keys: str) -> Rig:
+    return parse_rig(rig.text.replace("[source]\n", f"[source]\n{keys}\n"), rig.origin)
+
+
+def own_flow(rig: Rig, time: Array, rng: np.random.Generator) -> Array:
+    """The water passing the sensors at 0.3 to 0.5 m/s, with surge, sway and turns of 0.3 rad/s."""
+    surge, sway, turn = np.sin(rng.uniform(0.5, 6, (3, 1)) * time + rng.uniform(0, 7, (3, 1)))
+    ahead, aside, rate = rng.uniform(0.3, 0.5) * (1 + 0.02 * surge), 0.05 * sway, 0.3 * turn
+    columns = []
+    for channel in rig.channels:
+        x, y, _ = channel.position
+        columns.append(-(ahead - rate * y) * channel.axis[0] - (aside + rate * x) * channel.axis[1])
+    return np.column_stack(columns)
+
+
+def under_way(
+    rig: Rig, count: int, rng: np.random.Generator, empty: bool = False
+) -> Iterator[Take]:
+    for take in towed(rig, TANK_NOISE)(count, rng):
+        time = np.arange(len(take.samples)) / rig.sample_rate
+        if empty:
+            nothing = np.full(take.truth.shape, np.nan)
+            take = Take(rig, sampled(rig, 0 * take.samples, TANK_NOISE, rng), nothing)
+        yield take._replace(samples=take.samples + own_flow(rig, time, rng))
+
+
+def limit_under_way(rig: Rig, places: Array, velocities: Array) -> Array:
+    """The Cramér-Rao covariance of x and y from one interval, with the own flow unknown too."""
+
+    def felt(state: Array) -> Array:
+        def path(time: Array) -> Array:
+            return np.c_[state[:, :2] + time[:, None] * state[:, 2:], 0 * time]
+
+        return readings(rig, path, 0.03, np.zeros(len(state)))
+
+    states = np.c_[places[:, :2], velocities[:, :2]]
+    slopes = [(felt(states + h) - felt(states - h)) / 2e-4 for h in 1e-4 * np.eye(4)]
+    (x, y, _), (along, across, _) = rig.positions.T, rig.axes.T
+    slopes += [np.tile(p, (len(states), 1)) for p in (along, across, x * across - y * along)]
+    jacobian = np.stack(slopes, axis=1)[..., rig.enabled] * rig.window_samples**0.5 / TANK_NOISE
+    return np.linalg.inv(jacobian @ jacobian.swapaxes(1, 2))[:, :2, :2]
+
+
+def thruster(rig: Rig, hertz: float, level: float, time: Array = SECOND) -> Array:
+    """A pulsing and a rocking that are a quarter turn apart. `level` is the rms over channels."""
+    offsets = rig.positions - THRUSTER
+    pulsing = (offsets * rig.axes).sum(axis=1) / np.linalg.norm(offsets, axis=1) ** 3
+    rocking = readings(rig, lambda t: THRUSTER + t[:, None] * [1, 0, 0], 1.0, np.zeros(1))[0]
+    angle = 2 * np.pi * hertz * time[:, None]
+    flow = np.cos(angle) * rocking / rocking.std() + 0.3 * np.sin(angle) * pulsing / pulsing.std()
+    return level * flow / np.sqrt(np.mean(flow**2))
+
+
+def near_place(rng: np.random.Generator) -> Array:
+    return np.r_[rng.uniform([-0.2, 0.05], [0.2, 0.2]), 0.0]
+
+
+def apart(count: int, rng: np.random.Generator) -> Array:
+    """Places 5 to 20 cm from the array, and at least 10 cm from each other."""
+    while True:
+        places = np.array([near_place(rng) for _ in range(count)])
+        distances = np.linalg.norm(places[:, None] - places, axis=2)
+        if (distances + np.eye(count)).min() >= 0.1:
+            return places
+
+
+def several(rig: Rig, places: Array, rng, hertz=HERTZ, delays=0.0, time: Array = SECOND) -> Array:
+    """Raw samples of a shaker at each place. `delays` are in seconds."""
+    felt = sum(
+        readings(rig, shaking(place, rng.uniform(0, 2 * np.pi), SWING, f), RADIUS, time + delay)
+        for place, f, delay in zip(
+            places, *np.broadcast_arrays(hertz, delays, places[:, 0])[:2], strict=True
+        )
+    )
+    return sampled(rig, felt, NOISE, rng)
+
+
+def misses(fixes: Fixes, places: Array) -> Array:
+    """Each source's distance from the nearest valid fix of its interval, (intervals, sources)."""
+    found = np.where(fixes.valid[:, None], fixes.position, np.inf).reshape(len(places), 1, -1, 3)
+    return np.linalg.norm(found - places[:, :, None], axis=3).min(axis=2)
+
+
+def nearest_source(fixes: Fixes, places: Array) -> Array:
+    """The source nearest to each fix, (fixes, 3), for places (intervals, sources, 3)."""
+    own = places.repeat(len(fixes) // len(places), axis=0)
+    distances = np.linalg.norm(own - np.nan_to_num(fixes.position)[:, None], axis=2)
+    return own[np.arange(len(own)), distances.argmin(axis=1)]
+
+
+def dipole_for(count: int, **changes: str) -> Rig:
+    return with_source_keys(
+        edited("dipole", "radius|amplitude|phase", **changes), f"count = {count}"
+    )
