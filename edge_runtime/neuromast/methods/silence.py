@@ -9,6 +9,7 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fault
 from neuromast.methods.fit import Fit, Problem
+from neuromast.physics.linalg import dot
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds, noise_bound
 
@@ -18,6 +19,8 @@ SILENT_POWER = 16.0
 MOST_LEFT = 0.02
 # Spare channels that must remain, so that the new fit still proves something.
 SPARE_CHANNELS = 4
+# Each trial is a whole fit, so a row tries only this many quiet sensors: those that fit worst.
+MOST_TRIALS = 8
 
 Solver = Callable[[Evidence], tuple[Array, Array]]
 """Whether each row's fix is valid, and its residual in noise variances."""
@@ -26,6 +29,7 @@ Solver = Callable[[Evidence], tuple[Array, Array]]
 class SilenceCheck:
     def __init__(self, rig: Rig) -> None:
         self._sensors = rig.sensor_masks & rig.enabled
+        self._weights = rig.channel_weights[:, None]
         self.bound = float(noise_bound(np.maximum(rig.spare_channels, 0)))
         self._least_gain = Thresholds.of(rig).silence_gain
 
@@ -39,8 +43,7 @@ class SilenceCheck:
         (rows,) = (residual > self.bound).nonzero()
         if not len(rows):
             return None
-        detected = problem.data.take(rows, 1) ** 2 > SILENT_POWER * problem.variance[rows]
-        sensors, which = (~(self._sensors @ detected)).nonzero()
+        sensors, which = self._suspects(evidence, problem, fit, rows)
         if not len(which):
             return None
         rows = rows[which]
@@ -62,6 +65,24 @@ class SilenceCheck:
         dropped = np.zeros(evidence.values.shape, bool)
         dropped[rows[best]] = channels[best]
         return _without(evidence, dropped)
+
+    def _suspects(
+        self, evidence: Evidence, problem: Problem, fit: Fit, rows: Array
+    ) -> tuple[Array, ...]:
+        """The quiet sensors of these rows, and the place in `rows` of each."""
+        assert problem.variance is not None
+        felt = data = problem.data.take(rows, 1)
+        if problem.background is not None:
+            # Taking the background out spreads the other sensors' readings onto a silent one.
+            felt = evidence.values[rows].T * self._weights / problem.scale[rows]
+            felt = felt if problem.weights is None else felt * problem.weights[:, rows]
+        quiet = ~(self._sensors @ (felt**2 > SILENT_POWER * problem.variance[rows]))
+        if len(quiet) > MOST_TRIALS:
+            basis = fit.jacobian[: len(fit.moment), :, rows]
+            unexplained = self._sensors @ (data - dot(basis, fit.moment[:, None, rows])) ** 2
+            ranks = np.argsort(np.where(quiet, -unexplained, 1), axis=0).argsort(axis=0)
+            quiet &= ranks < MOST_TRIALS
+        return quiet.nonzero()
 
 
 def _without(evidence: Evidence, channels: Array) -> Evidence:

@@ -123,6 +123,7 @@ def _bare_goldens(
         *(rows, np.where(loudest, np.nan, rows), np.where(loudest, 0, rows)),
         *(_sources(rig, states)[0], rows + rows[::-1], 3 * rows, rows * loudest),
         *(faint * level for level in (0, 6, 12, 25)),
+        faint * loudest * 25,
         *(np.where(loudest, rows, np.nan), rows * np.nan),
     ]
     # With so few channels qm's steps are singular, and rounding alone decides where they end.

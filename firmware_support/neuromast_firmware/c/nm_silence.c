@@ -6,7 +6,9 @@ static int silent_channels(const nm_evidence *evidence, const nm_problem *proble
     int count = 0;
     NM_EACH(c, NM_CHANNELS) {
         if (nm_sensor[c] != sensor || nm_is_nan(evidence->values[c])) continue;
-        if (problem->data[c] * problem->data[c] > NM_SILENCE_POWER * problem->variance) return 0;
+        /* Not problem->data: taking the background out spreads other readings onto this one. */
+        const float felt = evidence->values[c] * nm_weights[c] * problem->weights[c] / problem->scale;
+        if (felt * felt > NM_SILENCE_POWER * problem->variance) return 0;
         count++;
     }
     return count;
