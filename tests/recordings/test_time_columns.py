@@ -7,7 +7,7 @@ import scipy.io
 
 from neuromast import NeuromastError
 from neuromast.recordings import load_runs
-from recordings.lab import NAMES, RIG, TIME, VALUES, clock, lines
+from recordings.lab import NAMES, RIG, TIME, VALUES, clock, lines, rig_with
 
 KEPT = np.delete(np.arange(len(VALUES)), np.s_[700:711])
 WITH_GAP = np.where(np.isin(np.arange(len(VALUES)), KEPT)[:, None], VALUES, np.nan)
@@ -68,6 +68,19 @@ def test_the_finest_of_several_clocks_is_used(read):
 @pytest.mark.parametrize("name", ["T", "T (°C)", "exposure_time"])
 def test_other_columns_are_not_taken_for_time(read, name):
     assert np.array_equal(read(lines(20 + VALUES[:, 0], header=[name, *NAMES])), VALUES)
+
+
+def test_the_rig_names_the_column_or_sets_it_aside(read):
+    text = stamped("Zeit", repr)
+    for key in ('"zeit"', 1):
+        samples = read(text, rig_with(top=f"time_column = {key}"))
+        assert np.array_equal(samples, WITH_GAP, equal_nan=True)
+    with pytest.raises(NeuromastError, match="no column 'Uhr'"):
+        read(text, rig_with(top='time_column = "Uhr"'))
+    wrong = "fs = 50\n" + stamped("time", repr, 2 * TIME)
+    assert len(read(wrong, rig_with(top="time_column = false"))) == len(KEPT)
+    with pytest.raises(NeuromastError, match="time_column must be"):
+        rig_with(top="time_column = 0")
 
 
 TITLES = [

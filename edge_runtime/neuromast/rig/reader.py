@@ -8,7 +8,13 @@ from neuromast import limits
 from neuromast.errors import NeuromastError
 from neuromast.rig.background import read_background
 from neuromast.rig.model import FRESH_WATER_DENSITY, Mount, Rig, Source
-from neuromast.rig.sensors import MAX_METRES, read_channels, read_position, read_rotation
+from neuromast.rig.sensors import (
+    MAX_METRES,
+    read_channels,
+    read_position,
+    read_rotation,
+    read_time_column,
+)
 from neuromast.rig.surroundings import read_surroundings
 from neuromast.rig.table import Table
 
@@ -54,7 +60,7 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
             f"{origin}: holds a number that is too long, or brackets nested too deeply; correct it"
         ) from None
     top.allow(
-        *("sample_rate", "fix_rate", "noise", "density", "model_error"),
+        *("sample_rate", "fix_rate", "noise", "density", "model_error", "time_column"),
         *("region", "source", "sensor", "boundary", "hull", "background", "mount", *HOST_TABLES),
     )
     top.require("sample_rate", "sample_rate = 2048.0, in Hz, above the first table")
@@ -85,6 +91,7 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
         mount=Mount(read_position(mount), read_rotation(mount)),
         density=top.number("density", positive=True, most=1e5) or FRESH_WATER_DENSITY,
         model_error=_read_model_error(top),
+        time_column=read_time_column(top),
         origin=origin,
         text=text,
         host_tables={name: top.values[name] for name in HOST_TABLES if name in top},
