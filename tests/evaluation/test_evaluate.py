@@ -69,7 +69,7 @@ def test_from_a_folder_and_a_sheet_to_a_report(lab, capsys):
         r["method"]: r for r in csv.DictReader((lab / "out/results.csv").read_text().split("\n"))
     }
     assert list(rows) == ["mle", "qm", "track"]
-    mle = {name: float(cell) for name, cell in list(rows["mle"].items())[1:-1]}
+    mle = {name: float(cell or "nan") for name, cell in list(rows["mle"].items())[1:-1]}
     assert (mle["fixes"], mle["empty_fixes"], mle["false_fixes"], mle["wrong"]) == (200, 10, 0, 0)
     assert mle["valid"] > 0.97 and mle["in_ellipse"] > 0.9 and mle["direction_error"] < 0.05
     assert mle["median_error_low"] < mle["median_error"] < mle["median_error_high"]

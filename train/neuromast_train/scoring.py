@@ -36,6 +36,10 @@ class Outcomes:
     """The squared offset in units of the fix's covariance, (n,). NaN for an invalid fix."""
     direction_error: Array
     """In radians, (n,). Between axes where the fix has no sign."""
+    spare: Array
+    """Whether other slots had all of the sources, (n,). A valid fix is then a ghost."""
+    served: Array
+    """The share of the interval's sources that had a slot, (n,)."""
 
     @classmethod
     def of(
@@ -50,7 +54,8 @@ class Outcomes:
         turn = azimuth_error(fixes.azimuth, truth[:, 3])
         turn = np.where(fixes.signed, turn, np.minimum(turn, np.pi - turn))
         empty = np.zeros(len(fixes), bool) if empty is None else empty
-        return cls(dimensions, fixes.code.copy(), truth, empty, offset, distances, turn)
+        several = np.zeros(len(fixes), bool), np.ones(len(fixes), np.float32)
+        return cls(dimensions, fixes.code.copy(), truth, empty, offset, distances, turn, *several)
 
     @classmethod
     def join(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
@@ -111,6 +116,8 @@ class Outcomes:
             "coverage": (scored, self.inside, "share"),
             "wrong_share": (self.labelled, self.wrong, "share"),
             "false_alarm_share": (self.empty, self.valid, "share"),
+            "found_share": (self.labelled, self.served * (self.valid & ~self.wrong), "share"),
+            "ghost_share": (self.spare, self.valid, "share"),
             "median_error_all": (estimated, error, 0.5),
             "mean_error_all": (estimated, error, "mean"),
         }
@@ -122,6 +129,7 @@ class Outcomes:
             "wrong": self.wrong,
             "empty_fixes": self.empty,
             "false_fixes": self.empty & self.valid,
+            "ghosts": self.spare & self.valid,
         }
         return {name: int(rows.sum()) for name, rows in counts.items()} | {
             name: _statistic(values[rows], kind) if rows.any() else None

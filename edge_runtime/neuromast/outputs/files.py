@@ -20,6 +20,7 @@ _COVARIANCES = {f"cov_{'xyz'[i]}{'xyz'[j]}": (i, j) for i in range(3) for j in r
 COLUMNS = (
     *("time", "valid", "reason", "method", "x", "y", "z", "azimuth", *_COVARIANCES),
     *("strength", "frequency", "snr", "left_out", "run", "signed", "position_time"),
+    *("source", "other_sources"),
 )
 TRUTH = (*TRUTH_COLUMNS, "error")
 
@@ -65,9 +66,8 @@ class FixWriter:
 
     def _row(self, record: dict[str, Any]) -> list[Any]:
         covariance = record["covariance"]
-        cells = record | {
-            name: covariance and covariance[i][j] for name, (i, j) in _COVARIANCES.items()
-        }
+        cells = {"source": 0, "other_sources": 0} | record
+        cells |= {name: covariance and covariance[i][j] for name, (i, j) in _COVARIANCES.items()}
         cells |= {name: "true" if record[name] else "false" for name in ("valid", "signed")}
         cells["left_out"] = as_text(" ".join(map(":".join, record["left_out"].items())))
         cells["file"] = as_text(record.get("file", ""))

@@ -11,7 +11,7 @@ from neuromast.recordings import timing
 from neuromast.recordings.clock import carry_forward
 from neuromast.recordings.columns import Columns, split_unit
 from neuromast.recordings.matching import match_required, only
-from neuromast.recordings.run import TRUTH_COLUMNS, TRUTH_UNITS
+from neuromast.recordings.run import ALL_TRUTH_COLUMNS, TRUTH_UNITS
 from neuromast.recordings.schema import Schema
 
 
@@ -57,7 +57,7 @@ class Layout:
             self._of_day = False
         self.places = list(self.roles.values())
         self._scales = {
-            role: self._scale(role, columns) for role in TRUTH_COLUMNS if role in self.roles
+            role: self._scale(role, columns) for role in ALL_TRUTH_COLUMNS if role in self.roles
         }
 
     def title(self, place: int) -> str:
@@ -78,16 +78,24 @@ class Layout:
         if self._schema.sampled and not rig.enabled.all():
             samples = np.full((len(table), len(rig.channels)), np.nan)
             samples[:, rig.enabled] = table[:, : self.required]
-        truth = None
-        if "source_x" in columns and "source_y" in columns:
-            if rig.dimensions == 2 and "source_z" not in columns:
-                columns["source_z"] = np.where(np.isnan(columns["source_x"]), np.nan, 0.0)
-            unknown = np.full(len(table), np.nan)
-            truth = np.array([columns.get(role, unknown) for role in TRUTH_COLUMNS]).T
+        truth = self._truth(columns, len(table))
         if "time" not in columns or not len(table):
             return Rows(samples, None, columns.get("run"), truth)
         time = self._seconds(columns["time"])
         return Rows(samples, time, columns.get("run"), truth, self._time_source)
+
+    def _truth(self, columns: dict[str, Array], count: int) -> Array | None:
+        """Four columns for each source, up to the last one that the table has."""
+        sources = [ALL_TRUTH_COLUMNS[k : k + 4] for k in range(0, len(ALL_TRUTH_COLUMNS), 4)]
+        while sources and not set(sources[-1][:2]) <= columns.keys():
+            sources.pop()
+        if not sources:
+            return None
+        unknown = np.full(count, np.nan)
+        for x, _, z, _ in sources:
+            if self._schema.rig.dimensions == 2 and z not in columns:
+                columns[z] = np.where(np.isnan(columns.get(x, unknown)), np.nan, 0.0)
+        return np.array([columns.get(role, unknown) for roles in sources for role in roles]).T
 
     def _find_time(self, columns: Columns, unnamed: int | None) -> int | None:
         rig = self._schema.rig

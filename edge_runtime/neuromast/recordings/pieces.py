@@ -21,6 +21,7 @@ class Piece:
     fresh: bool = False
     """Whether it is unrelated to the last piece, so that no window may hold both."""
     truth: Array | None = None
+    """x, y, z and azimuth of each source, side by side, (n, 4 × sources)."""
     origin: float = 0.0
     """The time of the run's sample 0 on the recording's own clock, in seconds."""
     keeps_phase: bool = True

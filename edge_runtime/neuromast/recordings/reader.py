@@ -78,13 +78,15 @@ def load_runs(path: str | os.PathLike[str], rig: Rig) -> list[Run]:
 def _join(pieces: list[Piece]) -> Run:
     first, count = pieces[0], pieces[-1].end - pieces[0].index
     samples = np.full((count, first.samples.shape[1]), np.nan)
-    truth = None if first.truth is None else np.full((count, 4), np.nan)
+    truth = None if first.truth is None else np.full((count, first.truth.shape[1]), np.nan)
     for piece in pieces:
         rows = slice(piece.index - first.index, piece.end - first.index)
         samples[rows] = piece.samples
         if truth is not None:
             truth[rows] = piece.truth
-    return Run(samples, truth)
+    if truth is None or truth.shape[1] == 4:
+        return Run(samples, truth)
+    return Run(samples, truth[:, :4], truth[:, 4:])
 
 
 def _with_truth(

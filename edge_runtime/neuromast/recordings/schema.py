@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from neuromast.recordings.columns import Names
-from neuromast.recordings.run import TRUTH_COLUMNS, TRUTH_UNITS
+from neuromast.recordings.run import ALL_TRUTH_COLUMNS, TRUTH_COLUMNS, TRUTH_UNITS
 from neuromast.rig import Rig
 
 FILE_NAMES = ("file", "filename", "file_name", "recording", "path")
@@ -27,12 +27,12 @@ class Schema:
     @classmethod
     def recording(cls, rig: Rig) -> "Schema":
         channels = {c.name: (c.column, c.name) for c in rig.channels if c.enabled}
-        truth = {role: _with_units(role, role) for role in TRUTH_COLUMNS}
+        truth = {role: _with_units(role, role) for role in ALL_TRUTH_COLUMNS}
         return cls(rig, channels, {"run": ("run",), **truth}, sampled=True)
 
     @classmethod
     def sheet(cls, rig: Rig) -> "Schema":
-        truth = {r: _with_units(r, r, r.removeprefix("source_")) for r in TRUTH_COLUMNS}
+        truth = {r: _with_units(r, r, r.removeprefix("source_")) for r in ALL_TRUTH_COLUMNS}
         needed = {role: truth.pop(role) for role in TRUTH_COLUMNS[: rig.dimensions]}
         return cls(rig, {"file": FILE_NAMES, **needed}, {"run": ("run",), **truth}, sampled=False)
 

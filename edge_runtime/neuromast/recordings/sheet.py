@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ class Track:
     """The truth of one recording, or of one of its runs."""
 
     truth: Array
-    """TRUTH_COLUMNS, (n, 4). NaN throughout stands for empty water."""
+    """x, y, z and azimuth of each source, (n, sources, 4). NaN throughout is empty water."""
     time: Array | None = None
     """Rising seconds, (n,). None where one row holds for every sample."""
 
@@ -38,18 +39,22 @@ class Track:
         return max(first - origin, origin - last, 0) <= max(first, -last, 0)
 
     def at(self, time: Array) -> Array:
-        """The truth at these times, (n, 4). It is unknown outside the track and in its dropouts."""
+        """The truth at these times, (n, 4 × sources). Outside the track it is unknown."""
         if self.time is None:
-            return np.broadcast_to(self.truth[0], (len(time), 4))
+            return np.broadcast_to(self.truth[0].ravel(), (len(time), self.truth[0].size))
         after = np.searchsorted(self.time, time).clip(1, len(self.time) - 1)
         start, gap = self.time[after - 1], self.time[after] - self.time[after - 1]
         share, change = (time - start) / gap, self.truth[after] - self.truth[after - 1]
-        change[:, 3] = (change[:, 3] + math.pi) % math.tau - math.pi
-        truth = self.truth[after - 1] + share[:, None] * change
-        long = gap > DROPOUT_STEPS * np.median(np.diff(self.time))
-        moved = np.abs(change[:, :3]).max(axis=1) > DROPOUT_METRES
-        truth[(abs(share - 0.5) > 0.5 + 1e-9) | (long & moved)] = np.nan
-        return truth
+        change[..., 3] = (change[..., 3] + math.pi) % math.tau - math.pi
+        truth = self.truth[after - 1] + share[:, None, None] * change
+        long = gap > DROPOUT_STEPS * self._usual_step
+        truth[long[:, None] & (np.abs(change[..., :3]).max(axis=2) > DROPOUT_METRES)] = np.nan
+        truth[abs(share - 0.5) > 0.5 + 1e-9] = np.nan
+        return truth.reshape(len(time), -1)
+
+    @cached_property
+    def _usual_step(self) -> float:
+        return 0.0 if self.time is None else float(np.median(np.diff(self.time)))
 
 
 def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
@@ -60,7 +65,10 @@ def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
         unknown = np.full(len(rows.samples), np.nan)
         time, run = (unknown if values is None else values for values in (rows.time, rows.run))
         parts.append(np.column_stack([rows.samples[:, 0], run, time, rows.truth]))
-    table = np.concatenate([np.empty((0, 7)), *parts])
+    # The sheets of a workbook may differ in their count of sources.
+    width = max((part.shape[1] for part in parts), default=7)
+    padded = (np.pad(p, ((0, 0), (0, width - p.shape[1])), constant_values=np.nan) for p in parts)
+    table = np.concatenate([np.empty((0, width)), *padded])
     nameless = np.isnan(table[:, 0])
     if np.isfinite(table[nameless, 3]).any():
         raise NeuromastError(
@@ -68,7 +76,7 @@ def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
         )
     if not len(table := table[~nameless]):
         raise NeuromastError(f"{file}: has no rows; give a row per recording")
-    _check_units(file, rig, table[:, 3:])
+    _check_units(file, rig, table[:, 3:].reshape(-1, 4))
 
     names = list(schema.labels["file"])
     table = table[np.argsort(table[:, 0], kind="stable")]
@@ -87,15 +95,17 @@ def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
 
 
 def _track(where: str, rig: Rig, time: Array, truth: Array) -> Track:
-    known = np.isfinite(truth[:, : rig.dimensions])
+    truth = truth.reshape(len(truth), -1, 4)
+    known = np.isfinite(truth[..., : rig.dimensions])
+    whole = known.all(axis=2)
     if rig.dimensions == 2:
-        truth[:, 2] = np.nan_to_num(truth[:, 2])
-    truth[~known.all(axis=1)] = np.nan
+        truth[..., 2] = np.nan_to_num(truth[..., 2])
+    truth[~whole] = np.nan
     timed = np.isfinite(time)
     times, first, place = np.unique(time[timed], return_index=True, return_inverse=True)
     # A camera may lose one coordinate now and then, but not throughout.
-    partial = (known.any(axis=1) != known.all(axis=1)).any()
-    if partial and (len(times) < 2 or not known.all(axis=1).any()):
+    partial = (known.any(axis=2) != whole).any(axis=0)
+    if (partial & ((len(times) < 2) | ~whole.any(axis=0))).any():
         raise NeuromastError(
             f"{where} has only part of a position; fill in the rest, or leave it all empty for "
             "quiet water"
@@ -106,10 +116,10 @@ def _track(where: str, rig: Rig, time: Array, truth: Array) -> Track:
                 f"{where} has {len(truth):,} rows that differ; keep one, or give each its time"
             )
         return Track(truth[:1])
-    if np.isfinite(truth[~timed, 0]).any():
+    if np.isfinite(truth[~timed, :, 0]).any():
         raise NeuromastError(f"{where} has a row without a time; give each of its rows one")
     truth = truth[timed]
-    if (np.abs(truth - truth[first][place])[:, :3] > DROPOUT_METRES).any():
+    if (np.abs(truth - truth[first][place])[..., :3] > DROPOUT_METRES).any():
         raise NeuromastError(
             f"{where} has two positions at one time; correct that, or add a column run"
         )

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import BLOCK_VALUES
 from neuromast.recordings.formats import format_of
-from neuromast.recordings.run import TRUTH_COLUMNS, Run
+from neuromast.recordings.run import ALL_TRUTH_COLUMNS, Run
 from neuromast.rig import Rig
 from neuromast.writing import replacing
 
@@ -17,22 +19,33 @@ from neuromast.writing import replacing
 def write_recording(
     path: str | os.PathLike[str], rig: Rig, runs: Iterable[tuple[int, Run]]
 ) -> None:
-    """Stream (run number, next chunk) pairs to a file, which is replaced only once it is whole."""
+    """Stream (run number, next chunk) pairs to a file, which is replaced only once it is whole.
+
+    The first chunk decides how many sources have truth columns.
+    """
     file = Path(path)
     writer = format_of(file, reading=False)
-    names = ["time", "run", *(channel.column for channel in rig.channels), *TRUTH_COLUMNS]
+    runs = iter(runs)
+    first = list(islice(runs, 1))
+    width = 4 + sum(run.other_truth.shape[1] for _, run in first if run.other_truth is not None)
+    names = ["time", "run", *(c.column for c in rig.channels), *ALL_TRUTH_COLUMNS[:width]]
     with replacing(file) as draft:
-        writer.write(draft, rig, names, _tables(rig, runs))
+        writer.write(draft, rig, names, _tables(rig, chain(first, runs), width))
 
 
-def _tables(rig: Rig, runs: Iterable[tuple[int, Run]]) -> Iterator[Array]:
+def _tables(rig: Rig, runs: Iterable[tuple[int, Run]], width: int) -> Iterator[Array]:
     last, index, step = None, 0, BLOCK_VALUES // len(rig.channels)
     for number, run in runs:
         index, last = index if number == last else 0, number
+        known = np.empty((len(run.samples), 0)) if run.truth is None else run.all_truth
+        assert known is not None
+        if known.shape[1] > width:
+            raise NeuromastError(f"run {number} has more sources than the first; put it first")
         for start in range(0, len(run.samples), step):
             samples = run.samples[start : start + step]
             count = len(samples)
-            truth = np.full((count, 4), np.nan) if run.truth is None else run.truth[start:][:count]
+            truth = np.full((count, width), np.nan)
+            truth[:, : known.shape[1]] = known[start : start + count]
             time = (index + np.arange(count)) / rig.sample_rate
             yield np.column_stack([time, np.full(count, number), samples, truth])
             index += count

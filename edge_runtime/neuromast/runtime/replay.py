@@ -15,14 +15,22 @@ from neuromast.recordings import read_recording
 from neuromast.recordings.formats import Progress
 from neuromast.recordings.pieces import Outage, Piece
 from neuromast.rig import Rig
+from neuromast.runtime.association import associate
 from neuromast.runtime.pipeline import Pipeline
 
 
 @dataclass
 class Replayed:
     result: Result
+    sources: Array
+    """x, y, z and azimuth of each source at the time that each fix describes, (n, sources, 4).
+
+    NaN where unknown.
+    """
+    match: Array
+    """The source that each fix stands for, or -1, (n,)."""
     truth: Array
-    """x, y, z and azimuth at the time that each fix describes, (n, 4). NaN where unknown."""
+    """That source's row, (n, 4)."""
     error: Array
     """Of each estimate, valid or not, in metres, (n,). NaN where it or the truth is absent."""
 
@@ -32,31 +40,38 @@ class Replay:
 
     def __init__(self, locator: Locator) -> None:
         self._pipeline, self._rig = Pipeline(locator), locator.rig
-        self._truth, self._end = np.empty((0, 4)), 0
+        self._truth: Array | None = None
+        self._end = 0
 
     def feed(self, event: Piece | Outage) -> Replayed:
         result, axes = self._pipeline.feed(event), self._rig.dimensions
-        truth = np.full((len(result.fixes), 4), np.nan)
+        fixes = result.fixes
         if isinstance(event, Piece) and event.truth is not None:
-            self._fill(truth, result, event)
-        error = np.linalg.norm(result.fixes.position[:, :axes] - truth[:, :axes], axis=1)
-        return Replayed(result, truth, error)
+            sources = self._sources(result, event, event.truth)
+        else:
+            sources = np.full((len(fixes), 1, 4), np.nan)
+        match = associate(fixes, sources, axes)
+        truth = np.where(match[:, None] < 0, np.nan, sources[np.arange(len(fixes)), match])
+        error = np.linalg.norm(fixes.position[:, :axes] - truth[:, :axes], axis=1)
+        return Replayed(result, sources, match, truth, error)
 
-    def _fill(self, found: Array, result: Result, piece: Piece) -> None:
-        assert piece.truth is not None
-        rig, reach = self._rig, self._rig.window_samples + 1
-        behind = self._truth[: 0 if piece.fresh else None]
-        lost = np.full((0 if piece.fresh else min(piece.index - self._end, reach), 4), np.nan)
-        truth = np.concatenate([behind, lost, piece.truth])
+    def _sources(self, result: Result, piece: Piece, truth: Array) -> Array:
+        rig, reach, width = self._rig, self._rig.window_samples + 1, truth.shape[1]
+        if not piece.fresh and self._truth is not None:
+            lost = np.full((min(piece.index - self._end, reach), width), np.nan)
+            truth = np.concatenate([self._truth, lost, truth])
         self._truth, self._end = truth[-reach:], piece.end
         moments = (result.fixes.time - result.position_age) * rig.sample_rate
         places = moments.round(3) - (piece.end - len(truth))
-        kept = places >= 0
         # The middle of an even number of samples lies between two of them.
-        before, after = (truth[side(places[kept]).astype(int)] for side in (np.floor, np.ceil))
-        found[kept, :3], found[kept, 3] = (before[:, :3] + after[:, :3]) / 2, after[:, 3]
-        found[:, rig.dimensions : 3] = 0
-        found[~np.isfinite(found[:, :3]).all(axis=1)] = np.nan
+        before, after = (
+            truth[side(places).clip(0).astype(int)].reshape(-1, width // 4, 4)
+            for side in (np.floor, np.ceil)
+        )
+        found = (before + after) / 2
+        found[..., 3], found[..., rig.dimensions : 3] = after[..., 3], 0
+        found[(places < 0)[:, None] | np.isnan(found[..., :3].sum(axis=2))] = np.nan
+        return found
 
 
 def replay(
@@ -72,12 +87,19 @@ class Tally:
         self._rig, self._keep = rig, keep
         self._reasons: Counter[int] = Counter()
         self._errors: list[Array] = []
+        self._present = self._ghosts = 0
         self._kept: list[tuple[Fixes, Array]] = []
 
     def add(self, replayed: Replayed) -> None:
         if len(fixes := replayed.result.fixes):
             self._reasons.update(fixes.code.tolist())
             self._errors.append(replayed.error[fixes.valid & np.isfinite(replayed.error)])
+            if fixes.slots > 1 or replayed.sources.shape[1] > 1:
+                present = np.isfinite(replayed.sources[:, :, 0])
+                self._present += int(present[:: fixes.slots].sum())
+                self._ghosts += int(
+                    (fixes.valid & present.any(axis=1) & (replayed.match < 0)).sum()
+                )
             if self._keep:
                 self._kept.append((fixes, replayed.truth))
 
@@ -95,5 +117,8 @@ class Tally:
         text = f"{total:,} fixes, {valid:,} valid ({valid / max(total, 1):.1%})"
         if len(errors := np.concatenate([np.empty(0), *self._errors])):
             text += f"; median error {np.median(errors) * 1000:.3g} mm"
+        if self._present:
+            found = len(errors) / self._present
+            text += f"; {found:.1%} of the sources have a valid fix, with {self._ghosts:,} ghosts"
         others = [(code, count) for code, count in self._reasons.most_common() if code]
         return text + "".join(f"\n{n:>9,} {REASON_TEXT[Reason(code)]}" for code, n in others)

@@ -76,7 +76,8 @@ def run(args: argparse.Namespace) -> int:
     results.write_results(evaluation, folder / outputs.RESULTS)
     results.write_recording_results(evaluation, folder / outputs.BY_RECORDING)
     write_report(evaluation, findings, folder)
-    print(*tables.as_lines(tables.figure_table(evaluation, *SUMMARY, intervals=False)), sep="\n")
+    shown = SUMMARY + ("found_share", "ghosts") * evaluation.methods[0].several
+    print(*tables.as_lines(tables.figure_table(evaluation, *shown, intervals=False)), sep="\n")
     for finding in findings:
         print(f"{finding.method}: {finding.verdict}", *finding.advice, sep="\n  ")
     _say(f"wrote {folder / outputs.REPORT}")

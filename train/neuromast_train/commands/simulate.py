@@ -6,12 +6,15 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import serial
 from tqdm import tqdm
 
+from neuromast import limits
 from neuromast.arrays import Array
 from neuromast.bundle import Bundle, load_rig_or_bundle
 from neuromast.errors import NeuromastError
@@ -20,8 +23,9 @@ from neuromast.link.wire import encode_samples
 from neuromast.recordings import Run, write_recording
 from neuromast.rig import Rig
 from neuromast.writing import check_replaceable
+from neuromast_train.simulator.several import moving_together, state_apart, vibrating_together
 from neuromast_train.simulator.tank import Tank, TankOptions
-from neuromast_train.simulator.vibrating import Sphere, random_states, vibrating_run
+from neuromast_train.simulator.vibrating import Sphere, vibrating_run
 
 DEFAULT_RUNS = 10
 CHUNK_VALUES = 2**19
@@ -29,7 +33,7 @@ MOST_VALUES = 10**10
 MOST_TANK_VALUES = 10**8
 """Per run of a moving source, which is simulated in one piece."""
 PACKET_SECONDS = 0.01
-VIBRATING_ONLY = ("position", "azimuth", "drift", "frequency")
+VIBRATING_ONLY = ("position", "azimuth", "drift", "frequency", "phase")
 MOVING_ONLY = ("curved", "varying_speed", "radius", "ideal")
 
 
@@ -43,14 +47,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--wire", choices=("binary", "text"), default="binary", help="(default: binary)")
     add("--baud", type=int, help="of a UART (default: the rig's node.baud, or 115200)")
     add("--seed", type=int, default=0, help="(default: 0)")
-    add("--runs", type=int, help=f"sources in turn (default: {DEFAULT_RUNS}, or 1 with --seconds)")
+    add("--runs", type=int, help=f"scenes in turn (default: {DEFAULT_RUNS}, or 1 with --seconds)")
     add("--seconds", type=float, help="length of a run (default: one window, or one passage)")
     add("--empty", action="store_true", help="no source at all")
-    add = parser.add_argument_group("a vibrating source").add_argument
-    add("--position", type=float, nargs="+", metavar="M", help="x y [z] (default: random)")
-    add("--azimuth", type=float, metavar="RAD", help="direction of the vibration (default: random)")
-    add("--drift", type=float, nargs="+", metavar="M/S", help="its velocity, x y [z]")
-    add("--frequency", type=float, metavar="HZ", help="(default: the rig's, or one in its band)")
+    add("--sources", type=int, metavar="N", help="at once (default: 1, or one per --position)")
+    group = parser.add_argument_group(
+        "a vibrating source", "Give each option once for all sources, or once for each."
+    )
+    add = partial(group.add_argument, type=float, action="append")
+    add("--position", nargs="+", metavar="M", help="x y [z] (default: random)")
+    add("--azimuth", metavar="RAD", help="direction of the vibration (default: random)")
+    add("--drift", nargs="+", metavar="M/S", help="its velocity, x y [z]")
+    add("--frequency", metavar="HZ", help="(default: the rig's, or one in its band)")
+    add("--phase", metavar="RAD", help="(default: the rig's, or 0)")
     add = parser.add_argument_group("a moving source").add_argument
     add("--curved", action="store_true", help="winding paths")
     add("--varying-speed", action="store_true", help="speed up and slow down")
@@ -61,6 +70,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     opened = load_rig_or_bundle(args.rig)
     rig = opened.rig if isinstance(opened, Bundle) else opened
+    if args.sources is None:
+        args.sources = max(len(getattr(args, name) or [0]) for name in VIBRATING_ONLY)
     _check(rig, args)
     if args.runs is None:
         args.runs = 1 if args.seconds or args.position else DEFAULT_RUNS
@@ -85,12 +96,23 @@ def _check(rig: Rig, args: argparse.Namespace) -> None:
                 f"--{option} is not for the {rig.source.kind} source of {args.rig}"
             )
     for name in ("runs", "seconds", "frequency", "radius", "baud"):
-        if getattr(args, name) is not None and not 0 < getattr(args, name) < math.inf:
-            raise NeuromastError(f"--{name} must be above zero, not {getattr(args, name)}")
+        for value in np.ravel(getattr(args, name)) if getattr(args, name) is not None else ():
+            if not 0 < value < math.inf:
+                raise NeuromastError(f"--{name} must be above zero, not {value}")
     for name in ("position", "drift"):
-        vector = getattr(args, name)
-        if vector and not (len(vector) in (2, 3) and np.isfinite(vector).all()):
-            raise NeuromastError(f"--{name} takes two or three numbers: x y [z]")
+        for vector in getattr(args, name) or ():
+            if not (len(vector) in (2, 3) and np.isfinite(vector).all()):
+                raise NeuromastError(f"--{name} takes two or three numbers: x y [z]")
+    if not 1 <= args.sources <= limits.MAX_SOURCES:
+        raise NeuromastError(f"--sources must be from 1 to {limits.MAX_SOURCES}")
+    if args.empty and args.sources > 1:
+        raise NeuromastError("--empty has no sources; drop it or --sources")
+    for name in VIBRATING_ONLY:
+        given = len(getattr(args, name) or ())
+        if given not in (0, args.sources, 0 if name == "position" else 1):
+            raise NeuromastError(
+                f"--{name} is given {given} time(s) for {args.sources} sources; give it for each"
+            )
     if args.seed < 0:
         raise NeuromastError(f"--seed must be zero or more, not {args.seed}")
     values = max((args.seconds or 0) * rig.sample_rate, rig.window_samples) * len(rig.channels)
@@ -103,21 +125,34 @@ def _check(rig: Rig, args: argparse.Namespace) -> None:
 
 
 def _vibrating(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
-    sphere = Sphere.of(rig)
-    sphere = replace(sphere, frequency=args.frequency or sphere.frequency)
+    def option(name: str, default: object) -> list[Any]:
+        given = getattr(args, name) or [default]
+        return given * (args.sources // len(given))
+
+    usual = Sphere.of(rig)
+    tones = zip(option("frequency", usual.frequency), option("phase", usual.phase), strict=True)
+    spheres = [replace(usual, frequency=hertz, phase=phase) for hertz, phase in tones]
+    drifts = [_padded(drift) for drift in option("drift", [])]
     length = round(args.seconds * rig.sample_rate) if args.seconds else rig.window_samples
     step = CHUNK_VALUES // len(rig.channels)
     for number in range(args.runs):
         rng = np.random.default_rng([args.seed, number])
-        state = random_states(rig, 1, rng, margin=0.02)[0]
-        if args.position:
-            state[:3] = _padded(args.position)[:3]
-        if args.azimuth is not None:
-            state[3] = args.azimuth % (2 * np.pi)
+        starts: list[Array] = []
+        for position, azimuth in zip(
+            option("position", None), option("azimuth", None), strict=True
+        ):
+            starts.append(state_apart(rig, starts, rng))
+            if position:
+                starts[-1][:3] = _padded(position)[:3]
+            if azimuth is not None:
+                starts[-1][3] = azimuth % (2 * np.pi)
         for first in range(0, length, step):
             seconds = np.arange(first, min(first + step, length))[:, None] / rig.sample_rate
-            states = None if args.empty else state + seconds * _padded(args.drift or [])
-            yield number, vibrating_run(rig, states, len(seconds), rng, sphere, first)
+            states = [start + seconds * drift for start, drift in zip(starts, drifts, strict=True)]
+            if args.empty:
+                yield number, vibrating_run(rig, None, len(seconds), rng)
+            else:
+                yield number, vibrating_together(rig, states, spheres, rng, first)
 
 
 def _padded(vector: list[float]) -> Array:
@@ -129,8 +164,11 @@ def _moving(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
     tank = Tank(rig, options)
     for number in range(args.runs):
         rng = np.random.default_rng([args.seed, number])
-        if args.seconds:
-            yield number, tank.stream(round(args.seconds * rig.sample_rate), rng)
+        length = round(args.seconds * rig.sample_rate) if args.seconds else None
+        if args.sources > 1:
+            yield number, moving_together(tank, args.sources, length, rng)
+        elif length is not None:
+            yield number, tank.stream(length, rng)
         else:
             yield number, tank.run(rng)
 

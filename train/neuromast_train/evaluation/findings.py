@@ -20,6 +20,21 @@ EXPLAINED = 0.5
 """A cause is named if it accounts for this share of the failure."""
 FEW_RECORDINGS = 0.2
 LOUDER = 1.5
+FEWEST_JUDGED = 5
+CALIBRATE = (
+    "Run `neuromast calibrate` on other recordings from this set-up, and evaluate with the rig "
+    "that it writes. Wrong gains, sensor places and a wall, floor or surface that the rig omits "
+    "all give errors that the noise does not explain."
+)
+TRAIN = "Train on recordings like these, with `neuromast train`, and evaluate on others."
+REMEDIES = {
+    "misfit": [CALIBRATE, f"A wake needs a network. {TRAIN}"],
+    "strength": [CALIBRATE],
+    "unfamiliar": [TRAIN],
+    "imprecise": ["`neuromast coverage` shows where this array can reach."],
+    "no_source": ["Check the rig's source, and that the files' columns are its channels."],
+}
+"""What to try where most fixes are invalid, by the reason's keyword."""
 
 
 class Finding(NamedTuple):
@@ -43,7 +58,12 @@ def _judge(evaluation: Evaluation, method: MethodResult) -> Iterator[Finding]:
             f"only {figures['valid_share']:.0%} of its fixes are valid. The usual reason, "
             f"{count:,} times, is {reason}."
         )
-        yield Finding(name, False, verdict, [])
+        yield Finding(name, True, verdict, REMEDIES.get(reason.partition(":")[0], []))
+    if figures["ghosts"] and figures["ghost_share"] > MOST_WRONG:
+        files = [number for number, own in method.by_recording.items() if own["ghosts"]]
+        verdict = f"{figures['ghosts']:,} valid fixes are ghosts, in {_named(evaluation, files)}."
+        advice = "Check that the truth has every source. A reflection in a wall can pass for one."
+        yield Finding(name, True, verdict, [advice])
     if figures["false_fixes"] > MOST_FALSE * figures["empty_fixes"]:
         files = [n for n, own in method.by_recording.items() if own["false_fixes"]]
         verdict = (
@@ -62,6 +82,9 @@ def _ellipses(evaluation: Evaluation, method: MethodResult) -> Finding:
         f" Wrong fixes, off by both {WRONG_SIGMAS:g}σ and {WRONG_METRES * 100:g} cm: "
         f"{figures['wrong']:,}."
     ) * bool(figures["wrong"])
+    if (count := int(outcomes.scored.sum())) < FEWEST_JUDGED:
+        verdict = f"too few fixes are valid, {count}, to judge the ellipses by.{wrong}"
+        return Finding(method.name, False, verdict, [])
     # A few wrong fixes are a failure only where chance cannot explain them.
     too_wrong = bdtrc(figures["wrong"] - 1, figures["fixes"], MOST_WRONG) < 0.05
     if figures["coverage"] >= LEAST_COVERAGE and not too_wrong:
@@ -98,7 +121,9 @@ def _advice(evaluation: Evaluation, method: MethodResult) -> Iterator[str]:
         return
     offset = outcomes.offset
     shift = np.median(offset, axis=0)
-    if _explains(offset[missed], shift):
+    # At one place, any error looks like a shift.
+    places = len(np.unique(outcomes.truth[:, :2].round(2), axis=0))
+    if places >= 3 and _explains(offset[missed], shift):
         millimetres = ", ".join(f"{value * 1e3:+.1f}" for value in shift)
         yield (
             f"The fixes lie ({millimetres}) mm from the truth throughout. Check that the truth "
@@ -117,13 +142,9 @@ def _advice(evaluation: Evaluation, method: MethodResult) -> Iterator[str]:
     if evaluation.noise_ratio and evaluation.noise_ratio > LOUDER:
         yield f"The recordings have {evaluation.noise_ratio:.1f} times the rig's stated noise."
     if method.name in NETWORKS:
-        yield "Train on recordings like these, with `neuromast train`, and evaluate on others."
+        yield TRAIN
         return
-    yield (
-        "Run `neuromast calibrate` on other recordings from this set-up, and evaluate with the rig "
-        "that it writes. Wrong gains, sensor places and a wall, floor or surface that the rig "
-        "omits all give errors that the noise does not explain."
-    )
+    yield CALIBRATE
     yield "If the truth itself is no better than the ellipses, they cannot hold it."
 
 

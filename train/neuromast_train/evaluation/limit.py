@@ -66,6 +66,8 @@ def limits_of(rig: Rig, trials: Trials) -> tuple[dict[str, Limit], str]:
         f"the places of each method's valid fixes, for {noise} and the "
         f"{'stated' if stated else 'fitted'} strength. A method with memory, or one that is valid "
         "only where it was lucky, can beat it."
+        + " It takes each source as if it were alone."
+        * (source.count > 1)
     )
 
 
@@ -74,7 +76,8 @@ def _limit(rig: Rig, trial: Trial, lenders: Sequence[Trial], stated: float | Non
     states = trial.outcomes.truth.copy()
     strength = np.full(len(states), stated or np.nan)
     for lender in lenders:
-        if len(lender.run) == len(states):
+        # Two methods need not put the same source in the same slot.
+        if lender is trial or rig.source.count == 1:
             states[:, 3] = np.where(np.isnan(states[:, 3]), lender.azimuth, states[:, 3])
             strength = np.where(np.isnan(strength), lender.strength, strength)
     rows = np.flatnonzero(trial.outcomes.scored & np.isfinite(states[:, 3]) & (strength > 0))

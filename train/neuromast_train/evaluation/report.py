@@ -21,11 +21,13 @@ PRINT_DPI, SCREEN_DPI = 300, 140
 
 def write_report(evaluation: Evaluation, findings: Sequence[Finding], folder: Path) -> None:
     rig, first = evaluation.rig, evaluation.methods[0]
+    count = len(first.by_recording)
     page = Page(f"Neuromast evaluation: {rig.origin}")
     page.text(
-        f"{len(first.by_recording):,} recordings gave each method {first.figures['fixes']:,} fixes "
-        f"with truth, and {first.figures['empty_fixes']:,} in empty water. The rig has "
-        f"{rig.enabled.sum()} channels at {rig.sample_rate:g} Hz, and a {rig.source.kind} source."
+        f"Each method gave {first.figures['fixes']:,} fixes with truth and "
+        f"{first.figures['empty_fixes']:,} in empty water, on {count:,} "
+        f"recording{'s' * (count != 1)}. The rig has {rig.enabled.sum()} channels at "
+        f"{rig.sample_rate:g} Hz, and a {rig.source.kind} source."
     )
     for failure in evaluation.failures:
         page.alert(f"Left out: {failure}")
@@ -71,6 +73,12 @@ def _add_tables(page: Page, evaluation: Evaluation) -> None:
         evaluation.methods[0].figures["empty_fixes"]
     )
     page.table(*tables.figure_table(evaluation, "coverage", "wrong", "wrong_share", *empty))
+    if evaluation.methods[0].several:
+        page.text(
+            "In each interval, fixes are paired with sources by the least total distance. A source "
+            "is found if its fix is valid and not wrong. A ghost is a valid fix left over."
+        )
+        page.table(*tables.figure_table(evaluation, "found_share", "ghosts", "ghost_share"))
     header, rows = tables.reason_table(evaluation)
     if rows:
         page.text("Why fixes were invalid while there was a source:")

@@ -19,11 +19,16 @@ from neuromast_train.evaluation.intervals import Groups, confidence_intervals, g
 from neuromast_train.evaluation.limit import Limit
 from neuromast_train.evaluation.trials import Trial
 
-COLUMNS = {"valid_share": "valid", "coverage": "in_ellipse", "false_alarm_share": "false_share"}
+COLUMNS = {
+    "valid_share": "valid",
+    "coverage": "in_ellipse",
+    "false_alarm_share": "false_share",
+    "found_share": "found",
+}
 """The tables' names for figures that a manifest calls otherwise."""
 RECORDING_FIGURES = (
     *("fixes", "valid_share", "median_error", "coverage", "wrong"),
-    *("empty_fixes", "false_fixes", "median_error_all"),
+    *("empty_fixes", "false_fixes", "ghosts", "median_error_all"),
 )
 
 
@@ -32,11 +37,17 @@ class MethodResult:
     name: str
     trial: Trial
     limit: Limit | None
+    slots: int
 
     @cached_property
     def figures(self) -> dict[str, Any]:
         limit = float(np.median(self.limit.error)) if self.limit else None
         return self.trial.outcomes.figures() | {"limit_median_error": limit}
+
+    @property
+    def several(self) -> bool:
+        """Whether there were several slots or several sources."""
+        return self.slots > 1 or bool((self.trial.outcomes.served < 1).any())
 
     @cached_property
     def groups(self) -> Groups:

@@ -42,5 +42,8 @@ def evaluate(
     ratio, noise = None, measured_noise(trials)
     if noise is not None and rig.sample_noise is not None:
         ratio = float(np.median((noise / np.abs(rig.gains) / rig.sample_noise)[rig.enabled]))
-    methods = [MethodResult(n, trial, limits.get(n)) for n, trial in trials.by_method.items()]
+    methods = [
+        MethodResult(name, trial, limits.get(name), rig.source.count)
+        for name, trial in trials.by_method.items()
+    ]
     return Evaluation(rig, files, methods, notes, trials.failures, ratio)

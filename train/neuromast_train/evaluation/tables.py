@@ -33,6 +33,9 @@ FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "empty_fixes": ("fixes in empty water", "{:,}".format),
     "false_fixes": ("false", "{:,}".format),
     "false_alarm_share": ("false (%)", percent),
+    "found_share": ("found (%)", percent),
+    "ghosts": ("ghosts", "{:,}".format),
+    "ghost_share": ("ghosts (%)", percent),
     "median_error_all": ("median of all (mm)", millimetres),
     "mean_error_all": ("mean of all (mm)", millimetres),
 }
@@ -63,12 +66,13 @@ def reason_table(evaluation: Evaluation) -> Table:
 def worst_table(evaluation: Evaluation, method: MethodResult) -> Table:
     """First those with wrong or false fixes, then by the error of all estimates."""
     names = ["fixes", "valid_share", "median_error", "median_error_all", "coverage", "wrong"]
-    names += ["false_fixes"] * bool(method.figures["false_fixes"])
+    names += [name for name in ("false_fixes", "ghosts") if method.figures[name]]
 
     def badness(figures: dict[str, Any]) -> tuple[int, float]:
         error = figures["median_error_all"]
         unknown = math.inf if figures["fixes"] else 0.0
-        return figures["wrong"] + figures["false_fixes"], unknown if error is None else error
+        faults = figures["wrong"] + figures["false_fixes"] + figures["ghosts"]
+        return faults, unknown if error is None else error
 
     worst = sorted(method.by_recording.items(), key=lambda item: badness(item[1]), reverse=True)
     rows = [

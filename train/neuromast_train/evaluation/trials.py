@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,6 +69,14 @@ class Trials:
     """The recordings that had no truth columns and no row, and so count as empty water."""
     failures: list[str]
     """The message of each recording that could not be read."""
+
+
+class _Part(NamedTuple):
+    """What is kept of a replay until its run ends."""
+
+    fixes: Fixes
+    sources: Array
+    match: Array
 
 
 def run_trials(
@@ -136,7 +144,7 @@ def _one_recording(
 ) -> Trials | str:
     replays = {name: Replay(locator) for name, locator in locators.items()}
     runs: dict[str, list[Trial]] = {name: [] for name in locators}
-    parts: dict[str, list[tuple[Fixes, Array]]] = {name: [] for name in locators}
+    parts: dict[str, list[_Part]] = {name: [] for name in locators}
     noise: list[Array] = []
     wants_noise = rig.source.vibrating and number % (1 + len(recordings) // NOISE_RECORDINGS) == 0
     start, has_source, has_truth = 0.0, False, False
@@ -144,10 +152,10 @@ def _one_recording(
     def end_run() -> None:
         for name, own in parts.items():
             if own:
-                fixes, truths = zip(*own, strict=True)
-                run = Fixes.join(fixes), np.concatenate(truths)
+                fixes, *arrays = zip(*own, strict=True)
+                run = _Part(Fixes.join(fixes), *map(np.concatenate, arrays))
                 runs[name].append(
-                    _trial(rig, *run, not has_source, start + skip, number, len(runs[name]))
+                    _trial(rig, run, not has_source, start + skip, number, len(runs[name]))
                 )
                 own.clear()
 
@@ -160,12 +168,12 @@ def _one_recording(
                 start, has_source = event.index / rig.sample_rate, False
             if event.truth is not None:
                 has_truth = True
-                has_source = has_source or bool(np.isfinite(event.truth[:, 0]).any())
+                has_source = has_source or bool(np.isfinite(event.truth[:, ::4]).any())
             if wants_noise and not noise and len(event.samples) >= rig.window_samples:
                 noise = _measured_noise(rig, event.samples[: rig.window_samples])
             for name, replay in replays.items():
                 replayed = replay.feed(event)
-                parts[name].append((replayed.result.fixes, replayed.truth))
+                parts[name].append(_Part(replayed.result.fixes, replayed.sources, replayed.match))
     except NeuromastError as error:
         return str(error)
     except OSError as error:
@@ -176,15 +184,21 @@ def _one_recording(
 
 
 def _trial(
-    rig: Rig, fixes: Fixes, truth: Array, empty: bool, first_time: float, recording: int, run: int
+    rig: Rig, part: _Part, empty: bool, first_time: float, recording: int, run: int
 ) -> Trial:
-    velocity = _velocity(rig, truth)
+    fixes, sources, match = part
+    rows, present = np.arange(len(fixes)), np.isfinite(sources[:, :, 0]).sum(axis=1)
+    paths = [_velocity(rig, path) for path in sources[:: fixes.slots].swapaxes(0, 1)]
+    velocity = np.array(paths)[match, rows // fixes.slots]
+    truth = np.where(match[:, None] < 0, np.nan, sources[rows, match])
     if not rig.source.vibrating:
         heading = np.where(velocity[:, :2].any(axis=1), np.arctan2(*velocity.T[1::-1]), np.nan)
         truth[:, 3] = np.where(np.isnan(truth[:, 3]), heading, truth[:, 3])
-    kept = (fixes.time >= first_time) & (empty | np.isfinite(truth[:, 0]))
-    fixes, count = fixes[kept], int(kept.sum())
-    outcomes = Outcomes.of(fixes, truth[kept], rig.dimensions, np.full(count, empty))
+    outcomes = Outcomes.of(fixes, truth, rig.dimensions, np.full(len(fixes), empty))
+    outcomes.spare = (present > 0) & (match < 0)
+    outcomes.served[:] = fixes.slots / np.maximum(present, fixes.slots)
+    kept = (fixes.time >= first_time) & (empty | (present > 0))
+    fixes, outcomes, count = fixes[kept], outcomes[kept], int(kept.sum())
     numbers = (np.full(count, value, np.int32) for value in (recording, run))
     estimates = (np.where(fixes.valid, a, np.nan) for a in (fixes.strength, fixes.azimuth))
     return Trial(outcomes, *numbers, *(a.astype(np.float32) for a in (*estimates, velocity[kept])))

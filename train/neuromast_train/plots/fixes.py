@@ -1,6 +1,7 @@
 """The array, its region and fixes, seen from above."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +16,8 @@ from neuromast_train.scoring import CHI_SQUARED_95
 MOST_POINTS = 5000
 MOST_ELLIPSES = 300
 WIDTH = 9.0
-FIX_COLOUR, TRUTH_COLOUR = "#1668b3", "#d9541e"
+TRUTH_COLOUR = "#d9541e"
+SLOT_STYLES = (("#1668b3", "o"), ("#009e73", "^"), ("#a23b9e", "D"))
 
 
 def scene_figure(rig: Rig, views: tuple[int, ...] = (1,)) -> tuple[Figure, list[Axes]]:
@@ -55,25 +57,32 @@ def plot_fixes(rig: Rig, fixes: Fixes, truth: Array | None, file: Path) -> None:
             axes.plot(*points.T, "+", color=TRUTH_COLOUR, markersize=5, label="truth")
             links = np.stack([places[shown], real[shown]], axis=1)
             axes.add_collection(LineCollection(list(links), colors="0.6", linewidths=0.6))
-        ringed = _thinned(shown, MOST_ELLIPSES)
-        if len(ringed):
-            _draw_ellipses(axes, places[ringed], fixes.covariance[np.ix_(ringed, plane, plane)])
-        axes.plot(*places[shown].T, ".", color=FIX_COLOUR, markersize=4, label="fix, 95% ellipse")
+        for slot, (colour, marker) in enumerate(SLOT_STYLES[: fixes.slots]):
+            own = shown[fixes.source[shown] == slot]
+            if len(ringed := _thinned(own, MOST_ELLIPSES)):
+                covariances = fixes.covariance[np.ix_(ringed, plane, plane)]
+                _draw_ellipses(axes, places[ringed], covariances, colour)
+            label = f"source {slot}" if fixes.slots > 1 else "fix"
+            style: Any = {"color": colour, "markersize": 2.5, "label": f"{label}, 95% ellipse"}
+            axes.plot(*places[own].T, marker, **style)
     panels[0].set_title(f"{fixes.method}: {fixes.valid.sum():,} of {len(fixes):,} fixes valid")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     figure.savefig(file, dpi=130, bbox_inches="tight")
 
 
-def _draw_ellipses(axes: Axes, centres: Array, covariances: Array) -> None:
+def _draw_ellipses(axes: Axes, centres: Array, covariances: Array, colour: str) -> None:
     variances, directions = np.linalg.eigh(covariances)
     widths, heights = 2 * np.sqrt(CHI_SQUARED_95[2] * np.abs(variances)).T
     angles = np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0]))
     ellipses = EllipseCollection(
         widths, heights, angles, units="xy", offsets=centres, offset_transform=axes.transData
     )
-    ellipses.set(facecolor=(FIX_COLOUR, 0.1), edgecolor=(FIX_COLOUR, 0.5), linewidth=0.7)
+    ellipses.set(facecolor=(colour, 0.1), edgecolor=(colour, 0.5), linewidth=0.7)
     axes.add_collection(ellipses, autolim=False)
 
 
 def _thinned(rows: Array, most: int) -> Array:
-    return rows[:: 1 + len(rows) // most]
+    """A random choice, since a fixed step could pick one slot alone."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]

@@ -27,7 +27,7 @@ def as_text(cell: str) -> str:
 
 def proven_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark of the first cell that leaves no doubt, as 1,234 does."""
-    for cell in (cell.translate(_TIDY).strip() for cell in cells):
+    for cell in (cell.translate(_TIDY).strip() for cell in cells if "." in cell or "," in cell):
         if len(cell) > 1 and not _DOUBTFUL.fullmatch(cell):
             if match := _PLAIN.fullmatch(cell):
                 return match[1]

@@ -111,7 +111,7 @@ class TextTable:
                 continue
             special = {"time": _seconds, "run": self._run}.get(role)
             self._readers.append(partial(special or cells.number, mark=mark))
-            if special and any(map(cells.is_word, column[2:] or column)):
+            if special and any(map(cells.is_word, set(column[2:] or column))):
                 self._converters[place] = self._readers[-1]
             if role == "time" and any(":" in cell for cell in column[-2:]):
                 self.layout.expect_clock_stamps()
