@@ -31,7 +31,7 @@ UNNOTICED = 0.3
 """The share of dead sensors that the health check misses."""
 WAVE_SIZES, RIPPLE_SIZES = (0.5, 15.0), (0.2, 1.5)
 """Amplitudes in floors, of a wave in empty water and of one beside a source."""
-JETS = 0.5
+JETS, JET_SIZES = 0.5, (1.5, 14.0)
 """The share of the waves that are a passing jet instead. To pressure, an object looks like one."""
 WAVE_PERIODS = (0.07, 2.0)
 """In crossings."""
@@ -171,7 +171,8 @@ class Tape:
                 period *= rng.choice([1, rng.uniform(0.6, 1.6)])
             if rng.random() < JETS and not self.rig.pressure.any():
                 crossings = np.arange(length) / self._crossing
-                flow = 2 * jet_readings(self.rig, crossings, rng)[:, card.channels]
+                flow = jet_readings(self.rig, crossings, rng)[:, card.channels]
+                size = min(sizes[1], np.exp(rng.uniform(*np.log(JET_SIZES))))
             offsets = card.floor * rng.normal(0, ZERO_ERROR * rng.random(), len(floors))
             flows.append(flow * size * floors / card.scale + offsets)
         return np.concatenate(flows)
