@@ -57,6 +57,7 @@ def export_bundle(
         for name, model in trained.items():
             say(f"quantising and scoring {name}")
             methods[name] = export_model(rig, model.folder, folder / "models")
+            notes += [f"{name}: {note}" for note in model.description["notes"]]
             if model.held_samples:
                 arrays: dict[str, Any] = stretch_arrays(rig, model.held_samples, BUNDLE_VALUES)
                 np.savez_compressed(bundled_file(folder, name), **arrays)

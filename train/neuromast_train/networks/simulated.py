@@ -29,7 +29,11 @@ SCENES = {
     "outside": 0.2,
 }
 """Shares of the training runs."""
-TRIALS = ("varied", "manoeuvre", "beside")
+TRIALS = {
+    "varied": "objects of other sizes and speeds",
+    "manoeuvre": "objects that stop and turn",
+    "beside": "objects outside the region",
+}
 """The scenes that set the thresholds. The last is an outside pass of the usual object."""
 # Shares of each scene's runs: in another lab's tank, and on curved paths.
 ELSEWHERE, CURVED = 0.25, {"usual": 0.06, "varied": 0.3, "wild": 0.3}
@@ -75,7 +79,7 @@ def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = F
     corpus = Corpus(
         clips(list(scenes), FAINT, count // 50), validation, held_out, "simulator", noise
     )
-    corpus.trials = {name: clips([name] * held, 1.0) for name in TRIALS}
+    corpus.trials = {label: clips([name] * held, 1.0) for name, label in TRIALS.items()}
     return corpus
 
 

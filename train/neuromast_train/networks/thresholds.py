@@ -1,7 +1,7 @@
 """Set a card's ellipses and thresholds, on data that training did not use."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ WRONG_ERROR, WRONG_SIGMAS = 0.06, 4.0
 """A fix is wrong beyond both this share of the region's length and so many of its deviations."""
 WRONG_FIXES, WAVE_ALARMS = 3e-3, 1e-3
 """The share of a hard scene's fixes that may be wrong. Most waves are easy, so theirs is lower."""
+WAVY_WATER = "waves and jets"
 WAVINESS_BARS = (0.98, 0.95, 0.92, 0.88, 0.84)
 """Shares of the sound fixes that a tighter bar on waviness would keep."""
 QUIET_SHARE = 0.995
@@ -87,69 +88,90 @@ class Outcome(NamedTuple):
         return processing.settle(card, processing.objections(card, self.found), 0)[0] == 0
 
 
-def with_thresholds(
-    rig: Rig, card: Card, layers: Sequence[Layer], batch: Batch, trials: Sequence[Batch] = ()
-) -> Card:
-    """`batch` holds validation data, empty water among it, and `trials` the hard scenes.
+class Limit(NamedTuple):
+    """Of some rows of a scene, at most `share` of `total` may be valid."""
 
-    For a moving source, the last of those is water with waves and jets.
+    name: str
+    scene: Outcome
+    rows: Array
+    total: int
+    share: float
+
+    def found(self, card: Card) -> float:
+        return float((self.scene.valid(card) & self.rows).sum() / max(self.total, 1))
+
+
+def with_thresholds(
+    rig: Rig, card: Card, layers: Sequence[Layer], batch: Batch, trials: Mapping[str, Batch]
+) -> tuple[Card, list[str]]:
+    """The finished card, and a note on each scene that it could not be made safe in.
+
+    `batch` holds validation data, empty water among it, and `trials` the hard scenes by name.
     """
 
     def outcomes() -> list[Outcome]:
-        return [Outcome.of(rig, card, layers, each) for each in (batch, *trials)]
+        return [Outcome.of(rig, card, layers, each) for each in (batch, *trials.values())]
 
     scenes = outcomes()
     widening = _widening(card, scenes, [scene.seen for scene in scenes])
     card = replace(card, sigma=card.sigma * widening**0.5)
-    usual, *_ = scenes = outcomes()
+    usual, *hard = scenes = outcomes()
+    ages, empty = [age * card.settle_fixes for age in WAKE_AGES], usual.presence < 0
+    wake = empty & (usual.since > ages[0]) & (usual.since <= ages[1])
+    water = empty & (usual.since > ages[1])
+    card = _with_bars(card, scenes, water if water.any() else empty)
+    if card.vibrating:
+        # The test of signal power comes on top, and stops nearly all empty water by itself.
+        return card, []
+
+    limits = [
+        Limit("empty water", usual, water, water.sum(), FALSE_ALARMS),
+        Limit("a wake", usual, wake, wake.sum(), WAKE_ALARMS),
+    ]
+    for name, scene in zip(trials, hard, strict=True):
+        far = np.linalg.norm(scene.miss, axis=1) > WRONG_ERROR * 2 * card.half_length
+        wrong = (scene.presence != 0) & (scene.distances > WRONG_SIGMAS**2) & far
+        share = WAVE_ALARMS if name == WAVY_WATER else WRONG_FIXES
+        limits.append(Limit(name, scene, wrong, int(np.count_nonzero(scene.presence)), share))
+    card = _most_useful(card, usual, limits)
+    notes = [
+        f"With {limit.name}, {found:.1%} of the simulated fixes are valid and wrong, though half "
+        "of the sound ones are refused already. Train longer, or keep the region nearer the array."
+        for limit in limits
+        if (found := limit.found(card)) > max(limit.share, WRONG_FIXES)
+    ]
+    # The fixes that pass are those most like the usual object, so their ellipses are the smallest.
+    more = max(1.0, _widening(card, scenes, [o.valid(card) & o.seen for o in scenes]))
+    return replace(
+        card, sigma=card.sigma * more**0.5, most_variance=card.most_variance * more
+    ), notes
+
+
+def _with_bars(card: Card, scenes: Sequence[Outcome], water: Array) -> Card:
+    """Bars that nearly all sound fixes pass. `water` marks the first scene's quiet rows."""
 
     def bar(name: str) -> float:
-        values = (np.broadcast_to(getattr(o.found, name), len(o.seen))[o.seen] for o in scenes)
-        return MISFIT_MARGIN * float(np.quantile(np.concatenate(list(values)), FAMILIAR_SHARE))
+        values = [np.broadcast_to(getattr(o.found, name), len(o.seen))[o.seen] for o in scenes]
+        return MISFIT_MARGIN * float(np.quantile(np.concatenate(values), FAMILIAR_SHARE))
 
-    deviation = np.sqrt(np.median(np.trace(usual.found.covariance[usual.seen], axis1=1, axis2=2)))
+    found, seen = scenes[0].found, scenes[0].seen
+    deviation = np.sqrt(np.median(np.trace(found.covariance[seen], axis1=1, axis2=2)))
     widest = np.clip(2.5 * deviation, *(2 * card.half_length * np.array(USEFUL_ERROR)))
-    ages = [age * card.settle_fixes for age in WAKE_AGES]
-    wake = (usual.presence < 0) & (usual.since > ages[0]) & (usual.since <= ages[1])
-    water = (usual.presence < 0) & (usual.since > ages[1])
-    card = replace(
+    return replace(
         card,
         most_misfit=bar("misfit"),
         most_residual=bar("residual"),
         most_waviness=bar("waviness"),
         most_variance=float(widest**2),
-        quiet_limit=float(
-            np.quantile(
-                usual.found.loudness[water if water.any() else usual.presence < 0], QUIET_SHARE
-            )
-        ),
+        quiet_limit=float(np.quantile(found.loudness[water], QUIET_SHARE)),
     )
-    if card.vibrating:
-        # The test of signal power comes on top, and stops nearly all empty water by itself.
-        return card
-
-    limits = [(usual, water, FALSE_ALARMS * water.sum()), (usual, wake, WAKE_ALARMS * wake.sum())]
-    for scene in scenes[1:]:
-        far = np.linalg.norm(scene.miss, axis=1) > WRONG_ERROR * 2 * card.half_length
-        wrong = (scene.presence != 0) & (scene.distances > WRONG_SIGMAS**2) & far
-        share = WAVE_ALARMS if scene is scenes[-1] else WRONG_FIXES
-        limits.append((scene, wrong, share * np.count_nonzero(scene.presence)))
-    card = _most_useful(card, usual, limits)
-    # The fixes that pass are those most like the usual object, so their ellipses are the smallest.
-    more = max(1.0, _widening(card, scenes, [o.valid(card) & o.seen for o in scenes]))
-    return replace(card, sigma=card.sigma * more**0.5, most_variance=card.most_variance * more)
 
 
-def _most_useful(
-    card: Card, usual: Outcome, limits: Sequence[tuple[Outcome, Array, float]]
-) -> Card:
-    """The bars on belief and waviness that leave the most valid fixes, or else are the safest.
-
-    Each limit is a scene, some of its rows, and how many of those may be valid.
-    """
+def _most_useful(card: Card, usual: Outcome, limits: Sequence[Limit]) -> Card:
+    """The bars on belief and waviness that leave the most valid fixes, or else are the safest."""
 
     def excess(some: Card) -> float:
-        return max((o.valid(some) & rows).sum() / (most + 1e-9) for o, rows, most in limits)
+        return max(limit.found(some) / limit.share for limit in limits)
 
     def least_strict(some: Card) -> Card:
         cards = [replace(some, least_presence=float(belief)) for belief in beliefs]

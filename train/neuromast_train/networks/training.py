@@ -27,7 +27,7 @@ from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
 from neuromast_train.networks.survey import draft_card, pace_of
 from neuromast_train.networks.tape import Tape
-from neuromast_train.networks.thresholds import with_thresholds
+from neuromast_train.networks.thresholds import WAVY_WATER, with_thresholds
 from neuromast_train.networks.turning import turned_clips
 
 Recording = Run | str | os.PathLike[str]
@@ -147,11 +147,12 @@ def train_on(
             water = tape.badly_zeroed([c for c in corpus.validation if c.empty.all()], [seed, 7])
         shipped = rounded_layers(layers)
         card = judge.with_echo(tape, shipped, seed, effort)
-        trials = list(corpus.trials.values())
+        trials = dict(corpus.trials)
         if not card.vibrating:
-            trials.append(tape.made_up_clips(3 * rows, [seed, 10], waves=True))
-        usual, *hard = (judge.replay(card, clips) for clips in (corpus.validation + water, *trials))
-        card = with_thresholds(rig, card, shipped, usual, hard)
+            trials[WAVY_WATER] = tape.made_up_clips(3 * rows, [seed, 10], waves=True)
+        usual = judge.replay(card, corpus.validation + water)
+        hard = {scene: judge.replay(card, clips) for scene, clips in trials.items()}
+        card, notes = with_thresholds(rig, card, shipped, usual, hard)
         trained = Trained(folder, {}, card, layers, held_out, corpus.held_samples)
         fixes = fixes_for(trained.method(rig), held_out)
         probe = FloatNetwork(layers)
@@ -163,7 +164,7 @@ def train_on(
         "seed": seed,
         "effort": effort,
         "held_out": score(fixes, held_out, rig.dimensions),
-        "notes": corpus.notes,
+        "notes": corpus.notes + notes,
         "curve": curve,
         "curve_unit": "rows" if name == "elm" else "steps",
         "peaks": probe.peaks,
