@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neuromast import Fixes
+from neuromast import Fixes, load_bundle
 from neuromast.cli.main import main
 from neuromast.recordings import find_recordings, load_runs
 from neuromast.rig import parse_rig
@@ -114,3 +114,11 @@ def test_two_moving_objects_each_have_their_truth(tank, tmp_path, monkeypatch):
     assert np.isfinite(run.truth[:, 0] + run.other_truth[:, 0]).mean() > 0.3
     figures = scored(rig, "a.csv").methods[0].figures
     assert figures["found_share"] > 0.4 and figures["median_error"] < 0.005
+
+
+def test_a_bundle_keeps_its_count_and_is_checked_with_one_source(tank, tmp_path, capsys):
+    (tmp_path / "two.toml").write_text(with_count(tank, 2).text)
+    assert main(["export", str(tmp_path / "two.toml"), "-o", str(tmp_path / "b")]) == 0
+    bundle = load_bundle(tmp_path / "b")
+    assert bundle.rig.source.count == 2 and bundle.methods == ["mle", "track"]
+    assert any("C library locates one source" in note for note in bundle.manifest["notes"])
