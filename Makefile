@@ -30,10 +30,10 @@ export: $(READY)
 
 hil: export
 ifdef RIG
-	@name=$$(basename "$$RIG"); $(BIN)/neuromast hil "build/$${name%.*}" --target "$${TARGET:-runtime}"
+	@name=$$(basename "$$RIG"); $(BIN)/neuromast hil "build/$${name%.*}" --target "$${TARGET:-runtime}" $${FORCE:+--force}
 else
-	$(BIN)/neuromast hil build/dipole --target "$${TARGET:-runtime}"
-	$(BIN)/neuromast hil build/tank --target "$${TARGET:-runtime}"
+	$(BIN)/neuromast hil build/dipole --target "$${TARGET:-runtime}" $${FORCE:+--force}
+	$(BIN)/neuromast hil build/tank --target "$${TARGET:-runtime}" $${FORCE:+--force}
 endif
 
 test: $(READY)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,9 @@ class Bundle:
     @property
     def default_method(self) -> str:
         return self.manifest["default_method"]
+
+    def with_one_source(self) -> "Bundle":
+        return replace(self, rig=self.rig.with_one_source())
 
     def search_table(self) -> SearchTable | None:
         """None in a bundle of networks alone."""

@@ -105,6 +105,8 @@ class Fixes:
     """How many more sources were found than there are slots."""
     slots: int = 1
     """The fixes that each interval gives, in a row."""
+    position_age: float = 0.0
+    """Seconds by which the moment that a position describes precedes `time`."""
 
     @classmethod
     def blank(
@@ -160,6 +162,11 @@ class Fixes:
         return self.code == 0
 
     @property
+    def position_time(self) -> Array:
+        """The moment that each position describes, such as the middle of its window."""
+        return self.time - self.position_age
+
+    @property
     def reason(self) -> Array:
         """Why each fix is invalid, as text that starts with a keyword; None where it is valid."""
         return _TEXTS[self.code]
@@ -187,6 +194,7 @@ class Fixes:
                 "frequency": _finite(hertz),
                 "snr": _finite(snr),
                 "left_out": self.left_out(row) if faulty[row] else {},
+                "position_time": time - self.position_age if valid else None,
             }
             if self.slots > 1:
                 record["source"] = slot

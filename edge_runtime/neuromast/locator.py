@@ -73,6 +73,8 @@ class Stream:
         self.rig, self._front_end, self._method = rig, front_end, method
         self._nothing = Fixes.blank(method.name, rig.channel_names, np.empty(0))
         self._nothing.slots = rig.source.count
+        at_end = method.follows_motion and not rig.source.vibrating
+        self._position_age = 0.0 if at_end else (rig.window_samples - 1) / 2 / rig.sample_rate
 
     @property
     def index(self) -> int:
@@ -92,7 +94,9 @@ class Stream:
         self._front_end.lose_phase()
 
     def _estimate(self, batches: Iterable[Evidence]) -> Fixes:
-        return Fixes.join([self._method.estimate(batch) for batch in batches] or [self._nothing])
+        fixes = Fixes.join([self._method.estimate(batch) for batch in batches] or [self._nothing])
+        fixes.position_age = self._position_age
+        return fixes
 
 
 def evidence_of(rig: Rig, samples: Array) -> Evidence:

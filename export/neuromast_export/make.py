@@ -57,6 +57,8 @@ def _side_by_side(job: Callable[..., None], *arguments: Iterable[Any]) -> None:
 
 def _usual_models(rig: Rig, recorded: bool) -> list[str]:
     """An `elm` is too weak for recordings, and for an array that no solver can serve."""
+    if rig.source.count > 1:
+        return []
     best = ["mlp" if rig.source.vibrating else "lstm"]
     try:
         Mle(rig)

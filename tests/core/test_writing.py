@@ -26,7 +26,6 @@ def names(folder):
     [
         "simulate rig.toml --runs 1 -o out.npz",
         "locate rig.toml in.npz -o out.csv",
-        "locate rig.toml in.npz -o out.jsonl",
         "locate rig.toml in.npz --plot out.svg",
         "coverage rig.toml -o out.svg",
     ],

@@ -26,7 +26,7 @@ INDEX_MODULUS = 2**32
 
 HELLO = struct.Struct("<B3x12s")
 STATUS = struct.Struct("<4I")
-FIX = struct.Struct("<B?2x13f")
+FIX = struct.Struct("<B?BB13f")
 _UPPER = np.triu_indices(3)
 
 
@@ -146,11 +146,11 @@ def encode_fixes(rig: Rig, fixes: Fixes, session: int = 0) -> bytes:
         values = np.column_stack([*columns, fixes.strength, fixes.frequency, fixes.snr])
         rows = values.astype(np.float32).tolist()
     indices = np.rint(fixes.time * rig.sample_rate).astype(np.int64).tolist()
+    faults = map(bytes, fixes.faults.tolist())
+    heads = np.column_stack([fixes.code, ~fixes.signed, fixes.source, fixes.other_sources]).tolist()
     return b"".join(
-        encode_frame(rig, Kind.FIX, FIX.pack(code, axis, *row) + bytes(faults), index, session)
-        for code, axis, row, faults, index in zip(
-            fixes.code.tolist(), ~fixes.signed, rows, fixes.faults.tolist(), indices, strict=True
-        )
+        encode_frame(rig, Kind.FIX, FIX.pack(*head, *row) + tail, index, session)
+        for head, row, tail, index in zip(heads, rows, faults, indices, strict=True)
     )
 
 
@@ -160,12 +160,14 @@ def decode_fixes(rig: Rig, frames: Sequence[Frame], method: str) -> Fixes:
     time = np.array([frame.sample_index for frame in found]) / rig.sample_rate
     fixes = Fixes.blank(method, rig.channel_names, time)
     for row, frame in enumerate(found):
-        fixes.code[row], axis, *values = FIX.unpack_from(frame.payload)
+        fixes.code[row], axis, slot, others, *values = FIX.unpack_from(frame.payload)
+        fixes.source[row], fixes.other_sources[row] = slot, others
         fixes.signed[row] = rig.source.signed and not axis
         fixes.position[row], fixes.azimuth[row] = values[:3], values[3]
         fixes.covariance[row][_UPPER] = fixes.covariance[row].T[_UPPER] = values[4:10]
         fixes.strength[row], fixes.frequency[row], fixes.snr[row] = values[10:]
         fixes.faults[row] = list(frame.payload[FIX.size :])
+    fixes.slots = int(fixes.source.max(initial=0)) + 1
     return fixes
 
 

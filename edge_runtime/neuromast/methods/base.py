@@ -13,6 +13,8 @@ class Method(ABC):
     name: str
     separates = False
     """Whether it gives a fix for each of `source.count` sources."""
+    follows_motion = False
+    """Whether it places a moving source at the end of an interval, and not at its middle."""
 
     def __init__(self, rig: Rig) -> None:
         self.rig = rig

@@ -177,6 +177,8 @@ class SeveralSources(Method):
 class SeveralTracks(SeveralSources):
     """Keeps each source in its slot, and tracks it there."""
 
+    follows_motion = True
+
     def __init__(self, single: Track) -> None:
         super().__init__(single)
         self._track = single

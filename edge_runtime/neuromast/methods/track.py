@@ -27,6 +27,7 @@ INFORMATIVE = np.isin(list(Reason), [Reason.OK, *_INFORMATIVE])
 
 class Track(Mle):
     name = "track"
+    follows_motion = True
 
     def __init__(self, rig: Rig, table: SearchTable | None = None) -> None:
         super().__init__(rig, table)

@@ -34,6 +34,8 @@ def is_signed(rig: Rig, evidence: Evidence) -> Array:
 
 
 class NetworkMethod(Method):
+    follows_motion = True
+
     def __init__(self, rig: Rig, card: Card, network: Network) -> None:
         super().__init__(rig)
         self.name, self.card, self.network = card.name, card, network

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 class Mavlink(Outlet[Report]):
     """`autopilot` is "ardupilot" or "px4". With None it is learnt from the vehicle's heartbeat."""
 
-    idle_seconds = TICK_SECONDS / 4
+    idle_seconds = TICK_SECONDS / 2
 
     def __init__(self, address: str, rig: Rig, system: int, autopilot: str | None = None) -> None:
         if not _ADDRESS.fullmatch(address) or Path(address).is_file():
@@ -148,12 +149,12 @@ class Mavlink(Outlet[Report]):
             mav.obstacle_distance_send(milliseconds * 1000, sensor, distances, *layout, 0, 0, frame)
         if self._autopilot == "px4":
             return
-        head = milliseconds % 2**32, sensor, frame, UNKNOWN_OBSTACLE
+        head = milliseconds % 2**32, sensor, frame
         least, most = self._reach
         if report.clear:
-            mav.obstacle_distance_3d_send(*head, most + 1, 0, 0, least, most)
-        for point in report.points:
+            mav.obstacle_distance_3d_send(*head, UNKNOWN_OBSTACLE, most + 1, 0, 0, least, most)
+        for point, slot in zip_longest(report.points, report.slots, fillvalue=UNKNOWN_OBSTACLE):
             # A valid fix may lie just outside the region, and receivers drop what is out of range.
             distance = float(np.linalg.norm(point))
             limits = min(least, 0.999 * distance), max(most, 1.001 * distance)
-            mav.obstacle_distance_3d_send(*head, *point, *limits)
+            mav.obstacle_distance_3d_send(*head, slot, *point, *limits)

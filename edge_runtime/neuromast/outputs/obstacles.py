@@ -24,23 +24,26 @@ class Report:
     """Of the valid fixes, in metres, (n, 3)."""
     clear: bool
     values: dict[str, float]
-    """For a ground station to plot. The names have at most nine letters, which PX4 keeps."""
+    """For a ground station to plot. The names differ within the nine letters that PX4 keeps."""
+    slots: tuple[int, ...] = ()
+    """Of the points, where the rig has several."""
 
     @classmethod
     def of(cls, fixes: Fixes, frame: VehicleFrame) -> "Report":
         """From the last fix interval among these fixes."""
-        last = fixes[fixes.time == fixes.time[-1]]
-        found = last[last.valid]
-        points = frame.position(found.position) * LEFT_UP_TO_RIGHT_DOWN
-        quiet = [str(reason).startswith("no_source:") for reason in last.reason]
-        values = {"NM_VALID": float(len(found)), "NM_REASON": float(last.code[np.argmin(quiet)])}
-        if len(found):
-            distances = np.linalg.norm(points, axis=1)
-            nearest = distances.argmin()
-            values |= dict(zip(("NM_FWD", "NM_RIGHT", "NM_DOWN"), points[nearest], strict=True))
-            sigma = math.sqrt(np.trace(found.covariance[nearest]))
-            values |= {"NM_RANGE": distances[nearest], "NM_SIGMA": sigma, "NM_REASON": 0.0}
-        return cls(points, all(quiet), values)
+        last = fixes[-fixes.slots :]
+        points = frame.position(last.position) * LEFT_UP_TO_RIGHT_DOWN
+        values = {}
+        for slot, (point, code) in enumerate(zip(points, last.code, strict=True)):
+            named = {"VALID": float(not code), "REASON": float(code)}
+            if not code:
+                named |= dict(zip(("FWD", "RIGHT", "DOWN"), point, strict=True))
+                named["RANGE"] = math.hypot(*point)
+                named["SIGMA"] = math.sqrt(np.trace(last.covariance[slot]))
+            values |= {f"NM{slot or ''}_{name}": value for name, value in named.items()}
+        quiet = all(str(reason).startswith("no_source:") for reason in last.reason)
+        slots = last.source[last.valid].tolist() if fixes.slots > 1 else ()
+        return cls(points[last.valid], quiet and not last.other_sources.any(), values, tuple(slots))
 
 
 class Sectors:

@@ -18,7 +18,10 @@ class Result:
     run: int | float
     unix_origin: float
     """What the system clock, as it is set now, read at the stream's time 0."""
-    position_age: float = 0.0
+
+    @property
+    def position_age(self) -> float:
+        return self.fixes.position_age
 
     @property
     def has_samples(self) -> bool:
@@ -35,11 +38,14 @@ class Result:
         records = list(self.fixes.records()) if len(self.fixes) else []
         for record in records:
             record["run"] = self.run
-            moment = record["time"] - self.position_age
-            record["position_time"] = moment if record["valid"] else None
             if isinstance(self.event, Outage) and self.event.detail:
                 record["reason"] += f" ({self.event.detail})"
         return records
+
+    @property
+    def latest(self) -> list[dict[str, Any]]:
+        """The records of the last fix interval, one per slot."""
+        return self.records[-self.fixes.slots :]
 
     @cached_property
     def lines(self) -> list[str]:

@@ -12,7 +12,7 @@ from neuromast.outputs.outlet import Outlet
 from neuromast.outputs.result import Result
 from neuromast.outputs.topics import ARRAY_FRAME, VEHICLE_FRAME, Topics
 from neuromast.outputs.vehicle import VehicleFrame
-from neuromast.recordings.formats.mcap_log import SAMPLES, TOPICS
+from neuromast.recordings.formats.mcap_log import SAMPLES, topic_types
 from neuromast.rig import Rig
 
 MOUNT = "/neuromast/mount"
@@ -55,7 +55,7 @@ class RosNode(Outlet[Result]):
         )
         self._publishers = {
             topic: node.create_publisher(_message_type(kind), topic, QUEUE_DEPTH)
-            for topic, kind in TOPICS.items()
+            for topic, kind in topic_types(self._rig).items()
         }
         array = _message_type("diagnostic_msgs/msg/DiagnosticArray")
         self._diagnostics = node.create_publisher(array, "/diagnostics", 1)
@@ -116,11 +116,17 @@ class RosNode(Outlet[Result]):
 
         level, text, left_out = DiagnosticStatus.WARN, "waiting for the first fix", {}
         if self._latest is not None:
-            record = self._latest.records[-1]
-            text, left_out = record["reason"] or "valid fix", record["left_out"]
+            records = self._latest.latest
+            texts = [record["reason"] or "valid fix" for record in records]
+            slots = (f"source {slot}: {text}" for slot, text in enumerate(texts))
+            text = "; ".join(slots) if len(texts) > 1 else texts[0]
+            left_out = {name: why for record in records for name, why in record["left_out"].items()}
+            sound = all(text.startswith(("valid", "no_source:")) for text in texts)
             if self._latest.fixes.code[-1] in FAILURES:
                 level = DiagnosticStatus.ERROR
-            elif (record["valid"] or text.startswith("no_source:")) and not left_out:
+            elif others := records[0].get("other_sources"):
+                text += f"; {others} more than source.count"
+            elif sound and not left_out:
                 level = DiagnosticStatus.OK
         values = self._counters() | {f"left out: {name}": why for name, why in left_out.items()}
         status = DiagnosticStatus(

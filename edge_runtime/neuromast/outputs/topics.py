@@ -12,7 +12,7 @@ from neuromast.arrays import Array
 from neuromast.outputs.result import Result
 from neuromast.outputs.vehicle import VehicleFrame
 from neuromast.recordings.formats import ros
-from neuromast.recordings.formats.mcap_log import FIXES, OUTAGES, POSES, SAMPLES
+from neuromast.recordings.formats.mcap_log import FIXES, OUTAGES, SAMPLES, pose_topic
 from neuromast.recordings.pieces import Piece
 from neuromast.rig import Rig
 
@@ -42,7 +42,7 @@ class Topics:
             for row, line in enumerate(result.lines):
                 yield FIXES, result, ros.text_message(line.rstrip())
                 if not result.fixes.code[row]:
-                    yield POSES, result, self._pose(result, row)
+                    yield pose_topic(result.fixes.source[row]), result, self._pose(result, row)
 
     def _table(self, piece: Piece) -> Array:
         table = np.empty((len(piece.samples), 2 + piece.samples.shape[1]))
@@ -61,5 +61,5 @@ class Topics:
         azimuth = float(fixes.azimuth[row])
         heading = frame.heading(azimuth) if math.isfinite(azimuth) else (0.0, 0.0, 0.0, 1.0)
         pose = [*frame.position(fixes.position[row]), *heading]
-        stamp = max(0, round((result.unix_origin + result.records[row]["position_time"]) * 1e9))
+        stamp = max(0, round((result.unix_origin + fixes.position_time[row]) * 1e9))
         return ros.pose_message(stamp, VEHICLE_FRAME, pose, covariance)

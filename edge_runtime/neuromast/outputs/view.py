@@ -39,7 +39,7 @@ class View:
         self._recent: deque[tuple[float, Array]] = deque(maxlen=MAX_PIECES)
         self._counts: deque[tuple[float, int]] = deque(maxlen=round(RATE_SECONDS / REFRESH_SECONDS))
         self._notes: deque[str] = deque(maxlen=2)
-        self._fix: dict[str, Any] | None = None
+        self._fixes: list[dict[str, Any]] = []
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._draw, daemon=True)
         self._thread.start()
@@ -48,7 +48,7 @@ class View:
         if isinstance(result.event, Piece):
             self._recent.append((time.monotonic(), result.event.samples[-MAX_ROWS // 8 :].copy()))
         if result.records:
-            self._fix = result.records[-1]
+            self._fixes = result.latest
 
     def write(self, text: str) -> None:
         """Show a line of the log."""
@@ -75,15 +75,20 @@ class View:
             self._screen.show(self.render(*self._screen.size()))
 
     def _fix_lines(self, width: int) -> list[Line]:
-        fix, text, style = self._fix, "none yet", Style.YELLOW
-        if fix is not None:
-            text = f"{fix['time']:.2f} s  {fix['method']}  {fix['reason'] or ''}"
-        if fix is not None and fix["valid"]:
-            text += "  ".join(f"{axis} {fix[axis]:+.4f}" for axis in "xyz"[: self._rig.dimensions])
-            text += f" m  ± {math.sqrt(np.trace(fix['covariance'])) * 1000:.1f} mm"
-            text += "" if fix["snr"] is None else f"  SNR {fix['snr']:.0f} dB"
-            style = Style.GREEN
-        return [[Span(part, style)] for part in textwrap.wrap(f"fix      {text}", width)]
+        lines = []
+        for fix in self._fixes:
+            text = f"fix {fix.get('source', ''):<5}{fix['time']:.2f} s  {fix['method']}  "
+            text += self._estimate(fix) if fix["valid"] else fix["reason"]
+            if others := fix.get("other_sources"):
+                text += f"  (and {others} more than source.count)"
+            style = Style.GREEN if fix["valid"] else Style.YELLOW
+            lines += [[Span(part, style)] for part in textwrap.wrap(text, width)]
+        return lines or [[Span("fix      none yet", Style.YELLOW)]]
+
+    def _estimate(self, fix: dict[str, Any]) -> str:
+        text = "  ".join(f"{axis} {fix[axis]:+.4f}" for axis in "xyz"[: self._rig.dimensions])
+        text += f" m  ± {math.sqrt(np.trace(fix['covariance'])) * 1000:.1f} mm"
+        return text + ("" if fix["snr"] is None else f"  SNR {fix['snr']:.0f} dB")
 
     def _link_lines(self, width: int) -> list[Line]:
         counters, now = self._read_counters(), time.monotonic()
@@ -118,7 +123,8 @@ class View:
         return mean, np.sqrt(power)
 
     def _channels(self, width: int, height: int) -> list[Line]:
-        levels, faults = self._levels(), self._fix["left_out"] if self._fix else {}
+        levels = self._levels()
+        faults = {name: fault for fix in self._fixes for name, fault in fix["left_out"].items()}
         means, spreads = levels or np.full((2, len(self._rig.channels)), np.nan)
         loudest = max((rms for rms in spreads if rms > 0), default=1.0)
         names = min(NAME_WIDTH, max(map(len, ["channel", *self._rig.channel_names])))
@@ -129,7 +135,7 @@ class View:
 
         rows = []
         for channel, mean, rms in zip(self._rig.channels, means, spreads, strict=True):
-            health = faults.get(channel.name) or ("ok" if self._fix else "waiting")
+            health = faults.get(channel.name) or ("ok" if self._fixes else "waiting")
             health = "off" if not channel.enabled else health if levels else "no data"
             share = 1 + math.log10(rms / loudest) / BAR_DECADES if 0 < rms < math.inf else 0
             bar = "■" * max(0, round(BAR_CELLS * share))

@@ -28,16 +28,16 @@ class Pipeline:
             newest_time = event.time if isinstance(event, Outage) else (event.end - 1) / rate
         unix_origin = time.time() - newest_time
         fixes = self._fixes(event)
-        rig = self.locator.rig
-        is_mean = rig.source.vibrating or fixes.method in ("mle", "qm")
-        age = is_mean * (rig.window_samples - 1) / 2 / rig.sample_rate
-        return Result(event, fixes, self._run(event, fixes), unix_origin, age)
+        return Result(event, fixes, self._run(event, fixes), unix_origin)
 
     def _fixes(self, event: Piece | Outage) -> Fixes:
         if isinstance(event, Outage):
             self._reported_until = event.time
-            names, times = self.locator.rig.channel_names, np.array([event.time])
-            return Fixes.blank(self.locator.method.name, names, times, event.reason)
+            rig = self.locator.rig
+            times = np.full(rig.source.count, event.time)
+            fixes = Fixes.blank(self.locator.method.name, rig.channel_names, times, event.reason)
+            fixes.slots, fixes.source[:] = len(times), range(len(times))
+            return fixes
         if event.fresh or self._stream is None:
             self._stream, self._reported_until = self.locator.stream(event.index), -np.inf
         if not event.keeps_phase:

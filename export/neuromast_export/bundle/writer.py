@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from neuromast import Bundle, NeuromastError, Rig, load_bundle, load_rig
+from neuromast import Bundle, Locator, NeuromastError, Rig, load_bundle, load_rig
 from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE, SURROUNDINGS
 from neuromast.methods.registry import NETWORKS, SOLVERS
 from neuromast.methods.tuning import tuned_table
@@ -39,6 +39,11 @@ def export_bundle(
 ) -> dict[str, Any]:
     """Write and verify a bundle, and return its manifest. `say` hears each step as it starts."""
     trained = _by_name(trained_folders)
+    if trained and rig.source.count > 1:
+        raise NeuromastError(
+            f"{rig.origin}: a network locates one source, and source.count is {rig.source.count}; "
+            "leave out --model, or remove that key"
+        )
     folders = {name: model.folder for name, model in trained.items()}
     solvers, notes = _solvers_for(rig, bool(trained))
     if rig.source.count > 1:
@@ -61,7 +66,7 @@ def export_bundle(
         if solvers:
             tuned_table(rig).save(folder / SEARCH_TABLE)
             say(f"scoring {', '.join(solvers)}")
-        scored = {name: score_solver(draft, name) for name in solvers}
+        scored = {name: score_solver(draft.with_one_source(), name) for name in solvers}
         methods = {name: result.figures for name, result in scored.items()}
         if solvers and not methods["mle"]["valid_share"]:
             notes.append("mle gave no valid fix on the simulator; see `neuromast coverage`")
@@ -122,7 +127,7 @@ def _solvers_for(rig: Rig, has_networks: bool) -> tuple[list[str], list[str]]:
     names, notes = [], []
     for name, make in SOLVERS.items():
         try:
-            make(rig, None)
+            Locator(rig, make(rig, None))
             names.append(name)
         except NeuromastError as refusal:
             why = str(refusal).removeprefix(f"{rig.origin}: ")

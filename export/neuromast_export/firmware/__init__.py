@@ -28,6 +28,9 @@ def write_firmware(
     budget = read_budget(rig)
     notes = write_node(rig, folder / "micropython")
     networks = {name: load_trained(path) for name, path in trained.items()}
+    if rig.source.count > 1:
+        notes.append("c/ locates one source, and the scores are for one; several need the Pi")
+        rig = rig.with_one_source()
     library = write_library(rig, folder, networks, ranking)
     for name, model in models.items():
         write_micro_array(

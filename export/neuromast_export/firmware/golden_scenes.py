@@ -260,6 +260,7 @@ def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
         "just after a gap": replace(scene, lost=range(max(0, end - 2 * window), end - window)),
         "most channels dead": replace(scene, rows=np.where(rig.enabled.cumsum() > 1, np.nan, rows)),
         "crossed cables": replace(scene, rows=rows * (-1) ** (np.arange(rows.shape[1]) // 3)),
+        "a flow far too strong": replace(scene, rows=50 * np.roll(rows, 1, axis=1) * rig.enabled),
         "empty water": replace(scene, rows=0 * rows),
     }
     seen = {Reason.OK, *(golden.fix.code[0] for golden in found[:2])}

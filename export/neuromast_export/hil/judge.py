@@ -122,7 +122,7 @@ def _pair(
     # Where a hop ends on half a sample, firmware may round it the other way.
     slack = rig.samples_per_fix % 1 > 0 and rig.samples_per_fix > 3
     padded = np.r_[found, 2**40]
-    rows = np.searchsorted(padded, ends - slack)
+    rows = np.minimum(np.searchsorted(padded, ends - slack) + ours.source, len(found))
     matched = np.abs(padded[rows] - ends) <= slack
     # The runtime does not repeat an interval that it has reported as an outage.
     if missing := (~matched & ~lost[ends]).sum():

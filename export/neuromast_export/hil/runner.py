@@ -53,18 +53,25 @@ def _run(bundle: Bundle, target: Target, options: Options, results: list[Result]
 
     @cache
     def scenarios(method: str) -> list[Scenario]:
-        return make_scenarios(bundle, method, size, options.seed)
+        return make_scenarios(bundle.with_one_source(), method, size, options.seed)
 
     # The solvers share their scenarios.
     plan = [(name, s) for name in methods for s in scenarios(name if name in NETWORKS else "mle")]
-    hosts = {name: Locator(bundle, name) for name in methods}
+
+    @cache
+    def host(method: str, slots: int) -> Locator:
+        """Firmware locates one source, whatever the rig's count."""
+        return Locator(bundle if slots > 1 else bundle.with_one_source(), method)
+
     for name, scenario in (progress := tqdm(plan, unit="scenario", leave=False, disable=None)):
         progress.set_description(f"{name}, {scenario.name}")
         start = time.monotonic()
         dialogue.greet(name)
-        results.append(judge(hosts[name], scenario, [dialogue.play(leg) for leg in scenario.legs]))
+        replies = [dialogue.play(leg) for leg in scenario.legs]
+        slots = max(reply.fixes.slots for reply in replies)
+        results.append(judge(host(name, slots), scenario, replies))
         if name in NETWORKS and scenario.name == "sweep":
-            check_original(hosts[name], scenario, results[-1])
+            check_original(host(name, slots), scenario, results[-1])
         results[-1].seconds = time.monotonic() - start
     if plan:
         results.append(_another_rig(bundle, dialogue, plan[0][1].legs[0]))

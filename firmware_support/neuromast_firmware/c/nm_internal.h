@@ -307,10 +307,10 @@ void nm_assess(const nm_evidence *evidence, const nm_problem *problem, const nm_
                 int ambiguous, const float *position, nm_fix *fix);
 void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_DIMENSIONS]);
 
-/* `mle` with the channels that the evidence has. Returns the residual, in noise variances. */
-float nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fix *fix);
+/* `mle` with the channels that the evidence has. It leaves what the fix rests on. */
+void nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fit *fit, nm_fix *fix);
 /* Replaces `fix` if leaving out one sensor explains the residual. `unsolved` is the front end's. */
-void nm_exclude_silent(const nm_evidence *evidence, const nm_problem *problem, float residual,
+void nm_exclude_silent(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
                        const nm_fix *unsolved, nm_fix *fix);
 void nm_mle(const nm_evidence *evidence, nm_fix *fix);
 void nm_qm(const nm_evidence *evidence, nm_fix *fix);

@@ -110,7 +110,7 @@ static int choose(const nm_problem *problem, const nm_fit *fits, int starts, int
     return best;
 }
 
-float nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fix *fix) {
+void nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fit *fit, nm_fix *fix) {
     nm_fit fits[MOST_STARTS];
     float scores[NM_SEARCH_GROUPS * GROUP];
     int degraded = 0, ambiguous = 0;
@@ -121,12 +121,13 @@ float nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fix
     NM_EACH(k, starts) nm_descend(problem, nm_search_points[take_best(scores)], steps, &fits[k]);
     int best = starts > 1 ? choose(problem, fits, starts, &ambiguous) : 0;
     nm_assess(evidence, problem, &fits[best], ambiguous, NULL, fix);
-    return fits[best].residual / problem->variance;
+    *fit = fits[best];
 }
 
 void nm_mle(const nm_evidence *evidence, nm_fix *fix) {
     const nm_fix unsolved = *fix;
     nm_problem problem;
-    const float residual = nm_solve_as_given(evidence, &problem, fix);
-    nm_exclude_silent(evidence, &problem, residual, &unsolved, fix);
+    nm_fit fit;
+    nm_solve_as_given(evidence, &problem, &fit, fix);
+    nm_exclude_silent(evidence, &problem, &fit, &unsolved, fix);
 }

@@ -34,8 +34,16 @@ METADATA = "neuromast"
 SAMPLES, OUTAGES, FIXES, POSES = (
     f"/neuromast/{n}" for n in ("samples", "outages", "fixes", "pose")
 )
-TOPICS = {SAMPLES: ros.TABLE, OUTAGES: ros.TEXT, FIXES: ros.TEXT, POSES: ros.POSE}
 log = logging.getLogger(__name__)
+
+
+def pose_topic(slot: int) -> str:
+    return f"{POSES}_{slot}" if slot else POSES
+
+
+def topic_types(rig: Rig) -> dict[str, str]:
+    poses = dict.fromkeys(map(pose_topic, range(rig.source.count)), ros.POSE)
+    return {SAMPLES: ros.TABLE, OUTAGES: ros.TEXT, FIXES: ros.TEXT, **poses}
 
 
 class LogWriter:
@@ -64,7 +72,7 @@ class LogWriter:
             topic: self._writer.register_channel(
                 topic, "cdr", schemas[kind], {"offered_qos_profiles": ""}
             )
-            for topic, kind in TOPICS.items()
+            for topic, kind in topic_types(rig).items()
         }
         self.flush, self.finish = self._writer.flush, self._writer.finish
 
