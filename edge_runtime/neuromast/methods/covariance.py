@@ -37,11 +37,11 @@ LEAST_ROOM = 1e-4
 
 def widen_for_nonlinearity(covariance: Array, inverse_range_squared: Array | float) -> None:
     """In place, for covariances (dimensions, dimensions, ...) from the linear model."""
-    variance = covariance.trace()
+    diagonal = np.einsum("ii...->i...", covariance)
+    variance = np.add.reduce(diagonal)
     relative = np.minimum(variance * inverse_range_squared, MOST_NONLINEAR)
     covariance *= 1 + NONLINEAR_GROWTH * relative
-    for axis in range(len(covariance)):
-        covariance[axis, axis] += NONLINEAR_BEND * relative * variance
+    diagonal += NONLINEAR_BEND * relative * variance
 
 
 class Uncertainty(NamedTuple):

@@ -85,6 +85,17 @@ class Fit(NamedTuple):
         return Fit(*_take(self, rows))
 
 
+class Tabulated(NamedTuple):
+    """The model at some positions, for any moment."""
+
+    rows: Array
+    """The basis, then the gradient per unit moment, (1 + dimensions, dimensions, channels, n)."""
+    inverse_range_squared: Array
+
+    def take(self, points: Array) -> "Tabulated":
+        return Tabulated(self.rows.take(points, -1), self.inverse_range_squared.take(points))
+
+
 def _take(arrays: Iterable[Array | None], rows: Array | slice) -> list[Any]:
     if isinstance(rows, slice):
         return [None if a is None else a[..., rows] for a in arrays]
@@ -183,20 +194,41 @@ class Fitter:
         inverse_range_squared = self.response.inverse_range_squared(geometry)[0]
         return np.concatenate([basis, gradient]), moment[:, 0], inverse_range_squared
 
-    def descend(self, problem: Problem, position: Array, steps: int) -> Fit:
-        """Take a fixed number of steps from `position`, (dimensions, n)."""
+    def tabulate(self, position: Array) -> Tabulated:
+        geometry = self.response.geometry(position)
+        units = np.eye(self.ndim, dtype=self.dtype)[..., None]
+        gradients = [self.response.gradient_at(geometry, unit) for unit in units]
+        rows = np.array([self.response.basis_at(geometry), *gradients])
+        return Tabulated(rows, self.response.inverse_range_squared(geometry))
+
+    def descend(
+        self, problem: Problem, position: Array, steps: int, known: Tabulated | None = None
+    ) -> Fit:
+        """Take a fixed number of steps from `position`, (dimensions, n).
+
+        `known` is the model there, which saves the first step from computing it.
+        """
         ndim, unknowns, response = self.ndim, self._unknowns, self.response
         rows = np.empty((unknowns + 1, *problem.data.shape), self.dtype)
         jacobian, basis, gradient = rows[:unknowns], rows[:ndim], rows[ndim:unknowns]
         residual = rows[unknowns]
         system = np.empty((unknowns, unknowns + 2 + ndim, len(problem.scale)), self.dtype)
         for remaining in range(steps - 1, -1, -1):
-            geometry = response.geometry(position)
-            problem.weigh(response.basis_at(geometry, basis))
+            if known:
+                basis[:], inverse_range_squared = known.rows[0], known.inverse_range_squared
+            else:
+                geometry = response.geometry(position)
+                inverse_range_squared = response.inverse_range_squared(geometry)
+                response.basis_at(geometry, basis)
+            problem.weigh(basis)
             rows[ndim] = problem.data
             moment = solve(gram(basis, rows[: ndim + 1]))[:, 0]
             np.subtract(problem.data, dot(basis, moment[:, None]), residual)
-            problem.weigh(response.gradient_at(geometry, moment, gradient))
+            if known:
+                gradient[:], known = dot(known.rows[1:], moment[:, None, None]), None
+            else:
+                response.gradient_at(geometry, moment, gradient)
+            problem.weigh(gradient)
             normal = gram(jacobian, rows)
             normal *= self._damping
             # The first step starts too far off for the linear model to judge a stated strength.
@@ -213,7 +245,6 @@ class Fitter:
             else:
                 change = solve(normal)[:, 0]
             step = change[ndim:]
-            inverse_range_squared = response.inverse_range_squared(geometry)
             position = self.advance(position, step, inverse_range_squared)
         return Fit(
             position,

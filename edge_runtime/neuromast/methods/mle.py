@@ -15,7 +15,7 @@ from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.methods.observability import check_sensors
 from neuromast.methods.search import SearchTable
 from neuromast.methods.silence import SilenceCheck
-from neuromast.methods.starts import best_fit
+from neuromast.methods.starts import best_fit, tabulate
 from neuromast.methods.tuning import tuned_table
 from neuromast.methods.wake import MisfitMemory
 from neuromast.rig import Rig
@@ -62,6 +62,8 @@ class Mle(ModelMethod):
         super().__init__(rig)
         # A stored table may have been made for still water.
         self.table = table if table and table.suits(self.double.background) else tuned_table(rig)
+        with np.errstate(all="ignore"):
+            self._tabulated = {fitter: tabulate(fitter, self.table) for fitter in self.assessors}
         self._silence = SilenceCheck(rig)
         self._misfits = None if rig.source.vibrating else MisfitMemory()
 
@@ -121,13 +123,13 @@ class Mle(ModelMethod):
         return problem, fit, self.assessors[fitter].assess(fixes, evidence, problem, fit)
 
     def _fit(self, fitter: Fitter, evidence: Evidence, problem: Problem) -> Fit:
-        table = self.table
-        usual = table.starts, table.steps
+        table, tabulated = self.table, self._tabulated[fitter]
+        usual = table.starts, table.steps, tabulated
         if problem.weights is None or not evidence.faults.any():
             return best_fit(fitter, table, problem, *usual)
         rows = np.flatnonzero(evidence.faults.any(axis=1))
         effort = max(table.starts, DEGRADED_STARTS), max(table.steps, DEGRADED_STEPS)
-        degraded = best_fit(fitter, table, problem.take(rows), *effort)
+        degraded = best_fit(fitter, table, problem.take(rows), *effort, tabulated)
         if len(rows) == len(evidence):
             return degraded
         fit = best_fit(fitter, table, problem, *usual)

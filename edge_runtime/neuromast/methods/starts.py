@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neuromast.methods.fit import Fit, Fitter, Problem, noise_variance
+from neuromast.methods.fit import Fit, Fitter, Problem, Tabulated, noise_variance
 from neuromast.methods.search import SearchTable
 from neuromast.physics.linalg import dot, solve
 
@@ -10,17 +10,32 @@ from neuromast.physics.linalg import dot, solve
 MOST_STRENGTH_COST = 16.0
 # The model is never closer than this share of the signal's power, so no finer choice is sound.
 MODEL_ERROR = 1e-7
+TABULATED_BLOCKS = 4
 
 
-def best_fit(fitter: Fitter, table: SearchTable, problem: Problem, starts: int, steps: int) -> Fit:
+def tabulate(fitter: Fitter, table: SearchTable) -> Tabulated | None:
+    """The model at the table's points, if that is small enough to keep."""
+    fits = table.points.shape[1] <= TABULATED_BLOCKS * fitter.response.block
+    return fitter.tabulate(table.points.astype(fitter.dtype)) if fits else None
+
+
+def best_fit(
+    fitter: Fitter,
+    table: SearchTable,
+    problem: Problem,
+    starts: int,
+    steps: int,
+    tabulated: Tabulated | None = None,
+) -> Fit:
     """The best of several descents for each row, marked where another one rivals it."""
-    chosen = table.best(problem.data, problem.weights, problem.background, starts)
-    position = table.points.take(chosen.ravel(), axis=1).astype(fitter.dtype, copy=False)
+    chosen = table.best(problem.data, problem.weights, problem.background, starts).ravel()
+    position = table.points.take(chosen, axis=1).astype(fitter.dtype, copy=False)
+    known = tabulated and tabulated.take(chosen)
     if starts == 1:
-        return fitter.descend(problem, position, steps)
-    count = chosen.shape[1]
+        return fitter.descend(problem, position, steps, known)
+    count = len(problem.scale)
     rows = np.arange(count)
-    fits = fitter.descend(problem.take(np.tile(rows, starts)), position, steps)
+    fits = fitter.descend(problem.take(np.tile(rows, starts)), position, steps, known)
     residual = np.where(np.isnan(fits.misfit), np.inf, fits.residual).reshape(starts, count)
     variance = np.maximum(noise_variance(problem, residual.min(axis=0)), MODEL_ERROR)
     # The residual of a fit that holds the stated strength already includes what that costs.
