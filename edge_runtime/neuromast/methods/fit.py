@@ -174,8 +174,10 @@ class Fitter:
 
     def advance(self, position: Array, step: Array, inverse_range_squared: Array) -> Array:
         """Take a step, shortened to STEP_LIMIT and kept within the region."""
-        stretch = np.maximum(np.sqrt(dot(step, step) * inverse_range_squared), self._step_limit)
-        return self.confine(position + step * (self._step_limit / stretch))
+        length = np.sqrt(dot(step, step) * inverse_range_squared)
+        if np.count_nonzero(length > self._step_limit):
+            step = step * (self._step_limit / np.maximum(length, self._step_limit))
+        return self.confine(position + step)
 
     def confine(self, position: Array) -> Array:
         return np.minimum(np.maximum(position, self.low), self.high)
@@ -273,7 +275,10 @@ class Fitter:
         error = np.log(problem.strength / np.sqrt(power)) - along[0]
         multiplier = error / along[1]
         cost = multiplier * error * power
-        multiplier[cost > self.thresholds.strength_gate * noise_variance(problem, misfit)] = 0
+        gate = self.thresholds.strength_gate
+        # The noise is never taken as less than stated, so most rows pass without measuring it.
+        if problem.variance is None or np.count_nonzero(cost > gate * problem.variance):
+            multiplier[cost > gate * noise_variance(problem, misfit)] = 0
         return change + solved[:, 1] * multiplier, error, cost
 
 
