@@ -121,6 +121,7 @@ REFUSED = {
     "both stand for": CLEAN + "007,0.2,0.2\n",
     "line 2: '1O' under 'source_x'": CLEAN.replace("0.1,", "1O,"),
     "part of a position": "file,time,x,y\n007.txt,0,0.1,\n007.txt,1,0.2,\n",
+    r"as in 'time \(ms\)": "file,t,x,y\n007,0,0,0.1\n007,6000,0.1,0.1\nquiet,0\nquiet,6000\n",
     "cover 0%": HEADER + camera(np.arange(3.0), 1000),
     "two positions at one time": HEADER + camera(np.arange(3.0)) + camera(np.arange(3.0), 1),
     "has no row for": CLEAN.replace("\n", "\nday2/")[:-5],

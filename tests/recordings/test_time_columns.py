@@ -122,3 +122,13 @@ def test_a_rate_in_an_attribute_or_a_struct(tmp_path):
             load_runs(file, RIG)
     scipy.io.savemat(tmp_path / "a.mat", {"x": VALUES, "camera": {"fs": 30}})
     assert len(load_runs(tmp_path / "a.mat", RIG)) == 1
+
+
+def test_stamps_in_words_count_in_a_binary_file_too(tmp_path):
+    np.savez(tmp_path / "a.npz", data=VALUES[KEPT], Timestamp=[clock(t) for t in TIME[KEPT]])
+    assert np.array_equal(load_runs(tmp_path / "a.npz", RIG)[0].samples, WITH_GAP, equal_nan=True)
+
+
+def test_a_time_column_that_cannot_be_used_is_named(read, caplog):
+    assert len(read(stamped("Timestamp", "tick{}".format))) == len(KEPT)
+    assert "'Timestamp' holds no times" in caplog.text

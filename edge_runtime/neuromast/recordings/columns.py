@@ -50,7 +50,7 @@ class Columns:
 
     names: list[str]
     preview: Callable[[int], Array] = lambda place: np.empty(0)
-    """The first values of a column, with NaN for whatever is no number."""
+    """The first values of a column, with NaN for an empty cell and infinity for a word."""
     numbered: Sequence[int] | None = None
     """The places that a rig's column numbers count, from 1. None means all."""
     unnamed: Sequence[int] = ()

@@ -1,5 +1,6 @@
 """The one table reader that every format ends in: from columns of numbers to rows with roles."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from neuromast.recordings.columns import Columns, split_unit
 from neuromast.recordings.matching import match_required, only
 from neuromast.recordings.run import ALL_TRUTH_COLUMNS, TRUTH_UNITS
 from neuromast.recordings.schema import Schema
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -112,7 +115,16 @@ class Layout:
                 f"{self._file}: has no column {key!r}, which {rig.origin} gives as time_column; "
                 "correct or remove that key"
             )
-        return next(iter(timing.time_columns(columns, set(self.roles.values()))), unnamed)
+        taken = set(self.roles.values())
+        found = next(iter(timing.time_columns(columns, taken, self._schema.sampled)), unnamed)
+        for place, name in enumerate(self.names) if found is None else ():
+            if timing.surely_time(name) and not np.isnan(columns.preview(place)).all():
+                log.warning(
+                    "%s: %s holds no times that run forwards, so it is not used",
+                    self._file,
+                    self.title(place),
+                )
+        return found
 
     def _seconds(self, time: Array) -> Array:
         if not self._time_unit:

@@ -95,7 +95,8 @@ def _in_rig_order(places: Sequence[int], rig: Rig) -> dict[str, int]:
 
 def _counts(columns: Columns, place: int, rig: Rig) -> str | None:
     """Whether a column steadily counts "time" at the rig's rate, or "rows". No sensor does."""
-    values = columns.preview(place)
+    if not np.isfinite(values := columns.preview(place)).all():
+        return None
     steps, step = np.diff(values), timing.usual_step(values)
     if len(steps) < 8 or not (steps >= 0).all() or not step > 0:
         return None

@@ -21,6 +21,8 @@ from neuromast.rig import Rig
 
 BACKWARD = 0.002
 """A stamp this many seconds before the last one means that the logger started again."""
+LONGEST_TRACK = 20
+"""A track that is so many times as long as its recording counts milliseconds or frames."""
 log = logging.getLogger(__name__)
 
 
@@ -114,7 +116,15 @@ def _with_truth(
                 total += len(time)
             piece.truth = track.at(time)
         yield piece
-    if last and last.time is not None and 2 * covered < total:
+    if not last or last.time is None:
+        return
+    if np.ptp(last.time) > LONGEST_TRACK * total / rig.sample_rate:
+        raise NeuromastError(
+            f"{file}: lasts {total / rig.sample_rate:.4g} s, and its rows of the sheet span "
+            f"{np.ptp(last.time):.4g} s; if those are not seconds, name their unit, as in "
+            "'time (ms)'"
+        )
+    if 2 * covered < total:
         message = (
             f"{file}: the sheet's times, {last.time[0]:.12g} to {last.time[-1]:.12g} s, cover "
             f"{covered / total:.0%} of its {total / rig.sample_rate:.4g} s. They must be on the "

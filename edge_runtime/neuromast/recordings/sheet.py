@@ -60,29 +60,26 @@ class Track:
 def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
     """For each name in the column `file`, its track by run. The key None serves every run."""
     schema = Schema.sheet(rig)
-    parts = []
+    parts: dict[float, list[Array]] = {}
     for rows in open_table(file, schema, "a truth sheet"):
-        unknown = np.full(len(rows.samples), np.nan)
+        unknown, labels = np.full(len(rows.samples), np.nan), rows.samples[:, 0]
         time, run = (unknown if values is None else values for values in (rows.time, rows.run))
-        parts.append(np.column_stack([rows.samples[:, 0], run, time, rows.truth]))
-    # The sheets of a workbook may differ in their count of sources.
-    width = max((part.shape[1] for part in parts), default=7)
-    padded = (np.pad(p, ((0, 0), (0, width - p.shape[1])), constant_values=np.nan) for p in parts)
-    table = np.concatenate([np.empty((0, width)), *padded])
-    nameless = np.isnan(table[:, 0])
-    if np.isfinite(table[nameless, 3]).any():
-        raise NeuromastError(
-            f"{file}: a row has a position but no file; name the file in every row"
-        )
-    if not len(table := table[~nameless]):
+        if np.isfinite(rows.truth[np.isnan(labels)][:, ::4]).any():
+            raise NeuromastError(f"{file}: a row has a position but no file; name it in every row")
+        table = np.column_stack([labels, run, time, rows.truth])[~np.isnan(labels)]
+        table = table[np.argsort(table[:, 0], kind="stable")]
+        for own in np.split(table, np.flatnonzero(np.diff(table[:, 0])) + 1) if len(table) else ():
+            parts.setdefault(own[0, 0], []).append(own)
+    if not parts:
         raise NeuromastError(f"{file}: has no rows; give a row per recording")
-    _check_units(file, rig, table[:, 3:].reshape(-1, 4))
+    some = (own[:: 1 + len(own) // 10, 3:] for each in parts.values() for own in each)
+    _check_units(file, rig, np.concatenate([rows.reshape(-1, 4) for rows in some]))
 
     names = list(schema.labels["file"])
-    table = table[np.argsort(table[:, 0], kind="stable")]
     sheet: dict[str, dict[float | None, Track]] = {}
-    for own in np.split(table, np.flatnonzero(np.diff(table[:, 0])) + 1):
-        name, runs = names[int(own[0, 0])], np.unique(own[:, 1])
+    for label in list(parts):
+        own = np.concatenate(parts.pop(label))
+        name, runs = names[int(label)], np.unique(own[:, 1])
         where = f"{file}: {name!r}"
         if len(runs) == 1:
             sheet[name] = {None: _track(where, rig, own[:, 2], own[:, 3:])}

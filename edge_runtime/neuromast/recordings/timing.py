@@ -41,33 +41,39 @@ _STATEMENT = re.compile(
 _CLOCK = re.compile(r"(?<![\d:])(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)(?::(\d{1,3}))?\s*([AaPp][Mm])?")
 
 
-def time_columns(columns: Columns, taken: Collection[int]) -> list[int]:
+def time_columns(columns: Columns, taken: Collection[int], sampled: bool = True) -> list[int]:
     """The columns that hold the time, the best first.
 
-    One called `time` always counts. Other names count if the values run forwards, since `T` may
-    be a temperature, and the one with the finest steps is the best.
+    One called `time` always counts. Among `sampled` rows, other names count if the values run
+    forwards, since `T` may be a temperature, and the one with the finest steps is the best.
     """
-    plain = [
-        p for p in columns.lookup.find("time") if p not in taken and "." not in columns.names[p]
-    ]
+    free = [place for place in range(len(columns.names)) if place not in taken]
+    plain = [p for p in columns.lookup.find("time") if p in free and "." not in columns.names[p]]
     if len(plain) == 1:
         return plain
     ranked = []
-    for place, name in enumerate(columns.names):
-        words, unit = _words(name)
-        sure = words == ["x", "value"] or (
-            bool(_TIME_WORDS.intersection(words))
-            and _QUALIFIERS.issuperset(set(words) - _TIME_WORDS - UNITS.keys())
-        )
-        short = bool(words) and words[0] in _SHORT_WORDS and UNITS.keys() >= set(words[1:])
-        if place in taken or not (sure or (short and (not unit or unit in UNITS))):
+    for place in free:
+        name = columns.names[place]
+        if not (sure := surely_time(name)) and not _perhaps_time(name):
             continue
         values = columns.preview(place)
         steps = np.diff(values[np.isfinite(values)])
         forwards, backwards = (steps > 0).sum(), (steps < 0).sum()
-        if len(steps) and 4 * backwards <= forwards and (sure or forwards > len(steps) / 20):
+        rising = 4 * backwards <= forwards and (sure or forwards > len(steps) / 20)
+        if len(steps) and (rising or not sampled):
             ranked.append((-forwards, not stated_unit(name), place))
     return [place for *_, place in sorted(ranked)]
+
+
+def surely_time(name: str) -> bool:
+    words = _words(name)[0]
+    others = set(words) - _TIME_WORDS - UNITS.keys()
+    return words == ["x", "value"] or (not _TIME_WORDS.isdisjoint(words) and others <= _QUALIFIERS)
+
+
+def _perhaps_time(name: str) -> bool:
+    words, unit = _words(name)
+    return bool(words) and words[0] in _SHORT_WORDS and UNITS.keys() >= {*words[1:], unit or "s"}
 
 
 def stated_unit(name: str) -> str:

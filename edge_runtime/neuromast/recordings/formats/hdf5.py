@@ -11,7 +11,8 @@ import numpy as np
 from neuromast.recordings import timing
 from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
-from neuromast.recordings.formats.variables import Variable, read_variables, sliced, squeezed
+from neuromast.recordings.formats.variable_search import read_variables
+from neuromast.recordings.formats.variables import Variable, sliced, squeezed
 from neuromast.recordings.layout import Rows
 from neuromast.recordings.schema import Schema
 

@@ -16,7 +16,8 @@ from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import listed
 from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
-from neuromast.recordings.formats.variables import Variable, read_variables, sliced, squeezed
+from neuromast.recordings.formats.variable_search import read_variables
+from neuromast.recordings.formats.variables import Variable, sliced, squeezed
 from neuromast.recordings.layout import Rows
 from neuromast.recordings.matching import ColumnsNotFound
 from neuromast.recordings.schema import Schema

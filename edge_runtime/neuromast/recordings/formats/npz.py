@@ -15,7 +15,8 @@ from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import BLOCK_VALUES
 from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
-from neuromast.recordings.formats.variables import Variable, read_variables, squeezed
+from neuromast.recordings.formats.variable_search import read_variables
+from neuromast.recordings.formats.variables import Variable, squeezed
 from neuromast.recordings.layout import Rows
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig

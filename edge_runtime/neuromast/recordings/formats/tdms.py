@@ -11,7 +11,8 @@ from neuromast.arrays import Array
 from neuromast.recordings import timing
 from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
-from neuromast.recordings.formats.variables import Variable, as_numbers, read_variables, sliced
+from neuromast.recordings.formats.variable_search import read_variables
+from neuromast.recordings.formats.variables import Variable, as_numbers, sliced
 from neuromast.recordings.layout import Rows
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig

@@ -53,7 +53,7 @@ def _offered(header: Header, rows: list[list[str]]) -> Columns:
             try:
                 values.append(_seconds(cell, mark))
             except ValueError:
-                values.append(math.nan)
+                values.append(math.inf)
         return np.array(values)
 
     unnamed = [] if header.named else [place for place, n in enumerate(header.names) if not n]
