@@ -10,17 +10,18 @@ from neuromast.fixes import Reason
 from scenes.physics import readings, sampled, shaking
 from scenes.rows import Row
 from scenes.solvers import HERTZ, NOISE, RADIUS, SWING, TANK
-from scenes.vehicle import apart, dipole_for, misses, nearest_source, several, with_source_keys
+from scenes.vehicle import (
+    apart,
+    dipole_for,
+    misses,
+    nearest_source,
+    several,
+    two_frequencies,
+    with_source_keys,
+)
 
 TWO = dipole_for(2)
 BAND = dipole_for(2, frequency="[15.0, 120.0]")
-
-
-def two_frequencies(rng):
-    while True:
-        hertz = rng.uniform(16, 119, 2)
-        if abs(hertz[0] - hertz[1]) > 5:
-            return hertz
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from neuromast_train.calibration.background import learn_background
 from scenes import vehicle
 from scenes.physics import sampled
 from scenes.rows import Row
-from scenes.solvers import HERTZ, NOISE, SECOND, TANK, edited, shaker
+from scenes.solvers import HERTZ, NOISE, TANK, edited, shaker
+from scenes.vehicle import thrusting
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +29,7 @@ def test_under_way_mle_reaches_the_limit_with_those_unknowns(library):
         take.samples[:, 8:10] = np.nan
     samples, truth = (np.concatenate([take[k] for take in takes]) for k in (1, 2))
     fixes, in_c = Locator(TANK).locate(samples), library.locate(TANK, "mle", samples)
-    velocities = np.concatenate([np.gradient(t.truth, axis=0) * TANK.fix_rate for t in takes])
-    bounds = np.linalg.eigvalsh(vehicle.limit_under_way(TANK, truth, velocities))
-    limit = np.median(np.sqrt(bounds @ rng.standard_normal((2, 50)) ** 2))
+    limit = vehicle.median_limit(TANK, takes, rng)
     whole = ~fixes.faults.any(axis=1)
     assert np.median(np.linalg.norm(fixes.position - truth, axis=1)[whole]) < 1.1 * limit
     row = Row.of("under way", fixes, truth)
@@ -75,20 +74,12 @@ def test_the_patterns_of_imperfect_sensors_are_learnt_from_manoeuvres():
     assert after.valid > max(0.25 * after.fixes, 3 * before.valid)
 
 
-def thrusting(rig, speeds, level, rng, targets=None):
-    felt = [vehicle.thruster(rig, hertz, level, SECOND + rng.uniform()) for hertz in speeds]
-    if targets is not None:
-        felt = np.add(felt, [shaker(rig, place, rng) for place in targets])
-    return sampled(rig, np.concatenate(felt), NOISE, rng)
-
-
 @pytest.mark.parametrize("frequency", ["[15.0, 120.0]", "45.0"])
 def test_a_learnt_thruster_is_no_ghost_at_other_speeds_and_hides_no_target(frequency, tmp_path):
     rng = np.random.default_rng(4)
     rig = edited("dipole", "radius|amplitude|phase", frequency=frequency, axes='"x"')
-    targets = np.c_[rng.uniform([-0.1, 0.06], [0.15, 0.12], (60, 2)), np.zeros(60)]
-    level = 3 * np.mean([shaker(rig, place, rng).std() for place in targets])
-    result = learn_background(rig, [Run(thrusting(rig, [70.0] * 4 + [93.0] * 4, level, rng), None)])
+    targets, level, recorded = vehicle.thruster_trial(rig, 60, rng)
+    result = learn_background(rig, [Run(recorded, None)])
     learnt = parse_rig(result.text)
     assert len(learnt.background) == 2
     assert "within 1 cm goes from" in result.remarks[-1]

@@ -8,7 +8,7 @@ from neuromast import Fixes, Rig
 from neuromast.arrays import Array
 from neuromast.rig import parse_rig
 from scenes.physics import readings, sampled, shaking
-from scenes.solvers import HERTZ, NOISE, RADIUS, SECOND, SWING, Take, edited, towed
+from scenes.solvers import HERTZ, NOISE, RADIUS, SECOND, SWING, Take, edited, shaker, towed
 
 TANK_NOISE = 9e-4
 THRUSTER = np.array([-0.33, 0.06, 0.03])
@@ -57,6 +57,14 @@ def limit_under_way(rig: Rig, places: Array, velocities: Array) -> Array:
     return np.linalg.inv(jacobian @ jacobian.swapaxes(1, 2))[:, :2, :2]
 
 
+def median_limit(rig: Rig, takes: list[Take], rng: np.random.Generator) -> float:
+    """The median error of an estimator that reaches `limit_under_way` on these passages."""
+    places = np.concatenate([take.truth for take in takes])
+    velocities = np.concatenate([np.gradient(t.truth, axis=0) * rig.fix_rate for t in takes])
+    variances = np.linalg.eigvalsh(limit_under_way(rig, places, velocities))
+    return float(np.median(np.sqrt(variances @ rng.standard_normal((2, 50)) ** 2)))
+
+
 def thruster(rig: Rig, hertz: float, level: float, time: Array = SECOND) -> Array:
     """A pulsing and a rocking that are a quarter turn apart. `level` is the rms over channels."""
     offsets = rig.positions - THRUSTER
@@ -65,6 +73,28 @@ def thruster(rig: Rig, hertz: float, level: float, time: Array = SECOND) -> Arra
     angle = 2 * np.pi * hertz * time[:, None]
     flow = np.cos(angle) * rocking / rocking.std() + 0.3 * np.sin(angle) * pulsing / pulsing.std()
     return level * flow / np.sqrt(np.mean(flow**2))
+
+
+def thrusting(rig: Rig, speeds, level: float, rng, targets: Array | None = None) -> Array:
+    """Raw samples of a window at each of the thruster's frequencies, with a target if given."""
+    felt = [thruster(rig, hertz, level, SECOND + rng.uniform()) for hertz in speeds]
+    if targets is not None:
+        felt = np.add(felt, [shaker(rig, place, rng) for place in targets])
+    return sampled(rig, np.concatenate(felt), NOISE, rng)
+
+
+def thruster_trial(rig: Rig, count: int, rng: np.random.Generator) -> tuple[Array, float, Array]:
+    """Targets, a level three times theirs, and the thruster recorded alone at 70 and 93 Hz."""
+    targets = np.c_[rng.uniform([-0.1, 0.06], [0.15, 0.12], (count, 2)), np.zeros(count)]
+    level = 3 * np.mean([shaker(rig, place, rng).std() for place in targets])
+    return targets, level, thrusting(rig, [70.0] * 4 + [93.0] * 4, level, rng)
+
+
+def two_frequencies(rng: np.random.Generator, least_apart: float = 5.0) -> Array:
+    while True:
+        hertz = rng.uniform(16, 119, 2)
+        if abs(hertz[0] - hertz[1]) > least_apart:
+            return hertz
 
 
 def near_place(rng: np.random.Generator) -> Array:
