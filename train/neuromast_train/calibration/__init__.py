@@ -1,5 +1,5 @@
-"""Fit a rig's gains, offsets, rotations and noise to recordings."""
+"""Fit a rig's sensors and surroundings to recordings, and check the result on places left out."""
 
-from neuromast_train.calibration.rig_file import Calibration, calibrate
+from neuromast_train.calibration.procedure import Calibration, calibrate
 
 __all__ = ["Calibration", "calibrate"]

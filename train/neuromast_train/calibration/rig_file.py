@@ -1,141 +1,56 @@
 """Write what calibration found into the user's rig file, keeping its comments and layout."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import tomlkit
 from scipy.spatial.transform import Rotation
 
-from neuromast import NeuromastError, Rig
+from neuromast import Rig
 from neuromast.arrays import Array
-from neuromast.recordings import Run
+from neuromast.physics.rotation import rotation_matrix
 from neuromast.rig import parse_rig
 from neuromast.rig.sensors import read_rotation
 from neuromast.rig.table import Table
-from neuromast_train.calibration.fit import Corrections, fit_corrections
-from neuromast_train.calibration.readings import Background, gather_sightings, measure_background
+from neuromast_train.calibration.model import Corrections
+from neuromast_train.calibration.readings import QuietWater
 
-# A value with a larger standard error is left as it was.
-GAIN_PRECISION = 0.05
-ROTATION_PRECISION = np.radians(3)
-# A fit that leaves more of the signal unexplained describes something other than the sensors.
-MOST_MISFIT = 0.3
-# Under this share of the usual gain, a channel is deaf. The gain stays nonzero so that it loads.
-DEAF = 0.02
+# A measured offset or noise replaces the stated one if they differ by this many standard errors.
+DIFFERENT = 4.0
+# A noise within this factor of the stated one changes no fix.
+SAME_NOISE = 1.25
+METRE_DIGITS = 5
 
 
-@dataclass
-class Calibration:
-    text: str = ""
-    """The new rig file."""
-    undetermined: list[str] = field(default_factory=list)
-    """What the data could not tell, a sentence each. Those values are unchanged."""
-    remarks: list[str] = field(default_factory=list)
-
-
-def calibrate(rig: Rig, runs: Sequence[Run]) -> Calibration:
-    """Runs without truth are quiet water; the others hold a source at known places."""
-    report, names = Calibration(), np.array(rig.channel_names)
-    background = measure_background(rig, runs)
-    for what, values in (("offset", background.offsets), ("noise", background.noise)):
-        if (missing := np.isnan(values) & rig.enabled).any():
-            report.undetermined.append(
-                f"the {what} of {_listed(names, missing, rig.enabled)}; that takes a few seconds "
-                "of quiet water from a working channel"
-            )
-    linear = rig.source.vibrating or not (rig.pressure & rig.enabled).any()
-    corrections = _corrections(rig, runs, background) if linear else None
+def with_quiet_water(rig: Rig, water: QuietWater) -> Rig:
+    """The rig with the measured offsets and noise, unless they agree with its own."""
     document = tomlkit.parse(rig.text)
-    tables: Any = document[_spelling(document, "sensor")]
-    gains = rig.gains
-    if not linear:
-        report.undetermined.append(
-            "the gains, as a moving source's pressure is not linear in its motion; fit them with "
-            "a vibrating source, or train the network on your recordings, which needs no gains"
-        )
-    elif corrections is None:
-        report.undetermined.append(
-            "all gains and rotations; they take recordings of a source with the columns "
-            + ", ".join(f"source_{axis}" for axis in "xyz"[: rig.dimensions])
-        )
-    else:
-        gains = _settle_gains(rig, corrections, report)
-        _write_rotations(rig, tables, corrections, report)
-
-    stated = np.array([channel.noise or np.nan for channel in rig.channels])
-    offsets = np.where(np.isnan(background.offsets), rig.offsets, background.offsets)
-    noise = np.where(np.isnan(background.noise), stated, background.noise)
+    if (np.abs(water.offsets - rig.offsets) > DIFFERENT * water.offset_errors)[rig.enabled].any():
+        offsets = np.where(np.isnan(water.offsets), rig.offsets, water.offsets)
+        _put_channels(document, rig, "offset", offsets, "{:.8g}")
+    stated = np.full(len(rig.channels), np.nan)
+    if rig.sample_noise is not None:
+        stated = rig.sample_noise * np.abs(rig.gains)
+    noise = np.where(np.isnan(water.noise), stated, water.noise)
     for kind in rig.kinds:
         noise[kind & np.isnan(noise)] = np.fmax.reduce(noise[kind])
-    if np.isnan(noise[rig.enabled]).any():
-        # A rig states the noise of every kind, or of none.
-        noise[:] = np.nan
-    for table, sensor in zip(tables, rig.sensors, strict=True):
-        rows = sensor.channels
-        for key, values, digits in (
-            ("gain", gains, 5),
-            ("offset", offsets, 8),
-            ("noise", noise, 3),
-        ):
-            if sensor.enabled and np.isfinite(values[rows]).all():
-                _put(table, key, [float(f"{value:.{digits}g}") for value in values[rows]])
-    report.text = tomlkit.dumps(document)
-    parse_rig(report.text, f"the calibrated {rig.origin}")
-    return report
+    agrees = np.abs(np.log(noise / stated)) < np.log(SAME_NOISE) + DIFFERENT * water.noise_error
+    typical = np.abs(np.log(noise / stated)[rig.enabled].mean()) < np.log(SAME_NOISE) + water.noise_error
+    # A rig states the noise of every kind, or of none.
+    if np.isfinite(noise[rig.enabled]).all() and not (agrees[rig.enabled].all() and typical):
+        _put_channels(document, rig, "noise", noise, "{:.3g}")
+    return _parsed(document, rig)
 
 
-def _corrections(rig: Rig, runs: Sequence[Run], background: Background) -> Corrections | None:
-    sightings = gather_sightings(rig, runs, background)
-    if sightings is None:
-        return None
-    per_fix = rig.noise_factor / np.abs(rig.gains)
-    noise = np.nan_to_num(background.noise * per_fix)
-    if rig.fix_noise is not None:
-        noise = np.where(noise > 0, noise, rig.fix_noise)
-    corrections = fit_corrections(rig, sightings, noise)
-    if corrections.misfit > MOST_MISFIT:
-        raise NeuromastError(
-            f"{rig.origin}: no gains and rotations fit the recordings, which leave "
-            f"{corrections.misfit:.0%} of the signal unexplained; check that the truth columns are "
-            "in metres and in the array's frame, and that no two channels are swapped"
-        )
-    return corrections
-
-
-def _settle_gains(rig: Rig, corrections: Corrections, report: Calibration) -> Array:
-    names, factors = np.array(rig.channel_names), corrections.gains
-    known = rig.enabled & (corrections.gain_errors < GAIN_PRECISION)
-    # A channel that the data say nothing of is most likely like the others.
-    usual = np.median(np.abs(factors[known])) if known.any() else 1.0
-    deaf = known & (np.abs(factors) < DEAF * usual)
-    if (unknown := rig.enabled & ~known).any():
-        report.undetermined.append(
-            f"the gain of {_listed(names, unknown, rig.enabled)}; record the source at more "
-            "places, nearer those sensors and in more directions"
-        )
-    if not corrections.scale_known:
-        report.undetermined.append(
-            "the common scale of the gains, as the source's strength is not stated; positions "
-            "do not depend on it"
-        )
-    for chosen, remark in ((known & (factors < 0) & ~deaf, "wired backwards"), (deaf, "deaf")):
-        if chosen.any():
-            report.remarks.append(f"{remark}: {', '.join(names[chosen])}")
-    return rig.gains * np.where(known, np.where(deaf, DEAF * usual / 10, factors), usual)
-
-
-def _write_rotations(rig: Rig, tables: Any, corrections: Corrections, report: Calibration) -> None:
-    known = corrections.turn_errors < ROTATION_PRECISION
-    names = np.array([sensor.name for sensor in rig.sensors])
-    enabled = np.array([sensor.enabled and sensor.kind == "velocity" for sensor in rig.sensors])
-    for axis, letter in enumerate("xyz"):
-        if (unknown := enabled & ~known[:, axis]).any():
-            report.undetermined.append(
-                f"the rotation about {letter} of {_listed(names, unknown, enabled)}"
-            )
-    for table, turn in zip(tables, corrections.turns * known, strict=True):
+def corrected(rig: Rig, state: Corrections) -> Rig:
+    """The rig with these corrections. What they leave alone stays as it was written."""
+    document = tomlkit.parse(rig.text)
+    if (state.gains != 1).any():
+        _put_channels(document, rig, "gain", rig.gains * state.gains, "{:.5g}")
+    if state.lags.any():
+        lags = np.angle(np.exp(1j * (rig.lags + state.lags)))
+        _put_channels(document, rig, "lag", lags, "{:.4f}")
+    for table, turn in zip(_get(document, "sensor"), state.turns, strict=True):
         if turn.any():
             before = Table(table.unwrap(), rig.origin)
             turned = Rotation.from_rotvec(turn) * Rotation.from_euler("xyz", read_rotation(before))
@@ -143,14 +58,88 @@ def _write_rotations(rig: Rig, tables: Any, corrections: Corrections, report: Ca
             angles = turned.as_euler("xyz", degrees=not radians).round(5 if radians else 3) + 0
             value = angles.tolist() if angles[:2].any() else float(angles[2])
             _put(table, "rotation" if radians else "rotation_deg", value)
+    shift = state.shift.round(METRE_DIGITS)
+    if shift.any():
+        _move_array(document, rig, shift)
+    return _parsed(document, rig, _put_boundaries(document, rig, state, shift))
 
 
-def _listed(names: Array, chosen: Array, among: Array) -> str:
-    return "every sensor" if (chosen == among).all() else ", ".join(names[chosen])
+def with_model_error(rig: Rig, share: float) -> Rig:
+    if share == rig.model_error:
+        return rig
+    document = tomlkit.parse(rig.text)
+    key = _spelling(document, "model_error")
+    if key in document:
+        document[key] = share
+        return _parsed(document, rig)
+    # The line goes under the last top-level key, and so above the first table's own comments.
+    lines = rig.text.splitlines(keepends=True)
+    rate = next(k for k, line in enumerate(lines) if line.lstrip(" \t\"'").lower().startswith("fix_rate"))
+    lines.insert(rate + 1, f"model_error = {share}  # share of the signal that calibration left unexplained\n")
+    return _parsed(tomlkit.parse("".join(lines)), rig)
+
+
+def _move_array(document: Any, rig: Rig, shift: Array) -> None:
+    """Fixes are then in the frame of the truth."""
+
+    def move(table: Any, key: str, by: Array) -> None:
+        old = list(_get(table, key, [0.0, 0.0]))
+        new = (np.pad(old, (0, 3 - len(old))) + by).round(9) + 0.0
+        _put(table, key, new.tolist()[: 3 if new[2] or len(old) == 3 else 2])
+
+    for table in _get(document, "sensor"):
+        move(table, "position", shift)
+        if _get(table, "reference"):
+            move(table, "reference", shift)
+    if rig.surroundings.hull:
+        move(_get(document, "hull"), "position", shift)
+    if _get(document, "mount"):
+        move(_get(document, "mount"), "position", -rotation_matrix(*rig.mount.rotation) @ shift)
+
+
+def _put_boundaries(document: Any, rig: Rig, state: Corrections, shift: Array) -> str:
+    """Move the stated planes, and return the tables for new ones."""
+    stated, added = rig.surroundings.boundaries, ""
+    region = np.pad(rig.bounds, ((0, 0), (0, 3 - rig.dimensions)))
+    for number, plane in enumerate(state.planes):
+        if number < len(stated) and plane == stated[number] and not shift[plane.axis]:
+            continue
+        level = round(float(plane.level + shift[plane.axis]), METRE_DIGITS) + 0.0
+        edge = float(region[int(plane.side < 0), plane.axis])
+        level = min(level, edge) if plane.side > 0 else max(level, edge)
+        if number < len(stated):
+            _put(_get(document, "boundary")[number], "xyz"[plane.axis], level)
+        else:
+            added += f'\n[[boundary]]            # found by calibration\nkind = "{plane.kind}"\n'
+            added += f"{'xyz'[plane.axis]} = {level}\n"
+    tables = _get(document, "boundary")
+    if added and isinstance(tables, tomlkit.items.Array):
+        # Planes that were written inline cannot be continued by [[boundary]].
+        tables.extend(tomlkit.parse(added).unwrap()["boundary"])
+        return ""
+    return added
+
+
+def _put_channels(document: Any, rig: Rig, key: str, values: Array, style: str) -> None:
+    for table, sensor in zip(_get(document, "sensor"), rig.sensors, strict=True):
+        if sensor.enabled:
+            numbers = [float(style.format(value)) + 0.0 for value in values[sensor.channels]]
+            _put(table, key, numbers if len(numbers) > 1 else numbers[0])
+
+
+def _parsed(document: Any, rig: Rig, added: str = "") -> Rig:
+    text = tomlkit.dumps(document)
+    if added:
+        text = text.rstrip("\r\n") + "\n" + added
+    return rig if text == rig.text else parse_rig(text, rig.origin)
 
 
 def _spelling(table: Any, key: str) -> str:
     return next((written for written in table if written.lower() == key), key)
+
+
+def _get(table: Any, key: str, default: Any = None) -> Any:
+    return table.get(_spelling(table, key), default)
 
 
 def _put(table: Any, key: str, value: Any) -> None:

@@ -1,0 +1,136 @@
+"""Choose what to correct. A term stays only if it helps to predict places that were left out.
+
+The best fit would be a poor judge: enough gains and rotations imitate a wall at the places that
+were recorded, and fail everywhere else.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuromast.arrays import Array
+from neuromast.physics.boundaries import Boundary
+from neuromast.physics.surroundings import Surroundings
+from neuromast_train.calibration.fit import Fit, Problem
+from neuromast_train.calibration.model import Corrections, plane_term
+
+FEWEST_PLACES = 4
+# A term must lower the mean score by this much, and by this many of its standard errors.
+LEAST_GAIN, LEAST_SIGMAS = 0.03, 2.0
+MOST_TERMS_ADDED = 6
+# Where a missing plane is first tried, as shares of the scene's size beyond the array and region.
+GAPS = (0.005, 0.02, 0.045, 0.08, 0.14, 0.25, 0.5)
+SHIFTS = (0.015, 0.04, 0.08, 0.13, 0.2, 0.3, 0.45)
+PLANES_FITTED = 3
+ROUGH_ROUNDS = 6
+# Walls come first below the array and surfaces above it, because a plane array cannot tell.
+SIDES = [("wall", 2, 1), ("surface", 2, -1)]
+SIDES += [(kind, axis, side) for kind in ("wall", "surface") for axis in (1, 0) for side in (1, -1)]
+SIDES += [("wall", 2, -1), ("surface", 2, 1)]
+
+
+class Trial(NamedTuple):
+    term: str
+    change: float
+    """The factor by which it changed the held-out residual and noise, in rms."""
+    kept: bool
+
+
+def explain(problem: Problem) -> tuple[Fit, list[Trial]]:
+    """The simplest corrections that the places bear out, and how each term fared."""
+    stated = Corrections.none(problem.model.rig)
+    if len(problem.places) < FEWEST_PLACES:
+        return fit_terms(problem, stated, set()), []
+    terms = {"gains", "lags"} if problem.parts == 2 else {"gains"}
+    best = fit_terms(problem, problem.rough_gains(stated, 4 * ROUGH_ROUNDS)[0], terms)
+    trials: dict[str, Trial] = {}
+    for _ in range(MOST_TERMS_ADDED):
+        options = {t: fit_terms(problem, s, terms | {t}) for t, s in _options(best, terms)}
+        trials |= {t: Trial(t, _change(fit, best), False) for t, fit in options.items()}
+        helpful = [term for term, fit in options.items() if _is_better(fit, best)]
+        if not helpful:
+            break
+        term = min(helpful, key=lambda term: round(options[term].scores.mean(), 2))
+        best, terms = options[term], terms | {term}
+    # A term that a later one made needless goes again, the least useful first.
+    while terms:
+        simpler = {t: fit_terms(problem, _without(best.state, t, stated), terms - {t}) for t in sorted(terms)}
+        trials |= {t: Trial(t, _change(best, fit), True) for t, fit in simpler.items()}
+        needless = [term for term, fit in simpler.items() if not _is_better(best, fit)]
+        if not needless:
+            break
+        term = min(needless, key=lambda term: simpler[term].scores.mean())
+        best, terms = simpler[term], terms - {term}
+        trials[term] = trials[term]._replace(kept=False)
+    return best, sorted(trials.values(), key=lambda trial: (not trial.kept, trial.change))
+
+
+def fit_terms(problem: Problem, state: Corrections, terms: set[str]) -> Fit:
+    rig, names = problem.model.rig, state.terms
+    free = np.isin(names, list(terms))
+    free[np.isin(names, ("gains", "lags"))] &= np.tile(rig.enabled, 2)
+    turning = [sensor.enabled and sensor.kind == "velocity" for sensor in rig.sensors]
+    free[names == "rotations"] &= np.repeat(turning, 3)
+    # An array in the region's plane reads alike for a source above it and below.
+    free[np.flatnonzero(names == "shift")[2]] &= rig.dimensions == 3 or state.shift[2] != 0
+    return Fit(problem, state, free).improved()
+
+
+def _options(best: Fit, terms: set[str]) -> Iterator[tuple[str, Corrections]]:
+    """Each term that could be added, with a place to start its fit from."""
+    problem, state = best.problem, best.state
+    model, rig = problem.model, problem.model.rig
+    for plane in state.planes:
+        if plane_term(plane) not in terms:
+            yield plane_term(plane), state
+    if "shift" not in terms:
+        start = state
+        for axis in np.eye(3):
+            steps = [sign * share * model.size * axis for share in SHIFTS for sign in (1, -1)]
+            shifted = (replace(start, shift=start.shift + step) for step in (0 * axis, *steps))
+            start = _best_start(problem, [model.confined(each) for each in shifted])[0]
+        yield "shift", start
+    taken, starts = {(plane.axis, plane.side) for plane in state.planes}, []
+    kind: Any
+    for kind, axis, side in SIDES:
+        plane = Boundary(kind, axis, 0.0, side)
+        if (axis, side) in taken or Surroundings((*state.planes, plane)).sealed:
+            continue
+        levels = model.nearest_level(plane, state.shift) - side * model.size * np.array(GAPS)
+        tried = [replace(state, planes=(*state.planes, plane._replace(level=v))) for v in levels]
+        starts.append(_best_start(problem, tried))
+    for start, _ in sorted(starts, key=lambda start: round(start[1], 4))[:PLANES_FITTED]:
+        yield plane_term(start.planes[-1]), start
+    if "rotations" not in terms and not rig.pressure.all():
+        yield "rotations", state
+
+
+def _best_start(problem: Problem, states: list[Corrections]) -> tuple[Corrections, float]:
+    with np.errstate(all="ignore"):
+        rough = [problem.rough_gains(state, ROUGH_ROUNDS) for state in states]
+    return min(rough, key=lambda pair: round(pair[1], 6))
+
+
+def _without(state: Corrections, term: str, stated: Corrections) -> Corrections:
+    fields = {"gains": "gains", "lags": "lags", "rotations": "turns", "shift": "shift"}
+    if term in fields:
+        return replace(state, **{fields[term]: getattr(stated, fields[term])})
+    index = [plane_term(plane) for plane in state.planes].index(term)
+    planes = state.planes[:index] + stated.planes[index : index + 1] + state.planes[index + 1 :]
+    return replace(state, planes=planes)
+
+
+def _gains(richer: Fit, simpler: Fit) -> Array:
+    return simpler.scores - richer.scores
+
+
+def _change(richer: Fit, simpler: Fit) -> float:
+    return float(np.exp(-_gains(richer, simpler).mean() / 2))
+
+
+def _is_better(richer: Fit, simpler: Fit) -> bool:
+    gains = _gains(richer, simpler)
+    error = gains.std(ddof=1) / np.sqrt(len(gains))
+    return bool(gains.mean() > max(LEAST_GAIN, LEAST_SIGMAS * error))
