@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 
 from neuromast import Locator, NeuromastError, load_rig
+from neuromast.fixes import Reason
 from neuromast.recordings import Run, load_runs, write_recording
 from neuromast.rig import parse_rig
 from neuromast_train.calibration import calibrate
 from neuromast_train.scoring import area_under, position_error
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes, vibrating_run
+from scenes import surroundings as water
 from support import SHARED_DATA, needs_shared_data, neuromast, preset_with
 
 
@@ -116,3 +118,101 @@ def test_calibrating_on_half_of_the_measured_poses_serves_the_other_half():
         for r in (rig, found)
     )
     assert after < before
+
+
+STRENGTH = 2.83e-7
+FLOOR, SURFACE = ("wall", "z", -0.07), ("surface", "z", 0.12)
+
+
+def faulty_channels(rng, gain=0.15, lag=20.0):
+    gains, lags = rng.standard_normal((2, 16))
+    return {"gains": 1 + gain * gains, "lags": np.radians(lag) * lags}
+
+
+def write_places(folder, rig, runs):
+    files = [folder / f"place{number:02}.npz" for number in range(len(runs))]
+    for file, run in zip(files, runs, strict=True):
+        write_recording(file, rig, [(0, run)])
+    (folder / "rig.toml").write_text(rig.text)
+    return files
+
+
+def test_an_omitted_floor_bad_sensors_and_a_misstated_place_are_all_found(tmp_path):
+    rng, rig, green = np.random.default_rng(0), water.unstated("dipole"), water.among_planes(FLOOR)
+    faults = faulty_channels(rng)
+    runs = water.recordings(green, rig, STRENGTH, rng, **faults)
+    runs[4].truth[:, 0] *= -1
+    runs.append(Run(runs[7].samples))
+    done = neuromast("calibrate", "rig.toml", *write_places(tmp_path, rig, runs), cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "place04.npz disagrees" in done.stdout
+    assert done.stdout.count("disagrees") == 1
+    assert "place17.npz has no truth but is not quiet" in done.stdout
+    assert "<img" in (tmp_path / "rig-calibrated-report.html").read_text()
+
+    found = load_rig(tmp_path / "rig-calibrated.toml")
+    (floor,) = found.surroundings.boundaries
+    assert (floor.kind, floor.axis, floor.level) == ("wall", 2, pytest.approx(-0.07, abs=0.002))
+    np.testing.assert_array_equal(found.axes, rig.axes)
+    outcomes, limit = water.locate_scene(green, rig, STRENGTH, 150, rng, found, **faults)
+    figures = outcomes.figures()
+    assert figures["median_error_all"] < 1.5 * limit
+    assert figures["valid_share"] > 0.85
+    assert figures["coverage"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("real", "stated"),
+    [
+        ([("wall", "y", -0.02)], []),
+        ([("wall", "z", -0.1), SURFACE], []),
+        ([FLOOR], [("wall", "z", -0.09)]),
+    ],
+)
+def test_boundaries_are_found_or_refined_and_not_taken_for_rotations(real, stated):
+    rng, rig = np.random.default_rng(1), water.unstated("dipole", *stated)
+    found = calibrate(rig, water.recordings(water.among_planes(*real), rig, STRENGTH, rng)).rig
+    planes = [(p.kind, "xyz"[p.axis], p.level) for p in found.surroundings.boundaries]
+    assert planes == [(kind, axis, pytest.approx(level, abs=0.003)) for kind, axis, level in real]
+    assert found.channels == rig.channels
+
+
+def test_a_shifted_origin_moves_the_array():
+    rng, rig = np.random.default_rng(2), water.unstated("dipole")
+    runs = water.recordings(water.open_water, rig, STRENGTH, rng, **faulty_channels(rng, lag=0))
+    for run in runs[1:]:
+        run.truth[:, :2] += [0.2, 0.01]
+    found = calibrate(rig, runs).rig
+    np.testing.assert_allclose(found.positions - rig.positions, [[0.2, 0.01, 0]] * 16, atol=5e-4)
+    assert not found.surroundings
+
+
+def test_an_array_that_was_right_passes_unchanged(dipole):
+    rng = np.random.default_rng(3)
+    result = calibrate(dipole, [vibrating_run(dipole, None, 4096, rng), *known_places(dipole, rng)])
+    assert (result.text, result.remarks, result.failure) == (dipole.text, [], None)
+
+
+def test_what_stays_unexplained_becomes_the_model_error_and_keeps_fixes_honest():
+    rng, rig = np.random.default_rng(4), water.unstated("dipole")
+    real = rig.with_channels(position=rig.positions + rng.normal(0, 0.005, (16, 3)))
+    found = calibrate(rig, water.recordings(water.open_water, real, STRENGTH, rng)).rig
+    assert 0.02 < found.model_error < 0.2
+    before, after = (
+        water.locate_scene(water.open_water, real, STRENGTH, 100, rng, belief)[0]
+        for belief in (rig, found)
+    )
+    assert (before.code == Reason.MISFIT).mean() > 0.1
+    assert (after.code == Reason.MISFIT).mean() < 0.02
+    assert after.figures()["coverage"] > 0.9
+    assert not after.wrong.any()
+
+
+def test_without_usable_held_out_fixes_the_command_says_why_and_writes_no_rig(tmp_path):
+    rng, rig = np.random.default_rng(5), water.unstated("dipole")
+    rig = parse_rig(rig.text.replace("[0.025, 0.525]", "[0.3, 0.525]"))
+    runs = water.recordings(water.open_water, rig, STRENGTH, rng, count=6, windows=1)
+    done = neuromast("calibrate", "rig.toml", *write_places(tmp_path, rig, runs), cwd=tmp_path)
+    assert done.returncode
+    assert "widen the region" in done.stderr
+    assert not (tmp_path / "rig-calibrated.toml").exists()

@@ -32,14 +32,15 @@ class Coverage:
     places: Array
     """(points, 2): x and y."""
     errors: Array
-    """In metres, indexed by x, y and, in 3D, z."""
+    """In metres, indexed by x, y and, in 3D, z. Infinite inside the hull."""
 
     def share_under(self, error: float) -> float:
-        return float((self.errors <= error).mean())
+        """Of the water in the region."""
+        return float((self.errors <= error).sum() / np.isfinite(self.errors).sum())
 
     def extent_under(self, error: float) -> float:
         """Area in m², or volume in m³."""
-        return self.share_under(error) * float(np.diff(self.rig.bounds, axis=0).prod())
+        return float((self.errors <= error).mean() * np.diff(self.rig.bounds, axis=0).prod())
 
     def cell_area_under(self, error: float) -> float | None:
         """The area as Bot 2021 counts it, whose edge cells overhang. None if they do not suit."""
@@ -74,17 +75,20 @@ def map_coverage(rig: Rig, strength: float) -> Coverage:
     azimuths = (np.arange(DIRECTIONS) + 0.5) * np.pi / DIRECTIONS
     grid = np.meshgrid(*[*lines, np.zeros(1)][:3], azimuths, indexing="ij")
     states = np.stack(grid, axis=-1).reshape(-1, 4)
-    bound = position_bound(rig, states, strength)
+    wet = rig.in_water(states[:, :3])
+    bound = position_bound(rig, states[wet], strength)
     variances = np.abs(np.linalg.eigvalsh(np.nan_to_num(bound, nan=1e6, posinf=1e6, neginf=1e6)))
     # Every cell shares one evenly spread set of normal draws, which keeps the map smooth.
     draws = norm.ppf((1 + qmc.Sobol(size, seed=0).random(DRAWS)) / 2) ** 2
-    squares = (variances @ draws.T).reshape(*counts.astype(int), -1)
+    squares = np.full((len(states), DRAWS), np.inf)
+    squares[wet] = variances @ draws.T
+    squares = squares.reshape(*counts.astype(int), -1)
     return Coverage(rig, states[::DIRECTIONS, :2], np.sqrt(np.median(squares, axis=-1)))
 
 
 def coverage_figure(coverage: Coverage) -> Figure:
     """The map with contours at the study's thresholds. In 3D, the slice through the middle."""
-    rig, errors = coverage.rig, coverage.errors * 1e3
+    rig, errors = coverage.rig, np.ma.masked_invalid(coverage.errors * 1e3)
     title = "Best possible median error (Cramér-Rao limit)"
     if rig.dimensions == 3:
         layers = errors.shape[2]

@@ -154,7 +154,10 @@ def _cost(before: Rig, after: Rig) -> list[str]:
     limits = [limit_over_region(rig) for rig in (before, after)]
     shares, medians = (
         [f(limit) for limit in limits]
-        for f in (lambda c: c.share_under(0.01), lambda c: np.median(c.errors))
+        for f in (
+            lambda c: c.share_under(0.01),
+            lambda c: np.median(c.errors[np.isfinite(c.errors)]),
+        )
     )
     return [
         f"background: the share of the region within 1 cm goes from {shares[0]:.0%} to "

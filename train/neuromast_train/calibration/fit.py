@@ -113,7 +113,10 @@ class Fit:
         self.moments, self.residuals = moments[..., 0], left[..., 0]
         self.levels = problem.levels(self.residuals)
         self.prior_rows, self.prior_misses = self._priors()
-        self.cost = 2 * problem.degrees_of_freedom @ np.log1p(self.levels) + self.prior_misses @ self.prior_misses
+        self.cost = (
+            2 * problem.degrees_of_freedom @ np.log1p(self.levels)
+            + self.prior_misses @ self.prior_misses
+        )
 
     def improved(self, steps: int = MOST_STEPS) -> "Fit":
         """After Gauss-Newton steps, each shortened until it helps."""
@@ -154,18 +157,26 @@ class Fit:
         errors = np.zeros(len(self.free))
         if self.free.any():
             count = self.problem.degrees_of_freedom
-            shown = count @ (2 * self.levels / (1 + self.levels)) / max(count.sum() - self.free.sum(), 1)
-            errors[self.free] = np.sqrt(np.linalg.inv(self.normal_equations[0]).diagonal() * max(shown, 1))
+            shown = (
+                count
+                @ (2 * self.levels / (1 + self.levels))
+                / max(count.sum() - self.free.sum(), 1)
+            )
+            errors[self.free] = np.sqrt(
+                np.linalg.inv(self.normal_equations[0]).diagonal() * max(shown, 1)
+            )
         return errors
 
     @cached_property
     def held_out(self) -> Array:
-        """Each place's residuals under the corrections that the other places give, to first order."""
+        """Each place's residuals under the other places' corrections, to first order."""
         residuals = self.residuals.copy()
         for place in range(len(self.levels) if self.free.any() else 0):
             rows = self.problem.group == place
             (normal, side), (own_normal, own_side) = self.normal_equations, self._sums(rows)
-            residuals[rows] -= self.jacobian[rows] @ np.linalg.solve(normal - own_normal, side - own_side)
+            residuals[rows] -= self.jacobian[rows] @ np.linalg.solve(
+                normal - own_normal, side - own_side
+            )
         return residuals
 
     @cached_property
@@ -196,7 +207,9 @@ class Fit:
                 columns[:, model.owners == sensor, column] = turned[:, model.owners == sensor, axis]
             else:
                 step = 1e-6 * model.size
-                moved = state.with_vector(state.vector + step * (np.arange(len(self.free)) == entry))
+                moved = state.with_vector(
+                    state.vector + step * (np.arange(len(self.free)) == entry)
+                )
                 slope = (problem.basis(moved) - self.basis) / step
                 columns[..., column] = factors * (slope @ moments)[..., 0]
         return problem.project(self.basis, factors, columns * problem.weights[..., None])[1]

@@ -73,7 +73,7 @@ class FlowModel:
         self._stated = self._open.response()
         region = np.pad(rig.bounds, ((0, 0), (0, 3 - rig.dimensions)))
         hull = rig.surroundings.hull
-        solid = np.vstack([rig.ports, *([hull.extent + [[-1e-3], [1e-3]]] if hull else [])])
+        solid = np.vstack([rig.ports, hull.extent + np.c_[[-1e-3, 1e-3]]]) if hull else rig.ports
         self._region, self._solid = region, np.array([solid.min(axis=0), solid.max(axis=0)])
         self.size = float(np.linalg.norm(np.ptp(np.vstack([region, rig.ports]), axis=0)))
 
@@ -89,7 +89,9 @@ class FlowModel:
         planes = []
         for plane in state.planes:
             limit = self.nearest_level(plane, state.shift)
-            planes.append(plane._replace(level=(min if plane.side > 0 else max)(plane.level, limit)))
+            planes.append(
+                plane._replace(level=(min if plane.side > 0 else max)(plane.level, limit))
+            )
         return replace(state, planes=tuple(planes))
 
     def axes(self, state: Corrections) -> Array:

@@ -81,7 +81,9 @@ def calibrate(rig: Rig, runs: Sequence[Run], names: Sequence[str] | None = None)
         )
         return result
     result.places, sightings, useless = gather_sightings(levelled, runs, names)
-    result.remarks += [f"{name} shows no source at a known place, and was left out" for name in useless]
+    result.remarks += [
+        f"{name} shows no source at a known place, and was left out" for name in useless
+    ]
     if sightings is None:
         result.undetermined.append(
             "all gains and rotations; they take recordings of a source with the columns "
@@ -167,7 +169,9 @@ def _describe(fit: Fit, unknown: Array, result: Calibration) -> None:
     turning = np.array([sensor.enabled and sensor.kind == "velocity" for sensor in rig.sensors])
     for letter, chosen in zip("xyz", unknown[terms == "rotations"].reshape(-1, 3).T, strict=True):
         if chosen.any():
-            result.undetermined.append(f"the rotation about {letter} of {_listed(sensors, chosen, turning)}")
+            result.undetermined.append(
+                f"the rotation about {letter} of {_listed(sensors, chosen, turning)}"
+            )
     deaf = rig.enabled & (np.abs(fit.state.gains) < DEAF)
     backwards = rig.enabled & (result.corrections.gains < 0) & ~deaf
     for chosen, remark in ((backwards, "wired backwards"), (deaf, "deaf")):
@@ -175,6 +179,8 @@ def _describe(fit: Fit, unknown: Array, result: Calibration) -> None:
             result.remarks.append(f"{remark}: {', '.join(np.array(names)[chosen])}")
     for plane in result.rig.surroundings.boundaries[len(rig.surroundings.boundaries) :]:
         result.remarks.append(f"found {plane}, which the rig omitted")
+    if rig.stated_background.patterns and not result.rig.stated_background.patterns:
+        result.remarks.append("removed the old background patterns, which only --background renews")
     if (shift := fit.state.shift).any():
         result.remarks.append(
             f"moved the array by {_millimetres(shift)} into the frame of the truth; a sensor node "
@@ -223,7 +229,9 @@ def _judge(stated: Rig, fit: Fit, result: Calibration) -> None:
         if found.valid.any():
             offset = np.median(found.offset[found.valid], axis=0)
             hint = f"its source seems to be {_millimetres(offset)} from its stated place"
-        result.remarks.append(f"{places[index].name} disagrees with the rest, and was left out: {hint}")
+        result.remarks.append(
+            f"{places[index].name} disagrees with the rest, and was left out: {hint}"
+        )
     if outcomes.valid.mean() < LEAST_VALID or coverage < LEAST_COVERAGE:
         result.failure = _why_unusable(result, measured, len(kept))
 
@@ -236,7 +244,8 @@ def _why_unusable(result: Calibration, unexplained_share: float, places: int) ->
         reason = Reason.MISFIT
     else:
         reason = Reason(np.bincount(outcomes.code[~outcomes.valid]).argmax())
-        what = f"only {outcomes.valid.mean():.0%} of the held-out fixes are valid, and most fail with {reason.name.lower()}"
+        what = f"only {outcomes.valid.mean():.0%} of the held-out fixes are valid"
+        what += f", and the commonest reason is {reason.name.lower()}"
     if places < FEWEST_PLACES:
         return f"{what}; {places} place(s) are too few to calibrate on, so record about a dozen"
     if reason == Reason.OUTSIDE_REGION:

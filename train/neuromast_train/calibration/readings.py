@@ -81,7 +81,9 @@ def has_truth(run: Run) -> bool:
 def measure_quiet_water(rig: Rig, runs: Sequence[Run]) -> QuietWater:
     """A vibrating source leaves the mean and the nearby spectrum alone, so any run can serve."""
     bare = _without_noise(rig)
-    unlabelled = {k: evidence_of(bare, run.samples) for k, run in enumerate(runs) if not has_truth(run)}
+    unlabelled = {
+        k: evidence_of(bare, run.samples) for k, run in enumerate(runs) if not has_truth(run)
+    }
     loud = _loud(rig, runs, {k: part for k, part in unlabelled.items() if len(part)})
     quiet = [runs[k] for k in unlabelled if k not in loud]
     evidence = [part for k, part in unlabelled.items() if k not in loud]
@@ -127,7 +129,11 @@ def _loud(rig: Rig, runs: Sequence[Run], evidence: dict[int, Evidence]) -> list[
     loud = []
     for k, level in levels.items():
         white = variance(np.diff(runs[k].samples / rig.gains, axis=0)) / 2 * rig.noise_factor**2
-        like_known = exceeds(level, variance(np.concatenate(known)), 0.1) if known else exceeds(level, white, 30)
+        like_known = (
+            exceeds(level, variance(np.concatenate(known)), 0.1)
+            if known
+            else exceeds(level, white, 30)
+        )
         louder = any(exceeds(level, other, 10) for other in levels.values())
         if louder or (like_known and exceeds(level, white, 6)):
             loud.append(k)

@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 
 from neuromast import Rig
 from neuromast_train.calibration.procedure import Calibration
-from neuromast_train.plots.fixes import FIX_COLOUR, TRUTH_COLOUR, WIDTH, scene_figure
+from neuromast_train.plots.fixes import TRUTH_COLOUR, WIDTH, scene_figure
 from neuromast_train.plots.page import Page
 
 MOST_LABELS = 64
+FIX_COLOUR = "#1668b3"
 
 
 class Listing(NamedTuple):
@@ -74,7 +75,9 @@ def _sensors(stated: Rig, result: Calibration) -> Listing:
         old, new = stated.channels[k], result.rig.channels[k]
         cells = [""] * 5
         if state and errors:
-            angles = np.degrees([[each.lags[k], *each.turns[owners[k]]] for each in (state, errors)])
+            angles = np.degrees(
+                [[each.lags[k], *each.turns[owners[k]]] for each in (state, errors)]
+            )
             scale = np.median(np.abs(state.gains))
             cells = [_measured(state.gains[k], errors.gains[k] * scale, 3)]
             cells += [_measured(value, error, 1) for value, error in angles.T]
@@ -97,7 +100,9 @@ def _surroundings(stated: Rig, result: Calibration) -> Listing:
                 before = f"{old[number].level * 1e3:g}" if number < len(old) else "omitted"
                 after = _measured(plane.level * 1e3, error.level * 1e3, 1)
                 rows.append([f"{plane.kind}, {'xyz'[plane.axis]} (mm)", before, after])
-        for axis, value, spread in zip("xyz", result.corrections.shift, result.errors.shift, strict=True):
+        for axis, value, spread in zip(
+            "xyz", result.corrections.shift, result.errors.shift, strict=True
+        ):
             if spread:
                 rows.append([f"origin, {axis} (mm)", "0", _measured(value * 1e3, spread * 1e3, 1)])
     if result.rig.model_error != stated.model_error:
@@ -124,7 +129,9 @@ def _accuracy(result: Calibration) -> Listing:
             errors = (figures[key] for key in ("median_error", "median_error_all"))
             cells = ["-" if error is None else f"{error * 1e3:.2f} mm" for error in errors]
             held = "-" if figures["coverage"] is None else f"{figures['coverage']:.0%}"
-            rows.append([name, str(figures["fixes"]), f"{figures['valid_share']:.0%}", *cells, held])
+            rows.append(
+                [name, str(figures["fixes"]), f"{figures['valid_share']:.0%}", *cells, held]
+            )
     header = ["", "fixes", "valid", "median error", "with invalid ones", "in ellipse"]
     return Listing("Held-out places", header, rows)
 
@@ -148,7 +155,9 @@ def _places_figure(result: Calibration) -> Figure:
         axes.plot(*middles.T, "+", color=TRUTH_COLOUR, markersize=9, label="stated place", zorder=5)
         if result.left_out:
             bad = middles[result.left_out].T
-            axes.plot(*bad, "o", color=TRUTH_COLOUR, fillstyle="none", markersize=13, label="left out")
+            axes.plot(
+                *bad, "o", color=TRUTH_COLOUR, fillstyle="none", markersize=13, label="left out"
+            )
         axes.axis(limits)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     return figure
@@ -171,7 +180,9 @@ def _fit_figure(stated: Rig, result: Calibration) -> Figure:
     first.set(yscale="log", ylabel="held-out residual (%)")
     labels = [[Path(result.places[index].name).name for index in indices]]
     for axes, (label, values, spread) in zip(panels, series, strict=True):
-        axes.errorbar(range(on.sum()), values[on], spread[on], fmt="o", color=FIX_COLOUR, markersize=4)
+        axes.errorbar(
+            range(on.sum()), values[on], spread[on], fmt="o", color=FIX_COLOUR, markersize=4
+        )
         axes.set_ylabel(label)
         axes.grid(color="0.9")
         labels.append(np.array(stated.channel_names)[on].tolist())

@@ -35,7 +35,9 @@ def with_quiet_water(rig: Rig, water: QuietWater) -> Rig:
     for kind in rig.kinds:
         noise[kind & np.isnan(noise)] = np.fmax.reduce(noise[kind])
     agrees = np.abs(np.log(noise / stated)) < np.log(SAME_NOISE) + DIFFERENT * water.noise_error
-    typical = np.abs(np.log(noise / stated)[rig.enabled].mean()) < np.log(SAME_NOISE) + water.noise_error
+    typical = (
+        np.abs(np.log(noise / stated)[rig.enabled].mean()) < np.log(SAME_NOISE) + water.noise_error
+    )
     # A rig states the noise of every kind, or of none.
     if np.isfinite(noise[rig.enabled]).all() and not (agrees[rig.enabled].all() and typical):
         _put_channels(document, rig, "noise", noise, "{:.3g}")
@@ -58,6 +60,9 @@ def corrected(rig: Rig, state: Corrections) -> Rig:
             angles = turned.as_euler("xyz", degrees=not radians).round(5 if radians else 3) + 0
             value = angles.tolist() if angles[:2].any() else float(angles[2])
             _put(table, "rotation" if radians else "rotation_deg", value)
+    if rig.stated_background.patterns and tomlkit.dumps(document) != rig.text:
+        # They were learnt through the old gains, lags and rotations.
+        del _get(document, "background")[_spelling(_get(document, "background"), "patterns")]
     shift = state.shift.round(METRE_DIGITS)
     if shift.any():
         _move_array(document, rig, shift)
@@ -74,8 +79,13 @@ def with_model_error(rig: Rig, share: float) -> Rig:
         return _parsed(document, rig)
     # The line goes under the last top-level key, and so above the first table's own comments.
     lines = rig.text.splitlines(keepends=True)
-    rate = next(k for k, line in enumerate(lines) if line.lstrip(" \t\"'").lower().startswith("fix_rate"))
-    lines.insert(rate + 1, f"model_error = {share}  # share of the signal that calibration left unexplained\n")
+    rate = next(
+        k for k, line in enumerate(lines) if line.lstrip(" \t\"'").lower().startswith("fix_rate")
+    )
+    lines.insert(
+        rate + 1,
+        f"model_error = {share}  # share of the signal that calibration left unexplained\n",
+    )
     return _parsed(tomlkit.parse("".join(lines)), rig)
 
 

@@ -4,8 +4,9 @@ The best fit would be a poor judge: enough gains and rotations imitate a wall at
 were recorded, and fail everywhere else.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from neuromast.arrays import Array
 from neuromast.physics.boundaries import Boundary
 from neuromast.physics.surroundings import Surroundings
 from neuromast_train.calibration.fit import Fit, Problem
-from neuromast_train.calibration.model import Corrections, plane_term
+from neuromast_train.calibration.model import Corrections, FlowModel, plane_term
 
 FEWEST_PLACES = 4
 # A term must lower the mean score by this much, and by this many of its standard errors.
@@ -25,6 +26,7 @@ GAPS = (0.005, 0.02, 0.045, 0.08, 0.14, 0.25, 0.5)
 SHIFTS = (0.015, 0.04, 0.08, 0.13, 0.2, 0.3, 0.45)
 PLANES_FITTED = 3
 ROUGH_ROUNDS = 6
+BOTH = " and "
 # Walls come first below the array and surfaces above it, because a plane array cannot tell.
 SIDES = [("wall", 2, 1), ("surface", 2, -1)]
 SIDES += [(kind, axis, side) for kind in ("wall", "surface") for axis in (1, 0) for side in (1, -1)]
@@ -47,16 +49,24 @@ def explain(problem: Problem) -> tuple[Fit, list[Trial]]:
     best = fit_terms(problem, problem.rough_gains(stated, 4 * ROUGH_ROUNDS)[0], terms)
     trials: dict[str, Trial] = {}
     for _ in range(MOST_TERMS_ADDED):
-        options = {t: fit_terms(problem, s, terms | {t}) for t, s in _options(best, terms)}
-        trials |= {t: Trial(t, _change(fit, best), False) for t, fit in options.items()}
+        options = {
+            t: fit_terms(problem, s, terms | set(t.split(BOTH))) for t, s in _options(best, terms)
+        }
+        trials = {t: Trial(t, _change(fit, best), False) for t, fit in options.items()}
         helpful = [term for term, fit in options.items() if _is_better(fit, best)]
         if not helpful:
             break
-        term = min(helpful, key=lambda term: round(options[term].scores.mean(), 2))
-        best, terms = options[term], terms | {term}
+        term = min(
+            helpful,
+            key=lambda term: round(options[term].scores.mean() + LEAST_GAIN * (BOTH in term), 2),
+        )
+        best, terms = options[term], terms | set(term.split(BOTH))
     # A term that a later one made needless goes again, the least useful first.
     while terms:
-        simpler = {t: fit_terms(problem, _without(best.state, t, stated), terms - {t}) for t in sorted(terms)}
+        simpler = {
+            t: fit_terms(problem, _without(best.state, t, stated), terms - {t})
+            for t in sorted(terms)
+        }
         trials |= {t: Trial(t, _change(best, fit), True) for t, fit in simpler.items()}
         needless = [term for term, fit in simpler.items() if not _is_better(best, fit)]
         if not needless:
@@ -98,13 +108,27 @@ def _options(best: Fit, terms: set[str]) -> Iterator[tuple[str, Corrections]]:
         plane = Boundary(kind, axis, 0.0, side)
         if (axis, side) in taken or Surroundings((*state.planes, plane)).sealed:
             continue
-        levels = model.nearest_level(plane, state.shift) - side * model.size * np.array(GAPS)
-        tried = [replace(state, planes=(*state.planes, plane._replace(level=v))) for v in levels]
+        tried = [
+            replace(state, planes=(*state.planes, p)) for p in _placed(model, state, plane, GAPS)
+        ]
         starts.append(_best_start(problem, tried))
     for start, _ in sorted(starts, key=lambda start: round(start[1], 4))[:PLANES_FITTED]:
         yield plane_term(start.planes[-1]), start
+    # A floor and a surface together resemble neither one alone, so they are also tried as a pair.
+    pair = [Boundary("wall", 2, 0.0, 1), Boundary("surface", 2, 0.0, -1)]
+    if not any(axis == 2 for axis, _ in taken):
+        floors, surfaces = (_placed(model, state, plane, GAPS[2:]) for plane in pair)
+        tried = [replace(state, planes=(*state.planes, *two)) for two in product(floors, surfaces)]
+        yield BOTH.join(map(plane_term, pair)), _best_start(problem, tried)[0]
     if "rotations" not in terms and not rig.pressure.all():
         yield "rotations", state
+
+
+def _placed(
+    model: FlowModel, state: Corrections, plane: Boundary, gaps: Sequence[float]
+) -> list[Boundary]:
+    nearest = model.nearest_level(plane, state.shift)
+    return [plane._replace(level=nearest - plane.side * model.size * gap) for gap in gaps]
 
 
 def _best_start(problem: Problem, states: list[Corrections]) -> tuple[Corrections, float]:

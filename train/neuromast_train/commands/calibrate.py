@@ -1,12 +1,13 @@
-"""`neuromast calibrate`: write a rig file that describes the sensors as they really are."""
+"""`neuromast calibrate`: write a rig file that describes the array as it really is."""
 
 import argparse
 import sys
 from pathlib import Path
 
-from neuromast import load_rig
+from neuromast import NeuromastError, load_rig
 from neuromast.cli.recordings import add_truth_argument
 from neuromast.recordings import Run, find_recordings, load_runs
+from neuromast.rig import parse_rig
 from neuromast.writing import check_replaceable, write_text
 
 
@@ -17,31 +18,69 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "recordings",
         metavar="RECORDING",
         type=Path,
-        nargs="+",
+        nargs="*",
         help="quiet water (no truth columns), and a source at known places",
     )
     add_truth_argument(parser)
-    add("-o", "--output", type=Path, metavar="FILE", help="(default: RIG-calibrated.toml)")
+    add(
+        "--background",
+        metavar="FILE",
+        type=Path,
+        nargs="+",
+        action="extend",
+        default=[],
+        help="the vehicle manoeuvring in open water with its thrusters on, and no source",
+    )
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="the new rig (default: RIG-calibrated.toml). Its report goes beside it.",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    from neuromast_train.calibration import calibrate
-    from neuromast_train.calibration.readings import is_quiet
+    from neuromast_train.calibration import Calibration, calibrate
+    from neuromast_train.calibration.background import learn_background
+    from neuromast_train.calibration.readings import has_truth
+    from neuromast_train.calibration.report import listings, write_report
 
+    if not args.recordings and not args.background:
+        raise NeuromastError("give recordings to calibrate on, or --background, or both")
     rig = load_rig(args.rig)
     output = args.output or args.rig.with_name(f"{args.rig.stem}-calibrated.toml")
-    check_replaceable(output)
+    report = output.with_name(f"{output.stem}-report.html")
+    check_replaceable(output, report)
     runs: list[Run] = []
-    for file in find_recordings(args.recordings, rig, args.truth):
+    names = []
+    for file in find_recordings(args.recordings, rig, args.truth) if args.recordings else ():
         found = load_runs(file, rig)
-        quiet = sum(map(is_quiet, found))
-        print(f"{file}: {quiet} quiet run(s), {len(found) - quiet} with truth", file=sys.stderr)
         runs += found
-    result = calibrate(rig, runs)
-    write_text(output, result.text)
+        names += [f"{file}" + f", run {k + 1}" * (len(found) > 1) for k in range(len(found))]
+    known = sum(map(has_truth, runs))
+    result = Calibration(rig)
+    if runs:
+        print(f"{known} run(s) with truth, and {len(runs) - known} without", file=sys.stderr)
+        result = calibrate(rig, runs, names)
+    if args.background and not result.failure:
+        files = find_recordings(args.background, rig, None)
+        learnt = learn_background(result.rig, [run for f in files for run in load_runs(f, rig)])
+        result.rig = parse_rig(learnt.text, rig.origin)
+        result.remarks += learnt.remarks
+    for title, header, rows in listings(rig, result):
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
+        print(title, *lines, sep="\n  ", end="\n\n")
     for remark in result.remarks:
         print(remark)
     for sentence in result.undetermined:
         print(f"not determined: {sentence}")
-    print(f"wrote {output}", file=sys.stderr)
+    write_report(rig, result, report)
+    if result.failure:
+        raise NeuromastError(f"{output}: not written, because {result.failure}. See {report}")
+    if result.text == rig.text:
+        print("the recordings give no reason to change the rig")
+    write_text(output, result.text)
+    print(f"wrote {output} and {report}", file=sys.stderr)
     return 0

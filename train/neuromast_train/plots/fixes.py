@@ -11,6 +11,7 @@ from matplotlib.patches import Rectangle
 
 from neuromast import Fixes, Rig
 from neuromast.arrays import Array
+from neuromast_train.plots.surroundings import draw_surroundings, scene_box
 from neuromast_train.scoring import CHI_SQUARED_95
 
 MOST_POINTS = 5000
@@ -22,8 +23,7 @@ SLOT_STYLES = (("#1668b3", "o"), ("#009e73", "^"), ("#a23b9e", "D"))
 
 def scene_figure(rig: Rig, views: tuple[int, ...] = (1,)) -> tuple[Figure, list[Axes]]:
     """The sensors and the region, to scale, with x against each of the axes in `views`."""
-    corners = np.concatenate([rig.bounds, rig.positions[:, : rig.dimensions]])
-    sides = np.ptp(corners, axis=0)
+    sides = np.ptp(scene_box(rig), axis=0)
     heights = [float(np.clip(0.82 * WIDTH * sides[up] / sides[0], 1.2, 7)) for up in views]
     figure = Figure(figsize=(WIDTH, sum(heights) + 0.6 * len(views) + 0.8), layout="compressed")
     panels = list(figure.subplots(len(views), squeeze=False, height_ratios=heights)[:, 0])
@@ -40,6 +40,7 @@ def draw_scene(axes: Axes, rig: Rig, up: int, marker_size: float = 5) -> None:
         if chosen.any():
             places = rig.positions[chosen][:, [0, up]].T
             axes.plot(*places, marker, color="0.15", markersize=marker_size, label=label, zorder=4)
+    draw_surroundings(axes, rig, up)
     axes.set(aspect="equal", xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
 
 
