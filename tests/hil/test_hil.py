@@ -1,6 +1,7 @@
 """`neuromast hil` passes a sound target of each kind, and fails an unsound one."""
 
 import json
+import re
 import shutil
 import sys
 from xml.etree import ElementTree
@@ -90,7 +91,15 @@ def test_it_needs_no_terminal_and_no_inherited_socket(hil, bundle, target, monke
 
 
 def test_a_network_passes_in_c(hil, tank_bundle):
-    assert hil(tank_bundle, "--target", "c", "--method", "lstm") == all_passed("lstm")
+    assert hil(tank_bundle, "--target", "c", "--method", "lstm") == all_passed(
+        "lstm", more=[("lstm", "under way")]
+    )
+
+
+def test_a_solver_in_c_follows_an_object_under_way(hil, tank_bundle, capsys):
+    outcome = hil(tank_bundle, "--target", "c", "--method", "mle")
+    assert outcome == all_passed("mle", more=[("mle", "under way")])
+    assert int(re.search(r"under way +(\d+)/", capsys.readouterr().out)[1]) > 5
 
 
 def test_the_emulated_cortex_m4_passes(hil, bundle):

@@ -168,6 +168,27 @@ def test_no_path_goes_through_a_hull_or_a_wall():
     assert all(rig.in_water(path.T).all() and rig.has_room(path.T).all() for path in paths)
 
 
+def test_under_way_the_sphere_stirs_the_water_at_its_speed_through_it(tank):
+    options = TankOptions(ideal=True, under_way=True)
+    run = Tank(tank, options).with_noise(0).run(np.random.default_rng(2))
+    (x, _, _), (along, across, _) = tank.positions[tank.enabled].T, tank.axes[tank.enabled].T
+    patterns, felt = np.array([along, across, x * across]), run.samples[:, tank.enabled]
+    row = np.flatnonzero(np.isfinite(run.truth[:, 0]))[len(moving(run)) // 2]
+    place = run.truth[row, :3]
+    dipoles = [
+        physics.readings(tank, lambda t, w=w: place + t[:, None] * w, 0.03, np.zeros(1))[0]
+        for w in np.eye(3)[:2]
+    ]
+    model = np.vstack([-patterns, np.array(dipoles)[:, tank.enabled]]).T
+    (ahead, aside, turn, *velocity), residual, *_ = np.linalg.lstsq(model, felt[row], rcond=None)
+    assert residual < 1e-14
+    assert (0.38 < ahead < 0.4, 0 < abs(aside) < 0.053, 0 < abs(turn) < 0.3) == (True,) * 3
+    apparent = (run.truth[row + 1, :2] - run.truth[row - 1, :2]) * tank.sample_rate / 2
+    carried = [ahead - turn * place[1], aside + turn * place[0]]
+    np.testing.assert_allclose(velocity, apparent + carried, atol=1e-4)
+    assert apparent[0] < -0.25
+
+
 def test_any_rig_gets_a_stream_that_stays_in_its_region():
     rig = parse_rig(CUBE, "cube")
     run = moving_stream(rig, 100, 0, TankOptions(curved=True))

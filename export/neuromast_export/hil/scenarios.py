@@ -80,6 +80,8 @@ def make_scenarios(bundle: Bundle, method: str, size: int, seed: int) -> list[Sc
         Scenario("damaged frames", [scene.damaged()]),
         Scenario("reset", [scene.cut_short(), scene.clear()]),
     ]
+    if isinstance(scene, _Moving) and len(rig.background) and not rig.stated_background.still:
+        scenarios.append(Scenario("under way", scene.under_way()))
     return [replace(scenario, recorded=bool(stretches)) for scenario in scenarios]
 
 
@@ -183,25 +185,28 @@ class _Moving:
             noise = Scene.of(rig).levels * math.sqrt(rig.window_samples) / ASSUMED_SNR
             self._rig = rig.with_channels(noise=noise * np.abs(rig.gains))
 
-    def _passage(self, empty: bool = False) -> Leg:
-        options = replace(self._options, empty=empty)
+    def _passage(self, empty: bool = False, under_way: bool = False) -> Leg:
+        options = replace(self._options, empty=empty, under_way=under_way)
         run = moving_runs(self._rig, 1, int(self._rng.integers(2**32)), options)[0]
         leg, rig = _leg(run), self._rig
         most = min(MOST_VALUES // len(rig.channels), round(MOST_FIXES * rig.samples_per_fix))
         return Leg(leg.samples[:most], leg.truth[:most])
 
-    def _closest(self) -> Leg:
+    def _closest(self, under_way: bool = False) -> Leg:
         def distance(leg: Leg) -> float:
             apart = leg.truth[np.isfinite(leg.truth[:, 0]), None, :3] - self._rig.positions
             return np.linalg.norm(apart, axis=2).min(axis=1).mean() if len(apart) else np.inf
 
-        return min((self._passage() for _ in range(PASSAGES_TRIED)), key=distance)
+        return min((self._passage(False, under_way) for _ in range(PASSAGES_TRIED)), key=distance)
 
     def sweep(self, size: int) -> list[Leg]:
         return [self._closest(), *(self._passage() for _ in range(size - 1))]
 
     def clear(self) -> Leg:
         return _part(self._closest(), 0.1, 0.6)
+
+    def under_way(self) -> list[Leg]:
+        return [self._closest(under_way=True)]
 
     def empty(self) -> Leg:
         return _part(self._passage(empty=True), 0, 0.5)

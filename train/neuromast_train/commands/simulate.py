@@ -25,6 +25,8 @@ from neuromast.rig import Rig
 from neuromast.writing import check_replaceable
 from neuromast_train.simulator.several import moving_together, state_apart, vibrating_together
 from neuromast_train.simulator.tank import Tank, TankOptions
+from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.simulator.thruster import thruster_flow
 from neuromast_train.simulator.vibrating import Sphere, vibrating_run
 
 DEFAULT_RUNS = 10
@@ -32,9 +34,11 @@ CHUNK_VALUES = 2**19
 MOST_VALUES = 10**10
 MOST_TANK_VALUES = 10**8
 """Per run of a moving source, which is simulated in one piece."""
+THRUSTER_STRENGTH = 3.0
+"""Its dipole moment over the source's."""
 PACKET_SECONDS = 0.01
 VIBRATING_ONLY = ("position", "azimuth", "drift", "frequency", "phase")
-MOVING_ONLY = ("curved", "varying_speed", "radius", "ideal")
+MOVING_ONLY = ("curved", "varying_speed", "radius", "ideal", "under_way")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=float, help="length of a run (default: one window, or one passage)")
     add("--empty", action="store_true", help="no source at all")
     add("--sources", type=int, metavar="N", help="at once (default: 1, or one per --position)")
+    add("--thruster", type=float, metavar="HZ", help="the vehicle's own, at this blade rate")
     group = parser.add_argument_group(
         "a vibrating source", "Give each option once for all sources, or once for each."
     )
@@ -65,6 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--varying-speed", action="store_true", help="speed up and slow down")
     add("--radius", type=float, metavar="M", help="the sphere's radius")
     add("--ideal", action="store_true", help="no wake, lag, coloured noise or sensor errors")
+    add("--under-way", action="store_true", help="the array cruises, surges, sways and turns")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -75,7 +81,10 @@ def run(args: argparse.Namespace) -> int:
     _check(rig, args)
     if args.runs is None:
         args.runs = 1 if args.seconds or args.position else DEFAULT_RUNS
-    chunks = _with_progress(rig, (_vibrating if rig.source.vibrating else _moving)(rig, args))
+    chunks = (_vibrating if rig.source.vibrating else _moving)(rig, args)
+    chunks = _with_progress(
+        rig, _with_thruster(rig, chunks, args.thruster) if args.thruster else chunks
+    )
     if args.output:
         write_recording(args.output, rig, chunks)
         print(f"wrote {args.output}: {args.runs} simulated run(s)", file=sys.stderr)
@@ -95,7 +104,7 @@ def _check(rig: Rig, args: argparse.Namespace) -> None:
             raise NeuromastError(
                 f"--{option} is not for the {rig.source.kind} source of {args.rig}"
             )
-    for name in ("runs", "seconds", "frequency", "radius", "baud"):
+    for name in ("runs", "seconds", "frequency", "radius", "baud", "thruster"):
         for value in np.ravel(getattr(args, name)) if getattr(args, name) is not None else ():
             if not 0 < value < math.inf:
                 raise NeuromastError(f"--{name} must be above zero, not {value}")
@@ -113,6 +122,8 @@ def _check(rig: Rig, args: argparse.Namespace) -> None:
             raise NeuromastError(
                 f"--{name} is given {given} time(s) for {args.sources} sources; give it for each"
             )
+    if (args.thruster or 0) >= rig.sample_rate / 2:
+        raise NeuromastError(f"--thruster must be under {rig.sample_rate / 2:g} Hz, half the rate")
     if args.seed < 0:
         raise NeuromastError(f"--seed must be zero or more, not {args.seed}")
     values = max((args.seconds or 0) * rig.sample_rate, rig.window_samples) * len(rig.channels)
@@ -161,7 +172,7 @@ def _padded(vector: list[float]) -> Array:
 
 def _moving(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
     options = TankOptions(args.curved, args.varying_speed, args.radius, args.empty, args.ideal)
-    tank = Tank(rig, options)
+    tank = Tank(rig, replace(options, under_way=args.under_way))
     for number in range(args.runs):
         rng = np.random.default_rng([args.seed, number])
         length = round(args.seconds * rig.sample_rate) if args.seconds else None
@@ -171,6 +182,24 @@ def _moving(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
             yield number, tank.stream(length, rng)
         else:
             yield number, tank.run(rng)
+
+
+def _with_thruster(
+    rig: Rig, chunks: Iterable[tuple[int, Run]], hertz: float
+) -> Iterator[tuple[int, Run]]:
+    if rig.source.vibrating:
+        strength = Sphere.of(rig).strength
+    else:
+        scene = Scene.of(rig)
+        strength = scene.radius**3 * scene.speed / 2
+    index, current = 0, 0
+    for number, chunk in chunks:
+        index, current = index * (number == current), number
+        time = (index + np.arange(len(chunk.samples))) / rig.sample_rate
+        flow = thruster_flow(rig, time, hertz, THRUSTER_STRENGTH * strength)
+        samples = np.clip(chunk.samples + flow * rig.gains, *rig.ranges) * rig.enabled
+        index += len(samples)
+        yield number, replace(chunk, samples=samples)
 
 
 def _with_progress(rig: Rig, chunks: Iterable[tuple[int, Run]]) -> Iterator[tuple[int, Run]]:

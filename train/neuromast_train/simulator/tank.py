@@ -14,6 +14,7 @@ from neuromast_train.simulator.tank_manoeuvres import legs, outside_path
 from neuromast_train.simulator.tank_paths import RAMP, Passage, random_path, travel
 from neuromast_train.simulator.tank_scene import NOISE_SHARE, Scene, TankOptions
 from neuromast_train.simulator.tank_sensors import TankSensors
+from neuromast_train.simulator.tank_vehicle import CRUISE, own_motion, own_readings, through_water
 from neuromast_train.simulator.tank_water import (
     sphere_readings,
     swell,
@@ -54,6 +55,7 @@ class Tank:
 
     def _mount(self, sensors: TankSensors | None) -> None:
         rig = self.rig.with_channels(axis=sensors.axes) if sensors else self.rig
+        self._mounted = rig
         self._sensors, self._patterns = sensors, uniform_patterns(rig)
         self._response = rig.response(dtype=np.float32, weights=sensors.gains if sensors else None)
 
@@ -88,7 +90,12 @@ class Tank:
     ) -> Passage:
         if path is None:
             path = random_path(self.rig, rng, self.options.curved)
-        return travel(self.rig, self.scene, path, rng, self.options, ramp)
+        scene = self.scene
+        if self.options.under_way and np.ptp(path, axis=1).argmax() == 0:
+            # The vehicle meets the object or overtakes it, and neither starts from rest.
+            path, ramp = path[:, :: -1 if path[0, -1] > path[0, 0] else 1], 1e-9
+            scene = replace(scene, speed=scene.speed * (CRUISE + rng.choice([-1, 1])))
+        return travel(self.rig, scene, path, rng, self.options, ramp)
 
     def run(self, rng: np.random.Generator, path: Array | None = None) -> Run:
         """One passage, along a random path unless one is given, between two short rests."""
@@ -128,6 +135,11 @@ class Tank:
         passages = [] if self.options.empty else passages
         truth = np.full((count, 4), np.nan)
         flow = np.zeros((len(self.noise), count))
+        if self.options.under_way and count:
+            motion = own_motion(self.rig, self.scene, count, rng)
+            passages = [(at, through_water(self.rig, p, motion[:, at:])) for at, p in passages]
+            gains = self._sensors.gains[:, None] if self._sensors else 1
+            flow += gains * own_readings(self._mounted, motion)
         for start, passage in passages:
             rows = slice(start, start + len(passage))
             flow[:, rows] += sphere_readings(self._response, passage)[:, : count - start]

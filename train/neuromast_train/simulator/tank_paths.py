@@ -24,6 +24,8 @@ class Passage:
     velocity: Array
     acceleration: Array
     radius: float
+    current: tuple[float, ...] = (0.0, 0.0, 0.0)
+    """The water's velocity past the array. The sphere's own velocity is through the water."""
 
     def __len__(self) -> int:
         return self.position.shape[1]

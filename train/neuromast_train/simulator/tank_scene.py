@@ -31,6 +31,8 @@ class TankOptions:
     """Potential flow and white noise alone: no wake, and sensors just as the rig states."""
     varying_size: bool = False
     """Each object gets its own radius, from 0.7 to 1.5 times the usual one."""
+    under_way: bool = False
+    """The array cruises along x, surging, swaying and turning, and objects pass it going aft."""
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,7 @@ def wake_readings(
     full, pace = passage.radius**3 / 2 * heading[..., None], RING_DRIFT / RING_ALONG * heading
     growth = (age > 0) * fade * (young / RING_GROWTH - (1 - young) / RING_LIFE) / period
     position = passage.position[:, shed, None] + period * RING_LIFE * pace[..., None] * (1 - fade)
+    position += np.reshape(passage.current, (3, 1, 1)) * age * period
     motion = position, full * fade * (1 - young), pace[..., None] * fade, full * growth
     readings = dipole_readings(response, [a.reshape(3, -1) for a in motion], 2 * passage.radius)
     return readings.reshape(response.channels, len(shed), len(time)).sum(axis=1)
