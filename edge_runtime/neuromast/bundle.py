@@ -21,7 +21,7 @@ _MEND = "copy the bundle again, or export it anew"
 
 @dataclass(frozen=True)
 class Bundle:
-    """A verified bundle folder."""
+    """A verified bundle folder. `manifest` is the content of its manifest.json."""
 
     path: Path
     rig: Rig
@@ -29,6 +29,7 @@ class Bundle:
 
     @property
     def methods(self) -> list[str]:
+        """The names that a Locator takes with this bundle."""
         return list(self.manifest["methods"])
 
     @property
@@ -44,7 +45,16 @@ class Bundle:
 
 
 def load_bundle(path: str | os.PathLike[str]) -> Bundle:
-    """Open a bundle. One that is damaged, incomplete or too new is refused by file name."""
+    """Open the folder that `neuromast export` wrote, and verify each file's checksum.
+
+    Raises:
+        NeuromastError: If it is damaged, incomplete or too new. The message names the file.
+
+    Example:
+        >>> bundle = load_bundle("bundle")
+        >>> "mle" in bundle.methods, bundle.rig.source.kind
+        (True, 'moving')
+    """
     folder = Path(path)
     manifest = _read_manifest(folder / MANIFEST)
     for name, expected in manifest["files"].items():

@@ -2,4 +2,4 @@
 
 
 class NeuromastError(ValueError):
-    """Bad input. The message names the file, the place and the mend."""
+    """Bad input. The message names the file, the place in it, and what to do."""

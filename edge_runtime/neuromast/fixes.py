@@ -76,7 +76,19 @@ _ARRAYS = (
 
 @dataclass
 class Fixes:
-    """A batch of n fixes. The arrays hold the best estimate even where `valid` is false."""
+    """A batch of n fixes. The arrays hold the best estimate even where `valid` is false.
+
+    An index, a slice or a mask selects fixes, and `records` gives them as dictionaries.
+
+    Example:
+        >>> samples = np.loadtxt("trial.csv", delimiter=",", skiprows=1, usecols=range(2, 18))
+        >>> fixes = Locator("dipole.toml").locate(samples)
+        >>> fixes[fixes.valid].covariance.shape
+        (3, 3, 3)
+        >>> record = next(fixes.records())
+        >>> round(record["x"], 2), round(record["azimuth"], 1), record["signed"]
+        (0.1, 1.0, True)
+    """
 
     method: str
     channel_names: Sequence[str]
@@ -93,6 +105,7 @@ class Fixes:
     strength: Array
     """Dipole moment a³|w|/2, in m⁴/s."""
     frequency: Array
+    """Of a vibrating source, in Hz."""
     snr: Array
     """The fitted signal over the noise, in dB."""
     signed: Array
@@ -159,6 +172,7 @@ class Fixes:
 
     @property
     def valid(self) -> Array:
+        """Which fixes passed every check, (n,)."""
         return self.code == 0
 
     @property

@@ -21,8 +21,17 @@ from neuromast.rig import Rig
 class Locator:
     """Locates the source of one rig with one method.
 
-    `rig` is a Rig, a Bundle, or the path of either. `method` is a name or a Method of your own;
-    it defaults to the bundle's best, or to `mle`.
+    Args:
+        rig: A Rig, a Bundle, or the path of either.
+        method: A name such as "mle", "track" or "lstm", or a Method of your own. The default is
+            the bundle's best method, or "mle". A network needs the bundle that holds it.
+
+    Raises:
+        NeuromastError: If the rig cannot be read, or the method cannot serve it.
+
+    Example:
+        >>> Locator("dipole.toml", "track").method.name
+        'track'
     """
 
     def __init__(
@@ -43,7 +52,25 @@ class Locator:
         self._extractor = make_extractor(self.rig, _peak_solver)
 
     def locate(self, samples: ArrayLike) -> Fixes:
-        """Fixes for a whole recording of raw samples, (samples, channels). NaN is a missing one."""
+        """Locate the source throughout a recording.
+
+        Args:
+            samples: Raw samples, (samples, channels), at `rig.sample_rate` and in the order of
+                `rig.channel_names`. The rig's gains and offsets turn them into m/s or Pa. NaN or
+                a mask marks a missing sample. Disabled channels may be left out.
+
+        Returns:
+            `rig.fix_rate` fixes a second from the first whole window on, each `source.count` times.
+
+        Raises:
+            NeuromastError: If the shape is wrong, or there is less than one window.
+
+        Example:
+            >>> samples = np.loadtxt("trial.csv", delimiter=",", skiprows=1, usecols=range(2, 18))
+            >>> fixes = Locator("dipole.toml").locate(samples)
+            >>> len(fixes), fixes.position[0].round(2).tolist()
+            (3, [0.1, 0.2, 0.0])
+        """
         table = _as_table(samples, self.rig, "samples")
         if len(table) < self.rig.window_samples:
             raise NeuromastError(
@@ -53,15 +80,40 @@ class Locator:
         return self.stream().push(table)
 
     def solve(self, amplitudes: ArrayLike) -> Fixes:
-        """Fixes for signed amplitudes at the source frequency, (n, channels), in the samples' unit.
+        """Locate the source from amplitudes that you measured yourself.
 
-        For a moving source, each row holds the means over one fix interval.
+        Args:
+            amplitudes: (n, channels), in the samples' unit. For a vibrating source they are signed
+                amplitudes at its frequency, and for a moving one the means over a fix interval.
+                NaN or an exact zero leaves a channel out. The noise is taken from the rig.
+
+        Returns:
+            The fixes of each row in turn, `1 / rig.fix_rate` seconds apart.
+
+        Example:
+            >>> samples = np.loadtxt("trial.csv", delimiter=",", skiprows=1, usecols=range(2, 18))
+            >>> tone = np.cos(2 * np.pi * 45 * np.arange(2048) / 2048)
+            >>> fixes = Locator("dipole.toml").solve(tone @ samples[:2048] / 1024)
+            >>> fixes.position.round(2).tolist()
+            [[0.1, 0.2, 0.0]]
         """
         table = _as_table(amplitudes, self.rig, "amplitudes")
         return self.method.fresh().estimate(amplitude_evidence(self.rig, table))
 
     def stream(self, first_index: int = 0) -> "Stream":
-        """A new stream whose first sample has this index. Time is index / sample_rate."""
+        """Begin a stream, to which you push samples as they arrive.
+
+        Args:
+            first_index: The index of its first sample. A sample's time is index / sample_rate.
+
+        Example:
+            >>> samples = np.loadtxt("trial.csv", delimiter=",", skiprows=1, usecols=range(2, 18))
+            >>> stream = Locator("dipole.toml").stream()
+            >>> [len(stream.push(chunk)) for chunk in np.split(samples, 6)]
+            [0, 1, 0, 1, 0, 1]
+            >>> stream.skip(2048).reason[0]
+            'gap: samples are missing'
+        """
         front_end = FrontEnd(self.rig, self._extractor, first_index)
         return Stream(self.rig, front_end, self.method.fresh())
 
@@ -82,7 +134,7 @@ class Stream:
         return self._front_end.index
 
     def push(self, samples: ArrayLike) -> Fixes:
-        """The fixes that these raw samples complete, often none."""
+        """The fixes that these raw samples complete, often none. See `Locator.locate`."""
         return self._estimate(self._front_end.push(_as_table(samples, self.rig, "samples")))
 
     def skip(self, count: int) -> Fixes:

@@ -62,7 +62,8 @@ def median_limit(rig: Rig, takes: list[Take], rng: np.random.Generator) -> float
     places = np.concatenate([take.truth for take in takes])
     velocities = np.concatenate([np.gradient(t.truth, axis=0) * rig.fix_rate for t in takes])
     variances = np.linalg.eigvalsh(limit_under_way(rig, places, velocities))
-    return float(np.median(np.sqrt(variances @ rng.standard_normal((2, 50)) ** 2)))
+    draws = rng.standard_normal((50, *variances.shape))
+    return float(np.median(np.sqrt((variances * draws**2).sum(axis=-1))))
 
 
 def thruster(rig: Rig, hertz: float, level: float, time: Array = SECOND) -> Array:

@@ -129,7 +129,11 @@ class Mount:
 
 @dataclass(frozen=True)
 class Rig:
-    """An array, a region and a source. Per-channel arrays include disabled channels."""
+    """An array, a region and a source, as `load_rig` reads them. Units are SI and radians.
+
+    `region` is (low, high) along x, y and in 3D z. Arrays such as `positions`, `axes`, `gains` and
+    `offsets` have a row per channel, disabled ones too, in the order of `channel_names`.
+    """
 
     sample_rate: float
     fix_rate: float

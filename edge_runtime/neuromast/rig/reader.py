@@ -26,7 +26,16 @@ MIN_CYCLES = 4
 
 
 def load_rig(path: str | os.PathLike[str]) -> Rig:
-    """Read a rig file. Raises NeuromastError, naming the key and the mend, if it is not sound."""
+    """Read and validate a rig file, whose keys docs/rig.md describes.
+
+    Raises:
+        NeuromastError: If a key is unknown, missing or wrong. The message says what to write.
+
+    Example:
+        >>> rig = load_rig("dipole.toml")
+        >>> rig.sample_rate, rig.channel_names[:2], rig.positions.shape
+        (2048.0, ['s1_x', 's1_y'], (16, 3))
+    """
     file = Path(path)
     try:
         if file.stat().st_size > limits.MAX_RIG_BYTES:
