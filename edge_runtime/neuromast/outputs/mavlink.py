@@ -5,7 +5,7 @@ import os
 import re
 import time
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -153,7 +153,8 @@ class Mavlink(Outlet[Report]):
         least, most = self._reach
         if report.clear:
             mav.obstacle_distance_3d_send(*head, UNKNOWN_OBSTACLE, most + 1, 0, 0, least, most)
-        for point, slot in zip_longest(report.points, report.slots, fillvalue=UNKNOWN_OBSTACLE):
+        slots = report.slots or repeat(UNKNOWN_OBSTACLE)
+        for point, slot in zip(report.points, slots, strict=False):
             # A valid fix may lie just outside the region, and receivers drop what is out of range.
             distance = float(np.linalg.norm(point))
             limits = min(least, 0.999 * distance), max(most, 1.001 * distance)

@@ -33,7 +33,7 @@ class Report:
         """From the last fix interval among these fixes."""
         last = fixes[-fixes.slots :]
         points = frame.position(last.position) * LEFT_UP_TO_RIGHT_DOWN
-        values = {}
+        values: dict[str, float] = {}
         for slot, (point, code) in enumerate(zip(points, last.code, strict=True)):
             named = {"VALID": float(not code), "REASON": float(code)}
             if not code:
