@@ -17,7 +17,8 @@ from neuromast import Fixes, Rig
 from neuromast.arrays import Array
 from neuromast_export.firmware.native import NativeLibrary
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+# In place of this folder, whose firmware.py would hide the tests' package of that name.
+sys.path[0] = str(Path(__file__).parent.parent / "tests")
 
 
 def solver_rows(fixes: int, seed: int, scratch: Path) -> Iterator[Any]:

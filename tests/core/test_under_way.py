@@ -130,3 +130,11 @@ def test_an_ignored_band_holds_no_source():
 def test_a_misstated_key_is_named(keys, tables, message):
     with pytest.raises(NeuromastError, match=message):
         parse_rig(vehicle.with_source_keys(edited("dipole"), keys).text + tables)
+
+
+def test_a_thruster_beside_a_targets_tone_does_not_make_its_overtone_a_source():
+    rng = np.random.default_rng(6)
+    rig = edited("dipole", "radius|amplitude|phase", frequency="[15.0, 120.0]", axes='"x"')
+    targets, level, _ = vehicle.thruster_trial(rig, 40, rng)
+    fixes = Locator(rig).locate(thrusting(rig, rng.uniform(42, 48, 40), level, rng, targets))
+    assert not (fixes.valid & (fixes.frequency > 60)).any()

@@ -62,9 +62,9 @@ class BandExtractor(ToneExtractor):
         peaks.code[overtone] = Reason.FREQUENCY
         return self._choose(peaks, rows)
 
-    def _pooled_spectrum(self, spectra: Array, usable: Array) -> tuple[Array, Array]:
-        """Power summed over channels of equal noise, and its running median, each (n, bins)."""
-        low, high = self._band_bins
+    def _tapered(self, spectra: Array, usable: Array) -> Array:
+        """The band's bins under the strongest taper, less the background: (n, bins, channels)."""
+        high = self._band_bins[1]
         count, reach = min(high + NOISE_BINS + 2, self.demodulator.length // 2 + 1), len(TAPER) // 2
         numbers = np.arange(-reach, count + reach)
         bins = self.spectra.centred(spectra, numbers[None])
@@ -74,12 +74,7 @@ class BandExtractor(ToneExtractor):
             rest = remove_weighted(self.rig.background, weights, bins.swapaxes(1, 2))
             bins = np.ascontiguousarray(rest.swapaxes(1, 2) * np.abs(transfer))
         tapered = sliding_window_view(bins.view(np.float64), len(TAPER), axis=1) @ TAPER
-        tapered *= tapered
-        power = tapered[..., ::2] + tapered[..., 1::2]
-        typical = _median(power[:, max(0, low - NOISE_BINS) :].swapaxes(1, 2).copy())
-        pooled = (power @ (usable / (typical + 1e-200))[..., None])[..., 0] + 1e-200
-        padded = np.pad(pooled, ((0, 0), (NOISE_BINS, NOISE_BINS)), mode="reflect")
-        return pooled, _median(sliding_window_view(padded, 2 * NOISE_BINS + 1, axis=1))
+        return np.ascontiguousarray(tapered).view(complex)
 
     def _peaks(self, spectra: Array, usable: Array) -> tuple[Array, Array, Array]:
         """Each peak's window, its frequency in bins, and whether it is another's overtone.
@@ -87,7 +82,13 @@ class BandExtractor(ToneExtractor):
         Every window has at least one.
         """
         low, high = self._band_bins
-        pooled, floor = self._pooled_spectrum(spectra, usable)
+        tapered = self._tapered(spectra, usable)
+        power = tapered.real**2 + tapered.imag**2
+        typical = _median(power[:, max(0, low - NOISE_BINS) :].swapaxes(1, 2).copy())
+        weights = usable / (typical + 1e-200)
+        pooled = (power @ weights[..., None])[..., 0] + 1e-200
+        padded = np.pad(pooled, ((0, 0), (NOISE_BINS, NOISE_BINS)), mode="reflect")
+        floor = _median(sliding_window_view(padded, 2 * NOISE_BINS + 1, axis=1))
         left, middle, right = (pooled[:, low + k : high + 1 + k] for k in (-1, 0, 1))
         height = np.where((middle > left) & (middle >= right), middle / floor[:, low : high + 1], 0)
         height[:, is_ignored(np.arange(low, high + 1) / self.seconds, self.rig.source)] = -1
@@ -101,9 +102,13 @@ class BandExtractor(ToneExtractor):
         overtone = np.zeros(len(rows), bool)
         for root in (cycles / 2, cycles / 3):
             at = rows, np.maximum(np.rint(root).astype(int), 1)
-            loud = pooled[at] > OVERTONE_RATIO * np.maximum(pooled[rows, bins], floor[at])
-            loud &= np.abs(at[1] + _between(pooled, *at) - root) < OVERTONE_BINS
-            overtone |= loud & ~is_mains(root / self.seconds, TAPER_BINS / self.seconds)
+            least = OVERTONE_RATIO * np.maximum(pooled[rows, bins], floor[at])
+            loud = (pooled[at] > least) & ~is_mains(root / self.seconds, TAPER_BINS / self.seconds)
+            overtone |= loud & (np.abs(at[1] + _between(pooled, *at) - root) < OVERTONE_BINS)
+            if (unsure := loud & ~overtone).any():
+                # The peak there is another tone's, but it may hide the overtone's own.
+                hidden = _second_tone(tapered, weights, rows[unsure], at[1][unsure])
+                overtone[unsure] = hidden > least[unsure]
         return rows, cycles, overtone
 
     def _choose(self, peaks: Evidence, rows: Array) -> Evidence:
@@ -139,6 +144,13 @@ def _between(pooled: Array, rows: Array, bins: Array) -> Array:
     """How far from these bins the top of a parabola through their log power lies."""
     before, top, after = (np.log(pooled[rows, bins + k]) for k in (-1, 0, 1))
     return np.nan_to_num((before - after) / (2 * (before - 2 * top + after)))
+
+
+def _second_tone(tapered: Array, weights: Array, rows: Array, bins: Array) -> Array:
+    """The power around these bins that one pattern across the channels does not explain."""
+    around = np.clip(bins[:, None] + np.arange(-2, 3), 0, tapered.shape[1] - 1)
+    values = np.nan_to_num(tapered[rows[:, None], around] * np.sqrt(weights[rows, None]))
+    return np.sum(np.linalg.svd(values, compute_uv=False)[:, 1:] ** 2, axis=1)
 
 
 def _median(values: Array) -> Array:
