@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from neuromast import Locator, NeuromastError, load_rig
+from neuromast.cli.main import main
 from neuromast.fixes import Reason
 from neuromast.recordings import Run, load_runs, write_recording
 from neuromast.rig import parse_rig
@@ -129,6 +130,10 @@ def faulty_channels(rng, gain=0.15, lag=20.0):
     return {"gains": 1 + gain * gains, "lags": np.radians(lag) * lags}
 
 
+def command(folder, *words):
+    return main(["calibrate", str(folder / "rig.toml"), *map(str, words)])
+
+
 def write_places(folder, rig, runs):
     files = [folder / f"place{number:02}.npz" for number in range(len(runs))]
     for file, run in zip(files, runs, strict=True):
@@ -137,17 +142,17 @@ def write_places(folder, rig, runs):
     return files
 
 
-def test_an_omitted_floor_bad_sensors_and_a_misstated_place_are_all_found(tmp_path):
+def test_an_omitted_floor_bad_sensors_and_a_misstated_place_are_all_found(tmp_path, capsys):
     rng, rig, green = np.random.default_rng(0), water.unstated("dipole"), water.among_planes(FLOOR)
     faults = faulty_channels(rng)
     runs = water.recordings(green, rig, STRENGTH, rng, **faults)
     runs[4].truth[:, 0] *= -1
     runs.append(Run(runs[7].samples))
-    done = neuromast("calibrate", "rig.toml", *write_places(tmp_path, rig, runs), cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert "place04.npz disagrees" in done.stdout
-    assert done.stdout.count("disagrees") == 1
-    assert "place17.npz has no truth but is not quiet" in done.stdout
+    assert command(tmp_path, *write_places(tmp_path, rig, runs)) == 0
+    printed = capsys.readouterr().out
+    assert "place04.npz disagrees" in printed
+    assert printed.count("disagrees") == 1
+    assert "place17.npz has no truth but is not quiet" in printed
     assert "<img" in (tmp_path / "rig-calibrated-report.html").read_text()
 
     found = load_rig(tmp_path / "rig-calibrated.toml")
@@ -208,11 +213,24 @@ def test_what_stays_unexplained_becomes_the_model_error_and_keeps_fixes_honest()
     assert not after.wrong.any()
 
 
-def test_without_usable_held_out_fixes_the_command_says_why_and_writes_no_rig(tmp_path):
+def test_without_usable_held_out_fixes_the_command_says_why_and_writes_no_rig(tmp_path, capsys):
     rng, rig = np.random.default_rng(5), water.unstated("dipole")
     rig = parse_rig(rig.text.replace("[0.025, 0.525]", "[0.3, 0.525]"))
     runs = water.recordings(water.open_water, rig, STRENGTH, rng, count=6, windows=1)
-    done = neuromast("calibrate", "rig.toml", *write_places(tmp_path, rig, runs), cwd=tmp_path)
-    assert done.returncode
-    assert "widen the region" in done.stderr
+    assert command(tmp_path, *write_places(tmp_path, rig, runs))
+    assert "widen the region" in capsys.readouterr().err
     assert not (tmp_path / "rig-calibrated.toml").exists()
+
+
+def test_the_command_learns_a_background_alone_and_new_gains_drop_it(tmp_path, capsys):
+    rng, rig = np.random.default_rng(6), water.unstated("dipole")
+    thruster = Run(water.tone(rig, 1e-3 * rng.standard_normal(16), rng, windows=5))
+    (file,) = write_places(tmp_path, rig, [thruster])
+    assert command(tmp_path, "--background", file) == 0
+    assert "1 pattern(s) learnt" in capsys.readouterr().out
+    learnt = load_rig(tmp_path / "rig-calibrated.toml")
+    assert len(learnt.background) == 1
+    runs = water.recordings(water.open_water, rig, STRENGTH, rng, 8, **faulty_channels(rng))
+    result = calibrate(learnt, runs)
+    assert not len(result.rig.background)
+    assert any("background" in remark for remark in result.remarks)

@@ -9,6 +9,7 @@ from scipy.stats import norm, qmc
 
 from neuromast import Rig
 from neuromast.arrays import Array
+from neuromast.physics.dipole import dipole_moment
 from neuromast_train.bound import position_bound
 from neuromast_train.plots.fixes import scene_figure
 from neuromast_train.scoring import CELL, POSITION_THRESHOLDS, area_under
@@ -55,7 +56,7 @@ def simulated_scene(rig: Rig) -> tuple[float, Array]:
     if rig.source.vibrating:
         return Sphere.of(rig).strength, simulated_noise(rig)
     scene = Scene.of(rig)
-    return scene.radius**3 * scene.speed / 2, Tank(rig).noise
+    return dipole_moment(scene.radius, scene.speed), Tank(rig).noise
 
 
 def limit_over_region(rig: Rig, strength: float | None = None) -> Coverage:

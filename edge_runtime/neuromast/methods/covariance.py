@@ -76,7 +76,7 @@ class CovarianceModel:
         self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[:, :, None]
         # Looking the limits up is quicker than computing them.
         self._limits = residual_limits(rig).astype(fitter.dtype)
-        self._vibrating, self._model_variance = rig.source.vibrating, rig.model_error**2
+        self._vibrating, self._model_variance = rig.source.vibrating, rig.model_variance
         # Of the sorted powers: the loudest, and all but as many loud ones as there are unknowns.
         rank = np.arange(len(rig.channels))[::-1]
         self._ranked_sums = np.array([rank == 0, rank >= rig.unknowns], fitter.dtype)

@@ -96,7 +96,7 @@ class Separator:
         self._thresholds, self._most = fitter.thresholds, rig.source.count
         self._swing = SWING_MISFIT * (rig.source.amplitude or DEFAULT_SWING) ** 2
         self._gain_error = max(GAIN_ERROR, rig.model_error)
-        self._least_floor = MODEL_ERROR + rig.model_error**2
+        self._least_floor = MODEL_ERROR + rig.model_variance
 
     def floor(self, inverse_range_squared: Array) -> Array:
         """The share of the signal's power that one real source may leave unexplained."""

@@ -7,13 +7,18 @@ at r = 0.
 Arrays are component-major, with the batch last, so that every operation runs over long rows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from neuromast.arrays import Array
 from neuromast.physics.linalg import dot
+
+
+def dipole_moment(radius: float, velocity: Any) -> Any:
+    """Of a sphere, in m⁴/s, for a speed or for velocities in m/s."""
+    return radius**3 / 2 * velocity
 
 
 class Taps(NamedTuple):

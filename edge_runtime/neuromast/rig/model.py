@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.physics.background import orthonormal
+from neuromast.physics.compression import TOLERANCE
+from neuromast.physics.dipole import dipole_moment
 from neuromast.physics.response import Response
 from neuromast.physics.surroundings import Surroundings
 from neuromast.rig.background import Background, background_patterns
@@ -30,7 +32,7 @@ MOST_DRAWS = 2000
 
 def dipole_strength(radius: float, amplitude: float, frequency: Any) -> Any:
     """A vibrating sphere's peak dipole moment, a³ωA/2, in m⁴/s."""
-    return radius**3 * math.pi * frequency * amplitude
+    return dipole_moment(radius, 2 * math.pi * frequency * amplitude)
 
 
 @dataclass(frozen=True)
@@ -270,6 +272,11 @@ class Rig:
             for channel, change in zip(self.channels, changes, strict=True)
         )
         return replace(self, channels=tuple(channels))
+
+    @property
+    def model_variance(self) -> float:
+        """The square of `model_error`, plus that of the error in a hull's or a tank's solution."""
+        return self.model_error**2 + TOLERANCE**2 * self.surroundings.needs_solving
 
     @property
     def baud(self) -> int:

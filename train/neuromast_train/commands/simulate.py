@@ -20,6 +20,7 @@ from neuromast.bundle import Bundle, load_rig_or_bundle
 from neuromast.errors import NeuromastError
 from neuromast.link.text import encode_lines
 from neuromast.link.wire import encode_samples
+from neuromast.physics.dipole import dipole_moment
 from neuromast.recordings import Run, write_recording
 from neuromast.rig import Rig
 from neuromast.writing import check_replaceable
@@ -191,7 +192,7 @@ def _with_thruster(
         strength = Sphere.of(rig).strength
     else:
         scene = Scene.of(rig)
-        strength = scene.radius**3 * scene.speed / 2
+        strength = dipole_moment(scene.radius, scene.speed)
     index, current = 0, 0
     for number, chunk in chunks:
         index, current = index * (number == current), number

@@ -8,6 +8,7 @@ import numpy as np
 from neuromast import NeuromastError, Rig
 from neuromast.arrays import Array
 from neuromast.methods.registry import SOLVERS
+from neuromast.physics.dipole import dipole_moment
 from neuromast_train.bound import bound_errors
 from neuromast_train.evaluation.trials import Trial, Trials
 
@@ -49,7 +50,7 @@ def limits_of(rig: Rig, trials: Trials) -> tuple[dict[str, Limit], str]:
         )
     stated = source.strength
     if source.radius and source.speed:
-        stated = source.radius**3 * source.speed / 2
+        stated = dipole_moment(source.radius, source.speed)
     everyone = list(trials.by_method.values())
     limits = {
         name: limit

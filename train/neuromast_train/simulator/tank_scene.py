@@ -8,6 +8,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.limits import MAX_SPEED
+from neuromast.physics.dipole import dipole_moment
 from neuromast.rig import Rig
 
 PAPER_LENGTH = 0.62
@@ -75,5 +76,5 @@ class Scene:
         # Pressure is about ρ times the two speeds, and falls as the cube of the distance.
         spans = [math.dist(c.position, c.reference) if c.reference else reach for c in rig.channels]
         pressure = rig.density * speed * np.minimum(1, 3 * np.array(spans) / reach)
-        levels = radius**3 * speed / (2 * reach**3) * np.where(rig.pressure, pressure, 1)
+        levels = dipole_moment(radius, speed) / reach**3 * np.where(rig.pressure, pressure, 1)
         return cls(radius, speed, length / speed, levels, int(seed), table.flag("ideal", False))

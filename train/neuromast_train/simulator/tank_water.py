@@ -6,6 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from neuromast.arrays import Array
+from neuromast.physics.dipole import dipole_moment
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
 from neuromast_train.simulator.tank_paths import Passage
@@ -39,7 +40,7 @@ def dipole_readings(response: Response, motion: Sequence[Array], core: float) ->
 
 
 def sphere_readings(response: Response, passage: Passage) -> Array:
-    volume = passage.radius**3 / 2
+    volume = dipole_moment(passage.radius, 1.0)
     moment, rate = volume * passage.velocity, volume * passage.acceleration
     motion = passage.position, moment, passage.velocity, rate
     return dipole_readings(response, motion, passage.radius)
@@ -63,7 +64,10 @@ def wake_readings(
 
     age = np.maximum(time - shed[:, None] / sample_rate, 0) / period
     fade, young = np.exp(-age / RING_LIFE), np.exp(-age / RING_GROWTH)
-    full, pace = passage.radius**3 / 2 * heading[..., None], RING_DRIFT / RING_ALONG * heading
+    full, pace = (
+        dipole_moment(passage.radius, heading[..., None]),
+        RING_DRIFT / RING_ALONG * heading,
+    )
     growth = (age > 0) * fade * (young / RING_GROWTH - (1 - young) / RING_LIFE) / period
     position = passage.position[:, shed, None] + period * RING_LIFE * pace[..., None] * (1 - fade)
     position += np.reshape(passage.current, (3, 1, 1)) * age * period
