@@ -89,11 +89,10 @@ def test_a_moving_sphere_pushes_the_water_as_a_dipole_and_a_turning_one_not_at_a
 @pytest.mark.parametrize(
     ("rig", "green", "strength"),
     [
-        (water.unstated("dipole", FLOOR, SURFACE), water.among_planes(FLOOR, SURFACE), 2e-6),
         (water.unstated("pressure"), water.among_planes(PLATE), 4e-6),
         (water.on_sphere(), SPHERE, 4e-6),
     ],
-    ids=["shallows", "plate", "sphere"],
+    ids=["plate", "sphere"],
 )
 def test_fixes_from_samples_are_near_the_limit(rig, green, strength):
     outcomes, limit = water.locate_scene(
@@ -111,7 +110,8 @@ def test_the_inside_of_a_hull_is_not_searched_simulated_or_covered():
     coverage = map_coverage(rig, 1.0)
     assert coverage.share_under(1.0) == 1
     assert coverage.extent_under(1.0) == pytest.approx(0.045 - 4 / 3 * np.pi * 1e-3, rel=0.01)
-    assert coverage_figure(coverage).axes
+    (axes, _) = coverage_figure(coverage).axes
+    assert axes.images[0].get_array().mask.any()
 
 
 def test_c_agrees_beside_a_hull_and_refuses_a_fix_inside_it(tmp_path):

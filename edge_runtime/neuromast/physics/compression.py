@@ -31,7 +31,7 @@ class Compressed(NamedTuple):
     mix: Array
     """(outputs, taps)."""
     error: float
-    """The rms error on trial sources that the fit did not see, as a share of their readings."""
+    """The rms relative error on sources of importance 1 that the fit did not see."""
 
 
 def compress(model: FullModel, mix: Array, sources: Dipoles, importance: Array) -> Compressed:
@@ -65,13 +65,17 @@ def compress(model: FullModel, mix: Array, sources: Dipoles, importance: Array) 
     columns = free_readings(options, sources).T * weights[:, None]
     targets = (exact - free).T * weights[:, None]
     count, fitted = len(own.positions), len(targets) - round(HELD_OUT * len(targets[on_skin:]))
-    chosen, found = select_columns(
-        columns[:fitted], targets[:fitted], TOLERANCE**2 * fitted, count + MOST_CHOSEN, count
-    )
-    misses = columns[fitted:, chosen] @ found.T - targets[fitted:]
+    allowed = TOLERANCE**2 * fitted
+    chosen, found = select_columns(columns[:fitted], targets[:fitted], allowed, MOST_CHOSEN)
+    misses = (columns[fitted:, chosen] @ found.T - targets[fitted:])[importance[fitted:] == 1]
     found *= scales[:, None]
-    found[:, :count] += own_mix
-    return Compressed(options.take(chosen), found, float(np.sqrt((misses**2).sum(axis=1).mean())))
+    added = chosen >= count
+    own_mix[:, chosen[~added]] += found[:, ~added]
+    return Compressed(
+        Taps.join(own, options.take(chosen[added])),
+        np.c_[own_mix, found[:, added]],
+        float(np.sqrt((misses**2).sum(axis=1).mean())),
+    )
 
 
 def _own_taps(ports: Array, mix: Array) -> tuple[Taps, Array]:

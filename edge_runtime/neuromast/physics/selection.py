@@ -11,12 +11,12 @@ LEAST_GAIN = 0.01
 
 
 def select_columns(
-    columns: Array, targets: Array, allowed: float, most: int, required: int = 0
+    columns: Array, targets: Array, allowed: float, most: int
 ) -> tuple[Array, Array]:
     """Indices of the chosen columns, and their coefficients, (targets, chosen).
 
     Each step takes the column that removes the most squared error, until no more than `allowed`
-    is left or `most` are taken. The first `required` columns are always taken.
+    is left or `most` are taken.
     """
     lengths = np.linalg.norm(columns, axis=0).astype(np.float64) + 1e-300
     unit = columns / lengths
@@ -24,14 +24,14 @@ def select_columns(
     gram[np.diag_indices_from(gram)] += RIDGE
     free, left = gram.diagonal().copy(), float(np.square(targets, dtype=np.float64).sum())
     # Rows of the Cholesky factor of `gram`, and the targets' part along each.
-    factor = np.zeros((min(max(most, required), len(gram)), len(gram)))
+    factor = np.zeros((min(most, len(gram)), len(gram)))
     parts = np.zeros((len(factor), targets.shape[1]))
     chosen: list[int] = []
-    while len(chosen) < len(factor) and (len(chosen) < required or left > allowed):
+    while len(chosen) < len(factor) and left > allowed:
         count = len(chosen)
         gains = np.einsum("ij,ij->i", products, products) / free
-        best = count if count < required else int(gains.argmax())
-        if count >= required and gains[best] < LEAST_GAIN * allowed:
+        best = int(gains.argmax())
+        if gains[best] < LEAST_GAIN * allowed:
             break
         length = np.sqrt(free[best])
         factor[count] = (gram[best] - factor[:count, best] @ factor[:count]) / length

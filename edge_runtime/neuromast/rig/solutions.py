@@ -24,7 +24,8 @@ OUTER_SOURCES = 1800
 MARGIN = 0.02
 # Beyond the region, the general solution may be this many times less exact.
 OUTER_SLACK = 5.0
-# A solution that strays further from the full model, as a share of the readings, is refused.
+# A solution that strays further from the full model in the region, as a share of the readings,
+# is refused.
 MOST_ERROR = 0.02
 
 
@@ -93,7 +94,7 @@ def _solve(site: Site, outputs: tuple[tuple[float, ...], ...] | None) -> Solutio
         importance = importance[order]
     mix = np.eye(4 * len(site.ports)) if outputs is None else np.array(outputs)
     taps, found, error = compress(model, mix, sources, importance)
-    if not error < MOST_ERROR * (1 if outputs else OUTER_SLACK):
+    if not error < MOST_ERROR:
         raise NeuromastError(
             f"the model of the hull and boundaries is {error:.1%} off in this region, which is "
             "too much to rely on; shrink the region, or keep it further from them"

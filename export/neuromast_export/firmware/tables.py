@@ -154,7 +154,7 @@ def _add_mix(source: Source, mix: Array, width: int) -> None:
     for start in range(0, mix.shape[1], width):
         for channel in range(0, width, LANES):
             part = mix[channel : channel + LANES, start : start + width]
-            (used,) = part.any(axis=0).nonzero()
+            used = np.flatnonzero(part.any(axis=0))
             for taps in np.split(used, np.flatnonzero(np.diff(used) > 1) + 1) if len(used) else ():
                 runs.append((channel, taps[0], taps[-1] + 1))
                 weights.append(part[:, taps].T)

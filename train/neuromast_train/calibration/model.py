@@ -104,6 +104,12 @@ class FlowModel:
         axes = np.where(self.rig.pressure[:, None], [1, 0, 0], self.axes(state))
         return np.einsum("ca,ancd->ncd", axes, self.components(state, places))
 
+    def exact_basis(self, state: Corrections, places: Array) -> Array:
+        """As `basis`, with the hull and the planes solved together, which takes about a second."""
+        surroundings = Surroundings(state.planes, self.rig.surroundings.hull)
+        rig = replace(self.rig, surroundings=surroundings).with_channels(axis=self.axes(state))
+        return rig.response().basis((places - state.shift).T).T
+
     def components(self, state: Corrections, places: Array) -> Array:
         """The same for sensors that point along x, y and z, (3, n, channels, 3)."""
         return np.stack([self._among_planes(each, state, places) for each in self._along_axes])

@@ -1,7 +1,7 @@
 """The steps of a calibration, and its result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from neuromast_train.calibration.settling import DEAF, settled, without_guesses
 # The choice between explanations is made on at most this many sightings.
 SEARCH_ROWS = 150
 # A fit that leaves more of the signal unexplained describes something other than the sensors.
-MOST_MISFIT = 0.4
+# A moving source drags a wake, which the model lacks.
+MOST_MISFIT = {"vibrating": 0.4, "moving": 0.6}
 # A place disagrees if its residual is this many times the usual one, and this share of its signal.
 DISAGREES, LEAST_DISAGREEMENT = 3.5, 0.03
 # The solvers allow for a model error below this as they are.
@@ -112,10 +113,15 @@ def _fit_agreeing_places(problem: Problem, result: Calibration) -> Fit:
         search = Problem(problem.model, problem.sightings.thinned(SEARCH_ROWS), problem.noise)
         chosen, result.trials = explain(search)
         fit = Fit(problem, chosen.state, chosen.free).improved()
+        if problem.model.rig.surroundings.hull and fit.state.planes:
+            fit = _without_echoes(fit)
         whole, beyond_noise = unexplained(fit)
         result.residuals |= dict(zip(problem.places.tolist(), whole.tolist(), strict=True))
         enough = len(problem.places) >= FEWEST_PLACES
-        if enough and (usual := np.median(beyond_noise)) > MOST_MISFIT:
+        if (
+            enough
+            and (usual := np.median(beyond_noise)) > MOST_MISFIT[problem.model.rig.source.kind]
+        ):
             raise NeuromastError(
                 f"{problem.model.rig.origin}: no gains, lags or boundaries fit the recordings, "
                 f"which leave {usual:.0%} of the signal unexplained; check that the truth is in "
@@ -129,6 +135,16 @@ def _fit_agreeing_places(problem: Problem, result: Calibration) -> Fit:
             return fit
         result.left_out += worst.tolist()
         problem = problem.take(~np.isin(problem.sightings.place, worst))
+
+
+def _without_echoes(fit: Fit) -> Fit:
+    """Fit again, less the reflections between the hull and the planes, which the model omits."""
+    problem, state = fit.problem, fit.state
+    model, sightings = problem.model, problem.sightings
+    echoes = model.exact_basis(state, sightings.truth[:, :3]) @ problem.directions - fit.basis
+    values = sightings.values - problem.factors(state) * (echoes @ fit.moments[..., None])[..., 0]
+    cleared = Problem(model, replace(sightings, values=values), problem.noise)
+    return Fit(cleared, state, fit.free).improved()
 
 
 def unexplained(fit: Fit) -> tuple[Array, Array]:
@@ -243,13 +259,18 @@ def _why_unusable(result: Calibration, unexplained_share: float, places: int) ->
         what = f"the ellipses hold only {outcomes.figures()['coverage']:.0%} of the held-out fixes"
         reason = Reason.MISFIT
     else:
-        reason = Reason(np.bincount(outcomes.code[~outcomes.valid]).argmax())
+        reason = Reason(int(np.bincount(outcomes.code[~outcomes.valid]).argmax()))
         what = f"only {outcomes.valid.mean():.0%} of the held-out fixes are valid"
         what += f", and the commonest reason is {reason.name.lower()}"
     if places < FEWEST_PLACES:
         return f"{what}; {places} place(s) are too few to calibrate on, so record about a dozen"
     if reason == Reason.OUTSIDE_REGION:
         return f"{what}; widen the region to hold the places, or check the truth's frame"
+    if not result.rig.source.vibrating:
+        return (
+            f"{what}; the solvers cannot model a wake or restless water, so train a network on "
+            "the recordings instead, which needs no gains"
+        )
     if unexplained_share < LEAST_MODEL_ERROR and reason != Reason.MISFIT:
         return f"{what}; the model fits, so check [source], or bring a stronger source nearer"
     return (

@@ -20,6 +20,8 @@ from neuromast_train.calibration.model import Corrections, FlowModel, plane_term
 FEWEST_PLACES = 4
 # A term must lower the mean score by this much, and by this many of its standard errors.
 LEAST_GAIN, LEAST_SIGMAS = 0.03, 2.0
+# A new plane or origin must do more, because either can mimic a little of a wake or another fault.
+DECISIVE_GAIN = 0.2
 MOST_TERMS_ADDED = 6
 # Where a missing plane is first tried, as shares of the scene's size beyond the array and region.
 GAPS = (0.005, 0.02, 0.045, 0.08, 0.14, 0.25, 0.5)
@@ -53,7 +55,7 @@ def explain(problem: Problem) -> tuple[Fit, list[Trial]]:
             t: fit_terms(problem, s, terms | set(t.split(BOTH))) for t, s in _options(best, terms)
         }
         trials = {t: Trial(t, _change(fit, best), False) for t, fit in options.items()}
-        helpful = [term for term, fit in options.items() if _is_better(fit, best)]
+        helpful = [term for term, fit in options.items() if _is_better(fit, best, term)]
         if not helpful:
             break
         term = min(
@@ -68,7 +70,7 @@ def explain(problem: Problem) -> tuple[Fit, list[Trial]]:
             for t in sorted(terms)
         }
         trials |= {t: Trial(t, _change(best, fit), True) for t, fit in simpler.items()}
-        needless = [term for term, fit in simpler.items() if not _is_better(best, fit)]
+        needless = [term for term, fit in simpler.items() if not _is_better(best, fit, term)]
         if not needless:
             break
         term = min(needless, key=lambda term: simpler[term].scores.mean())
@@ -97,9 +99,9 @@ def _options(best: Fit, terms: set[str]) -> Iterator[tuple[str, Corrections]]:
             yield plane_term(plane), state
     if "shift" not in terms:
         start = state
-        for axis in np.eye(3):
-            steps = [sign * share * model.size * axis for share in SHIFTS for sign in (1, -1)]
-            shifted = (replace(start, shift=start.shift + step) for step in (0 * axis, *steps))
+        for unit in np.eye(3):
+            steps = [sign * share * model.size * unit for share in SHIFTS for sign in (1, -1)]
+            shifted = (replace(start, shift=start.shift + step) for step in (0 * unit, *steps))
             start = _best_start(problem, [model.confined(each) for each in shifted])[0]
         yield "shift", start
     taken, starts = {(plane.axis, plane.side) for plane in state.planes}, []
@@ -154,7 +156,10 @@ def _change(richer: Fit, simpler: Fit) -> float:
     return float(np.exp(-_gains(richer, simpler).mean() / 2))
 
 
-def _is_better(richer: Fit, simpler: Fit) -> bool:
+def _is_better(richer: Fit, simpler: Fit, term: str) -> bool:
     gains = _gains(richer, simpler)
+    is_new = term == "shift" or len(richer.state.planes) > len(simpler.state.planes)
     error = gains.std(ddof=1) / np.sqrt(len(gains))
-    return bool(gains.mean() > max(LEAST_GAIN, LEAST_SIGMAS * error))
+    # Noise alone gives a score of log 2, which no term can lower.
+    decisive = DECISIVE_GAIN * min(1, simpler.scores.mean() - np.log(2)) * is_new
+    return bool(gains.mean() > max(LEAST_GAIN, decisive, LEAST_SIGMAS * error))

@@ -53,7 +53,7 @@ def draw_surroundings(axes: Axes, rig: Rig, up: int) -> None:
         )
     if hull := rig.surroundings.hull:
         # The section through the region's plane, or in 3D through the hull's own origin.
-        lines = np.linspace(*box[:, [0, up]], PIXELS).T
+        lines = np.linspace(box[0, [0, up]], box[1, [0, up]], PIXELS).T
         points = np.zeros((PIXELS, PIXELS, 3)) + np.multiply(hull.position, rig.dimensions == 3)
         points[..., 0], points[..., up] = np.meshgrid(*lines)
         inside = hull.contains(points) * 1.0
