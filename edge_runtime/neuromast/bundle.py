@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from neuromast.errors import NeuromastError
+from neuromast.errors import NeuromastError, refuse_newer
 from neuromast.methods.search import SearchTable
 from neuromast.rig import Rig, load_rig
 from neuromast.writing import checksum
@@ -16,7 +16,7 @@ MANIFEST = "manifest.json"
 RIG_FILE = "rig.toml"
 SEARCH_TABLE = "search_table.npz"
 SURROUNDINGS = "surroundings.npz"
-_MEND = "copy the bundle again, or export it anew"
+_REMEDY = "copy the bundle again, or export it anew"
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ def load_bundle(path: str | os.PathLike[str]) -> Bundle:
     for name, expected in manifest["files"].items():
         file = folder / name
         if not file.is_file():
-            raise NeuromastError(f"{file}: missing from the bundle; {_MEND}")
+            raise NeuromastError(f"{file}: missing from the bundle; {_REMEDY}")
         if checksum(file) != expected:
             raise NeuromastError(
-                f"{file}: damaged or edited, as its checksum differs from the manifest's; {_MEND}"
+                f"{file}: damaged or edited, as its checksum differs from the manifest's; {_REMEDY}"
             )
     rig = load_rig(folder / RIG_FILE)
     if SURROUNDINGS in manifest["files"]:
@@ -80,19 +80,16 @@ def _read_manifest(file: Path) -> dict[str, Any]:
         raise NeuromastError(f"{file}: missing, so this is no bundle; `neuromast export` makes one")
     try:
         manifest = json.loads(file.read_bytes())
-        too_new = manifest["format_version"] > FORMAT_VERSION
-        sound = too_new or (
+        refuse_newer(file, manifest["format_version"], FORMAT_VERSION)
+        sound = (
             RIG_FILE in manifest["files"]
             and (SEARCH_TABLE in manifest["files"] or "mle" not in manifest["methods"])
             and manifest["default_method"] in manifest["methods"]
         )
+    except NeuromastError:
+        raise
     except (ValueError, KeyError, TypeError, AttributeError):
         sound = False
     if not sound:
-        raise NeuromastError(f"{file}: damaged; {_MEND}")
-    if too_new:
-        raise NeuromastError(
-            f"{file}: has format version {manifest['format_version']}, and this release reads up "
-            f"to {FORMAT_VERSION}; upgrade neuromast"
-        )
+        raise NeuromastError(f"{file}: damaged; {_REMEDY}")
     return manifest

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     files = [recording.file for recording in recordings]
     several = len(args.recordings) > 1 or args.recordings[0].is_dir()
     tally = Tally(locator.rig, keep=bool(plot))
-    # Fixes that scroll by on the terminal are progress enough.
+    # A progress bar would be mixed up with fixes that are printed on the same terminal.
     scrolling = args.output is None and sys.stdout.isatty()
     with (
         fix_writer(args.output, several, sheet=bool(args.truth)) as writer,

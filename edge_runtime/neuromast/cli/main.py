@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     allow_any_text()
     if not sys.stderr.isatty():
-        # A log keeps every frame of a progress bar.
+        # A log file keeps every update of a progress bar, so there should be few.
         os.environ.setdefault("TQDM_MININTERVAL", "5")
     try:
         return _dispatch(words)

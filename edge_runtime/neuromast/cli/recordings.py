@@ -11,7 +11,7 @@ from neuromast.cli import Once
 
 PROGRESS_BYTES = 20_000_000
 PROGRESS_FILES = 20
-"""A smaller job is done before a bar could be read."""
+"""A job below both of these sizes ends too soon to need a progress bar."""
 
 
 def add_truth_argument(parser: argparse.ArgumentParser) -> None:

@@ -102,10 +102,10 @@ class Port:
                 )
 
     def _check_url(self) -> None:
-        mend = "give a device such as /dev/ttyACM0, or a URL such as socket://127.0.0.1:7000"
+        remedy = "give a device such as /dev/ttyACM0, or a URL such as socket://127.0.0.1:7000"
         if "://" not in self.url and (Path(self.url).is_file() or Path(self.url).is_dir()):
             raise NeuromastError(
-                f"{self.url}: is not a port; {mend}. `neuromast locate` reads recordings"
+                f"{self.url}: is not a port; {remedy}. `neuromast locate` reads recordings"
             )
         try:
             parts = urlsplit(self.url)
@@ -115,7 +115,7 @@ class Port:
             with suppress(serial.SerialException):
                 self._unopened(self.url)
         except ValueError as error:
-            raise NeuromastError(f"--port {self.url}: {error}; {mend}") from None
+            raise NeuromastError(f"--port {self.url}: {error}; {remedy}") from None
 
     def _unopened(self, url: str) -> serial.SerialBase:
         return serial.serial_for_url(url, self._baud, timeout=0, exclusive=True, do_not_open=True)

@@ -1,4 +1,4 @@
-"""What a port or a recording hands to the pipeline: numbered samples, and word of outages."""
+"""What a port or a recording hands to the pipeline: numbered samples, and outages."""
 
 from dataclasses import dataclass
 

@@ -184,9 +184,9 @@ def _read_ignored(table: Table) -> tuple[tuple[float, float], ...]:
 def _check_size(rig: Rig, top: Table) -> None:
     most = min(limits.MAX_WINDOW_SAMPLES, limits.MAX_WINDOW_VALUES // len(rig.channels))
     if rig.window_samples > most:
-        key, mend = ("source.window", "shorten") if rig.source.vibrating else ("fix_rate", "raise")
+        key, verb = ("source.window", "shorten") if rig.source.vibrating else ("fix_rate", "raise")
         top.fail(
             key,
             f"puts {rig.window_samples:,} samples behind each fix, and the limit for "
-            f"{len(rig.channels)} channels is {most:,}; {mend} it",
+            f"{len(rig.channels)} channels is {most:,}; {verb} it",
         )

@@ -1,4 +1,4 @@
-"""Typed access to one TOML table, with errors that name the file, the key and the mend."""
+"""Typed access to one TOML table, with errors that name the file, the key and the remedy."""
 
 import difflib
 import math
@@ -32,8 +32,8 @@ class Table:
         for key in self.values:
             if key not in keys:
                 close = difflib.get_close_matches(key, keys, n=1)
-                mend = f"did you mean {close[0]}?" if close else f"use {', '.join(keys)}"
-                self.fail(key, f"is not a known key here; {mend}")
+                remedy = f"did you mean {close[0]}?" if close else f"use {', '.join(keys)}"
+                self.fail(key, f"is not a known key here; {remedy}")
 
     def require(self, key: str, example: str) -> None:
         if key not in self:

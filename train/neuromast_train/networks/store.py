@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.errors import NeuromastError
+from neuromast.errors import NeuromastError, refuse_newer
 from neuromast.networks.card import Card
 from neuromast.networks.method import NetworkMethod
 from neuromast.rig import Rig
@@ -167,11 +167,7 @@ def load_trained(folder: Path | str) -> Trained:
 
 
 def _check_usable(file: Path, description: dict[str, Any]) -> None:
-    if description["format_version"] > FORMAT_VERSION:
-        raise NeuromastError(
-            f"{file}: has format version {description['format_version']}, and this release reads "
-            f"up to {FORMAT_VERSION}; upgrade neuromast"
-        )
+    refuse_newer(file, description["format_version"], FORMAT_VERSION)
     if description.get("unfinished"):
         raise NeuromastError(f"{file}: training has not finished; run `neuromast train` again")
     if not description["causal"]:

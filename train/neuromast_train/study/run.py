@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from neuromast.errors import NeuromastError
+from neuromast.errors import NeuromastError, refuse_newer
 from neuromast.writing import atomic, check_replaceable
 from neuromast_train.study import RECORD
 from neuromast_train.study.conditions import study_rig
@@ -51,11 +51,10 @@ def _claim(folder: Path, plan: Plan) -> None:
         return
     try:
         saved = json.loads(file.read_bytes())
-        newer = saved["format_version"] > VERSION
+        version = int(saved["format_version"])
     except (ValueError, KeyError, TypeError):
         raise NeuromastError(f"{file}: is not a study's record; choose another folder") from None
-    if newer:
-        raise NeuromastError(f"{file}: was written by a newer Neuromast; upgrade this one")
+    refuse_newer(file, version, VERSION)
     for key in filter(lambda key: saved.get(key) != record[key], record):
         raise NeuromastError(
             f"{folder}: holds a study with another {key}; repeat the command that made it, "

@@ -12,7 +12,7 @@ import numpy as np
 from dask.tokenize import tokenize
 
 from neuromast.arrays import Array
-from neuromast.errors import NeuromastError
+from neuromast.errors import NeuromastError, refuse_newer
 from neuromast.recordings.formats import reading_as
 from neuromast.rig import Rig
 from neuromast.writing import atomic, forced
@@ -66,8 +66,7 @@ class Store:
                 result = dict(saved)
         except NeuromastError as error:
             raise NeuromastError(f"{file}: is damaged; delete it to have it made again") from error
-        if result.pop(_VERSION, VERSION) > VERSION:
-            raise NeuromastError(f"{file}: was written by a newer Neuromast; upgrade this one")
+        refuse_newer(file, int(result.pop(_VERSION, VERSION)), VERSION)
         if str(result.pop(_RELEASE, "")) != release():
             if forced():
                 return None

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 MISSING = {"", "-", "--", "na", "n/a", "#n/a", "#num!", "#div/0!", "#value!", "null", "none"}
-# Python would take 1_0 for ten, so the underscore is spoilt.
+# Python would take 1_0 for ten, so the underscore is made invalid.
 _TIDY = str.maketrans({"−": "-", "'": "", "’": "", " ": "", "\xa0": "", "\u202f": "", "_": "!"})
 _OTHER = {".": ",", ",": "."}
-_DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _PLAIN = re.compile(r"[-+]?\d*([.,])\d*(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 
@@ -26,9 +26,9 @@ def as_text(cell: str) -> str:
 
 
 def proven_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark of the first cell that leaves no doubt, as 1,234 does."""
+    """The decimal mark of the first cell that shows it. An ambiguous 1,234 does not."""
     for cell in (cell.translate(_TIDY).strip() for cell in cells if "." in cell or "," in cell):
-        if len(cell) > 1 and not _DOUBTFUL.fullmatch(cell):
+        if len(cell) > 1 and not _AMBIGUOUS.fullmatch(cell):
             if match := _PLAIN.fullmatch(cell):
                 return match[1]
             if match := _GROUPED.fullmatch(cell):
@@ -37,12 +37,15 @@ def proven_mark(cells: Iterable[str]) -> str | None:
 
 
 def number(cell: str, mark: str) -> float:
-    """NaN for an empty cell. `mark` only decides the like of 1,234. Raises ValueError."""
+    """A cell's value, or NaN if it is empty. Raises ValueError if it is no number.
+
+    The decimal `mark` is needed only for an ambiguous cell, such as 1,234.
+    """
     cell = cell.translate(_TIDY).strip()
     if cell.lower() in MISSING:
         return math.nan
     if match := _GROUPED.fullmatch(cell):
-        if not _DOUBTFUL.fullmatch(cell):
+        if not _AMBIGUOUS.fullmatch(cell):
             cell = cell.replace(match[1], "")
         elif match[1] != mark:
             raise ValueError(f"has a {match[1]!r} that could mark decimals or thousands")
@@ -61,7 +64,7 @@ def is_word(cell: str) -> bool:
 
 
 def looks_cut(cell: str, above: Sequence[str]) -> bool:
-    """Whether a number is unlike those above it in the way that its first part would be."""
+    """Whether a number seems to have lost its end, judged by the cells above it."""
 
     def size(text: str) -> float:
         return abs(number(text, "," if "," in text else "."))

@@ -94,7 +94,7 @@ def _by_shape(lines: list[str]) -> Header | None:
         return len(kinds) == width and leads_alike and mostly_numbers
 
     first = next(number for number, line in enumerate(lines) if is_row(line))
-    # A first row whose first cell is spoilt is still a row, and gets its message.
+    # A first row whose first cell is no number is still a row, and gets its message.
     above = cells.split(lines[first - 1], separator) if first else []
     if len(above) == width and re.search(r"\d[.,．]\d", above[0]):
         first -= is_row(separator.join(cells.split(lines[first], separator)[:1] + above[1:]))

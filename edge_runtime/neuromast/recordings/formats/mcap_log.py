@@ -17,7 +17,7 @@ from mcap.writer import Writer
 from zstandard import ZstdError
 
 from neuromast.arrays import Array
-from neuromast.errors import NeuromastError
+from neuromast.errors import NeuromastError, refuse_newer
 from neuromast.fixes import Reason
 from neuromast.recordings.clock import check_rate
 from neuromast.recordings.columns import BLOCK_VALUES, Columns
@@ -119,7 +119,7 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Piece | Out
 
 
 def _records(file: Path, stream: IO[bytes]) -> Iterator[records.McapRecord]:
-    """All that is whole. A log that was cut off simply ends, and a damaged chunk is a gap."""
+    """Every intact record. A log that was cut off simply ends, and a damaged chunk is a gap."""
     started = False
     try:
         for record in StreamReader(stream, emit_chunks=True, record_size_limit=2**28).records:
@@ -144,11 +144,7 @@ class _Samples:
 
     def __init__(self, file: Path, schema: Schema, metadata: dict[str, str]) -> None:
         rig = schema.rig
-        if int(metadata["format_version"]) > FORMAT_VERSION:
-            raise NeuromastError(
-                f"{file}: has format version {metadata['format_version']}, and this release reads "
-                f"up to {FORMAT_VERSION}; upgrade neuromast"
-            )
+        refuse_newer(file, int(metadata["format_version"]), FORMAT_VERSION)
         self._rate, self._longest_gap = float(metadata["sample_rate"]), longest_gap(rig)
         check_rate(file, rig, self._rate)
         self._layout = Layout(Columns(json.loads(metadata["columns"])), schema, file)

@@ -1,28 +1,29 @@
 """Respell a whole block of a text table at once, into what `numpy.loadtxt` reads.
 
-Whatever would be doubtful is spoilt instead, so that loadtxt refuses it and it is read with care.
+An ambiguous character is replaced by an invalid one. loadtxt then refuses those lines, and they
+are read cell by cell.
 """
 
 import numpy as np
 
-SPOILT = "!"
+INVALID = "!"
 
 
 def with_points(text: str, separator: str, commas: bool) -> str:
-    """With decimal points for decimal `commas`, and no separator left within quotes."""
+    """Turn decimal `commas` into points, and leave no separator within quotes."""
     if commas:
-        text = text.replace(".", SPOILT)
+        text = text.replace(".", INVALID)
         text = text if separator == "," else text.replace(",", ".")
     if '"' not in text:
         return text
     letters = np.frombuffer(text.encode(), np.uint8).copy()
     quoted = np.logical_xor.accumulate(letters == ord('"')) & (letters == ord(separator))
-    letters[quoted] = ord("." if commas and separator == "," else SPOILT)
+    letters[quoted] = ord("." if commas and separator == "," else INVALID)
     return letters.tobytes().decode()
 
 
 def with_nans(text: str, separator: str) -> str:
-    """With nan in empty cells and for R's NA, unless a row might be blank rather than missing."""
+    """Write nan in empty cells and for R's NA, unless a row might be blank rather than missing."""
     if separator == " " or f"\n{separator * 2}" in f"\n{text}":
         return text
     text = text.replace(separator + "NA", separator + "nan")
@@ -33,5 +34,5 @@ def with_nans(text: str, separator: str) -> str:
 
 
 def count(text: str, letter: str) -> int:
-    """Several times quicker than `str.count` for a frequent letter."""
+    """Count a letter. For a frequent one, this is several times quicker than `str.count`."""
     return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(letter)))

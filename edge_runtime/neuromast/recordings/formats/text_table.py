@@ -121,14 +121,14 @@ class TextTable:
         lines = text.split("\n")
         unended = lines.pop()
         self._recent = (self._recent + lines[-PREVIEW_ROWS:])[-PREVIEW_ROWS:]
-        table = self._quickly(text.removesuffix(unended), lines)
+        table = self._parse_block(text.removesuffix(unended), lines)
         if table is not None and not unended.strip():
             return table
         parts = [] if table is None else [table]
         for start in range(0, len(lines) if table is None else 0, FEW_LINES):
             few = lines[start : start + FEW_LINES]
-            part = self._quickly("\n".join(few) + "\n", few)
-            parts.append(self._carefully(few) if part is None else part)
+            part = self._parse_block("\n".join(few) + "\n", few)
+            parts.append(self._parse_cells(few) if part is None else part)
         return np.concatenate([*parts, self._last_row(unended)])
 
     def _columns(self, rows: list[list[str]]) -> list[list[str]]:
@@ -137,19 +137,19 @@ class TextTable:
     def _run(self, cell: str, mark: str) -> float:
         return self._schema.label("run", cell) if cells.is_word(cell) else cells.number(cell, mark)
 
-    def _quickly(self, text: str, lines: list[str]) -> Array | None:
+    def _parse_block(self, text: str, lines: list[str]) -> Array | None:
         separator, count = self._separator, len(lines)
         if self._empty_row or len(self._marks) > 1 or not text or text.isspace():
             return None
         plain = respelling.with_points(text, separator, commas=self._marks == {","})
-        table = self._load(plain, lines, respelt=plain is not text)
+        table = self._load(plain, lines, respelled=plain is not text)
         if table is None and (filled := respelling.with_nans(plain, separator)) != plain:
-            table = self._load(filled, lines, respelt=True)
+            table = self._load(filled, lines, respelled=True)
         if table is not None:
             self._started, self._line = True, self._line + count
         return table
 
-    def _load(self, text: str, lines: list[str], respelt: bool) -> Array | None:
+    def _load(self, text: str, lines: list[str], respelled: bool) -> Array | None:
         separator, width, places = self._separator, self._width, self.layout.places
         load = partial(
             np.loadtxt,
@@ -161,7 +161,7 @@ class TextTable:
         )
         words: Any = self._converters
         try:
-            if not respelt:
+            if not respelled:
                 table = load(lines, usecols=places, converters=words or None)
             else:
                 # Names and stamps are read from the lines as they were written.
@@ -179,13 +179,13 @@ class TextTable:
         trailing = surplus == len(table) and text.count(separator + "\n") == surplus
         return table if surplus == 0 or trailing else None
 
-    def _carefully(self, lines: list[str]) -> Array:
+    def _parse_cells(self, lines: list[str]) -> Array:
         return self._rows(
             [cells.split(line, self._separator) if line.strip() else [] for line in lines]
         )
 
     def _last_row(self, line: str) -> Array:
-        """A line with no line end: whole as an editor saves it, or cut as a logger leaves it."""
+        """Read a last line with no line end. An editor leaves it whole, and a logger may cut it."""
         if not line.strip():
             return self._rows([])
         row, width, layout = cells.split(line, self._separator), self._width, self.layout

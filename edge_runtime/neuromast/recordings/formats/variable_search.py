@@ -121,7 +121,7 @@ class _Finder:
         return fitting
 
     def _last_try(self) -> Table:
-        """The table whose refusal says the most."""
+        """No table fits, so choose the one whose error message will help the most."""
         lookup = Columns([variable.name for variable in self._variables]).lookup
         for names in self._schema.required.values():
             for variable in (self._variables[place] for place in lookup.find(*names)):
