@@ -29,9 +29,9 @@ TRIAL_MISSES = 0.06
 """The same for each hard scene."""
 WRONG_ERROR, WRONG_SIGMAS = 0.06, 4.0
 """A fix is wrong beyond both this share of the region's length and so many of its deviations."""
-WRONG_FIXES, WAVE_ALARMS = 3e-3, 1e-3
-"""The share of a hard scene's fixes that may be wrong. Most waves are easy, so theirs is lower."""
-WAVY_WATER = "waves and jets"
+WRONG_FIXES, FALSE_FIXES = 3e-3, 1e-3
+"""The share of a hard scene's fixes that may be wrong, with a source in the region and without one.
+Most waves and outside objects are easy to refuse, so the hard ones hold nearly all of that share."""
 WAVINESS_BARS = (0.98, 0.95, 0.92, 0.88, 0.84)
 """Shares of the sound fixes that a tighter bar on waviness would keep."""
 QUIET_SHARE = 0.995
@@ -131,7 +131,7 @@ def with_thresholds(
     for name, scene in zip(trials, hard, strict=True):
         far = np.linalg.norm(scene.miss, axis=1) > WRONG_ERROR * 2 * card.half_length
         wrong = (scene.presence != 0) & (scene.distances > WRONG_SIGMAS**2) & far
-        share = WAVE_ALARMS if name == WAVY_WATER else WRONG_FIXES
+        share = WRONG_FIXES if (scene.presence > 0).any() else FALSE_FIXES
         limits.append(Limit(name, scene, wrong, int(np.count_nonzero(scene.presence)), share))
     card = _most_useful(card, usual, limits)
     notes = [

@@ -27,7 +27,7 @@ from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
 from neuromast_train.networks.survey import draft_card, pace_of
 from neuromast_train.networks.tape import Tape
-from neuromast_train.networks.thresholds import WAVY_WATER, with_thresholds
+from neuromast_train.networks.thresholds import with_thresholds
 from neuromast_train.networks.turning import turned_clips
 
 Recording = Run | str | os.PathLike[str]
@@ -149,7 +149,7 @@ def train_on(
         card = judge.with_echo(tape, shipped, seed, effort)
         trials = dict(corpus.trials)
         if not card.vibrating:
-            trials[WAVY_WATER] = tape.made_up_clips(3 * rows, [seed, 10], waves=True)
+            trials["waves and jets"] = tape.made_up_clips(3 * rows, [seed, 10], waves=True)
         usual = judge.replay(card, corpus.validation + water)
         hard = {scene: judge.replay(card, clips) for scene, clips in trials.items()}
         card, notes = with_thresholds(rig, card, shipped, usual, hard)
