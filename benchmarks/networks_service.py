@@ -42,9 +42,9 @@ def report(rig: Rig, scene: str, name: str, fixes: Fixes, clips: list[Clip]) -> 
     print(f"{scene:32}{name:7}{cells}{100 * wrong.mean():10.3f}", flush=True)
 
 
-def mishaps(rig: Rig, run: Run) -> Iterator[tuple[str, Array]]:
+def faults(rig: Rig, run: Run) -> Iterator[tuple[str, Array]]:
     rng, (count, channels) = np.random.default_rng(SEED), run.samples.shape
-    yield "no mishap", run.samples
+    yield "no fault", run.samples
     for size in (0.5, 1, 3, 10):
         yield f"offsets of {size} mm/s", run.samples + rng.normal(0, size * 1e-3, channels)
     yield "louder by 1,000", 1000 * run.samples
@@ -82,7 +82,7 @@ def main() -> None:
 
     short = moving_stream(rig, 5 * args.minutes, SEED + 1)
     clip = clip_of(rig, short, simulated=True)
-    for scene, samples in mishaps(rig, short):
+    for scene, samples in faults(rig, short):
         for name, locate in networks.items():
             report(rig, scene, name, locate(samples), [clip])
 

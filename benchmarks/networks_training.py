@@ -18,7 +18,8 @@ import numpy as np
 from neuromast import Locator
 from neuromast.networks import load_network
 from neuromast.rig import load_preset, parse_rig
-from neuromast_train.networks import paper, train_network
+from neuromast_train.baselines import wolf
+from neuromast_train.networks import train_network
 from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
 from neuromast_train.simulator.tank import PAPER_PATHS, moving_runs, repeated_runs
 from neuromast_train.tank_study.plan import COMPARED_ELM
@@ -45,15 +46,15 @@ def recipes(models: Path, names: list[str]) -> None:
         for low, high in ((0, 204), (204, 230))
     ]
     test = moving_runs(rig, TEST_RUNS, TEST_SEED)
-    for recipe in (paper.PAPER_LSTM, COMPARED_ELM):
+    for recipe in (wolf.PAPER_LSTM, COMPARED_ELM):
         if recipe.model not in names:
             continue
         ours = Locator(rig, load_network(recipe.model, rig, models))
         show(f"{recipe.model}, quantised", at_paper_steps(ours, test, recipe))
-        train, validation = (paper.cut_windows(rig, part, recipe, recipe.stride) for part in parts)
+        train, validation = (wolf.cut_windows(rig, part, recipe, recipe.stride) for part in parts)
         fitted, windows = (
-            paper.fit_recipe(rig, recipe, train, validation, 0),
-            paper.cut_windows(rig, test, recipe),
+            wolf.fit_recipe(rig, recipe, train, validation, 0),
+            wolf.cut_windows(rig, test, recipe),
         )
         found = {
             "position": fitted.predict(windows.inputs),
@@ -74,17 +75,17 @@ def start(model: Path) -> None:
             method = train_network(rig, "lstm", folder, runs, start=earlier).method(rig)
         show(
             f"{name}, {time.process_time() - began:.0f} s",
-            at_paper_steps(Locator(rig, method), test, paper.PAPER_LSTM),
+            at_paper_steps(Locator(rig, method), test, wolf.PAPER_LSTM),
         )
 
 
 def memory() -> None:
     """The paper's 30,000 nodes. Memory does not depend on the number of windows, so few will do."""
-    rig, recipe = load_preset("tank"), paper.PAPER_ELM
-    windows = paper.cut_windows(rig, moving_runs(rig, 25, TEST_SEED), recipe)
+    rig, recipe = load_preset("tank"), wolf.PAPER_ELM
+    windows = wolf.cut_windows(rig, moving_runs(rig, 25, TEST_SEED), recipe)
     inputs, truth = windows.inputs.reshape(len(windows.truth), -1), windows.truth
     layer = RandomLayer(inputs.shape[1], recipe.nodes, recipe.activation, np.random.default_rng(0))
-    solver = SequentialLeastSquares(recipe.nodes, rig.dimensions, paper.ELM_RIDGE)
+    solver = SequentialLeastSquares(recipe.nodes, rig.dimensions, wolf.ELM_RIDGE)
     solver.gather(layer(inputs[:BLOCK]), truth[:BLOCK])
     for at in range(BLOCK, len(inputs), recipe.batch):
         solver.update(layer(inputs[at : at + recipe.batch]), truth[at : at + recipe.batch])

@@ -19,7 +19,7 @@ from scipy.linalg import solve_triangular, toeplitz
 from neuromast.arrays import Array
 from neuromast.recordings import Run
 from neuromast.rig import load_preset
-from neuromast_train.networks import paper
+from neuromast_train.baselines import wolf
 from neuromast_train.simulator.tank import Tank
 from neuromast_train.simulator.tank_paths import PATH_POINTS
 
@@ -63,7 +63,7 @@ def limits(tank: Tank, water: Array, unknowns: Array) -> list[float]:
     """The mean error along one path, for each spread of the speed."""
     runs = runs_of(tank, unknowns, WAKES)
     covariance = water + np.cov(np.transpose([means(run).ravel() for run in runs]))
-    ends = paper.cut_windows(RIG, runs[:1], paper.PAPER_LSTM).end
+    ends = wolf.cut_windows(RIG, runs[:1], wolf.PAPER_LSTM).end
 
     def flow_and_place(changed: Array) -> Array:
         found = runs_of(tank, changed, MEAN_WAKES)

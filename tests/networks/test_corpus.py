@@ -5,8 +5,8 @@ from neuromast.errors import NeuromastError
 from neuromast.recordings import Run
 from neuromast_train.networks.clips import Clip, clip_of
 from neuromast_train.networks.corpus import recorded_corpus
+from neuromast_train.networks.preprocessing import draft_card
 from neuromast_train.networks.simulated import simulated_corpus
-from neuromast_train.networks.survey import draft_card
 from neuromast_train.simulator.tank import moving_runs, moving_stream, repeated_runs
 from neuromast_train.simulator.vibrating import vibrating_run
 from support import preset_with

@@ -53,7 +53,9 @@ def test_an_amplified_sensor_leaves_the_solvers_fixes_as_they_were(tank):
     plain = Locator(tank).locate(run.samples)
     amplified = Locator(tank.with_channels(gain=gains)).locate(run.samples * gains)
     assert not (amplified.faults == Fault.NOISY).any()
-    assert (amplified.code == plain.code).mean() > 0.9
+    both = amplified.valid & plain.valid
+    assert both.sum() > 0.85 * plain.valid.sum() > 30
+    assert np.median(np.linalg.norm(amplified.position - plain.position, axis=1)[both]) < 1e-3
 
 
 @given(st.floats(0, 1e7), st.integers(0, 99))
@@ -81,8 +83,8 @@ def test_c_agrees_and_loses_nothing_to_a_static_pressure(tmp_path, high_pass_rat
         scale=0.3 * UNITS,
         high_pass_rate=high_pass_rate,
         fluctuation_floor=np.full(count, 0.3),
-        echo_kernels=(model.card.echo_kernels[0], rng.normal(0, 0.2, (9, 4 * count))),
-        echo_biases=(model.card.echo_biases[0], np.zeros(4 * count)),
+        observation_kernels=(model.card.observation_kernels[0], rng.normal(0, 0.2, (9, 4 * count))),
+        observation_biases=(model.card.observation_biases[0], np.zeros(4 * count)),
     )
     plan = [("tanh", 12), ("lstm", 8), ("linear", card.output_count)]
     model.layers = rounded_layers(random_layers(card.feature_count, plan, rng))

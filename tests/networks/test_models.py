@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -78,8 +79,8 @@ def test_the_exported_lstm_is_within_tolerance(lstm):
 
 
 def test_it_runs_in_tflite_micro(lstm):
-    if not os.environ.get("CI"):
-        pytest.importorskip("tflite_micro")
+    if not find_spec("tflite_micro"):
+        unavailable("tflite-micro is not installed")
     assert lstm["arena_bytes"] < 20_000
     assert lstm["micro_difference"] < 1e-3
 
@@ -171,22 +172,22 @@ def test_empty_water_gives_no_fixes(tank, locator):
     assert locator.locate(water.samples).valid.mean() <= 2e-3
 
 
-@pytest.mark.parametrize("mishap", ["offset", "stuck", "dead", "louder", "noise"])
-def test_mishaps_give_no_confident_wrong_fixes(tank, locator, stream, mishap):
+@pytest.mark.parametrize("fault", ["offset", "stuck", "dead", "louder", "noise"])
+def test_faults_give_no_confident_wrong_fixes(tank, locator, stream, fault):
     samples, rng = stream.samples.copy(), np.random.default_rng(0)
-    if mishap == "offset":
+    if fault == "offset":
         samples += rng.normal(0, 0.003, 16)
-    elif mishap == "stuck":
+    elif fault == "stuck":
         samples[:, 8] = 0.01 + 1e-3 * rng.standard_normal(len(samples))
-    elif mishap == "dead":
+    elif fault == "dead":
         samples[3000:, 8:10] = np.nan
-    elif mishap == "louder":
+    elif fault == "louder":
         samples *= 1000
     else:
         samples = rng.normal(0, 0.03, samples.shape)
     fixes = locator.locate(samples)
     assert confident_misses(tank, fixes, stream) < 0.01
-    if mishap in ("offset", "dead"):
+    if fault in ("offset", "dead"):
         usual = judged(tank, locator.locate(stream.samples), stream)["valid_share"]
         assert judged(tank, fixes, stream)["valid_share"] > 0.5 * usual, "it should carry on"
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import zscore
 
 from neuromast.errors import NeuromastError
-from neuromast_train.networks import paper
+from neuromast_train.baselines import wolf
 from neuromast_train.networks.oselm import SequentialLeastSquares
 from neuromast_train.simulator.tank import moving_runs
 
@@ -39,7 +39,7 @@ def test_the_elm_never_copies_its_one_large_matrix():
 
 def test_the_five_normalisations():
     steps = np.random.default_rng(0).normal(1, 3, (40, 14))
-    done = {number: scale(steps) for number, scale in paper.NORMALISATIONS.items()}
+    done = {number: scale(steps) for number, scale in wolf.NORMALISATIONS.items()}
     np.testing.assert_array_equal(done[1], steps)
     np.testing.assert_allclose(np.abs(done[2]).max(axis=0), 1)
     np.testing.assert_allclose(np.abs(done[3]).max(axis=1), 1)
@@ -50,8 +50,8 @@ def test_the_five_normalisations():
 @pytest.mark.parametrize(("window", "stride", "factor"), [(15, 2, 16), (30, 1, 8), (1, 30, 4)])
 def test_windows_are_labelled_at_their_last_sample(tank, window, stride, factor):
     (run,) = moving_runs(tank, 1, 0)
-    recipe = replace(paper.PAPER_LSTM, window=window, downsampling=factor)
-    windows = paper.cut_windows(tank, [run], recipe, stride)
+    recipe = replace(wolf.PAPER_LSTM, window=window, downsampling=factor)
+    windows = wolf.cut_windows(tank, [run], recipe, stride)
     assert windows.inputs.shape[1:] == (window, 14)
     assert set(np.diff(windows.end)) == {stride * factor}
     np.testing.assert_array_equal(windows.truth, run.truth[windows.end, :2])
@@ -59,21 +59,21 @@ def test_windows_are_labelled_at_their_last_sample(tank, window, stride, factor)
 
 def test_the_papers_first_window_depends_on_the_end_of_the_run(tank):
     (run,) = moving_runs(tank, 1, 0)
-    before = paper.cut_windows(tank, [run], paper.PAPER_LSTM).inputs[0]
+    before = wolf.cut_windows(tank, [run], wolf.PAPER_LSTM).inputs[0]
     run.samples[900:] *= 2
-    assert not np.allclose(paper.cut_windows(tank, [run], paper.PAPER_LSTM).inputs[0], before)
+    assert not np.allclose(wolf.cut_windows(tank, [run], wolf.PAPER_LSTM).inputs[0], before)
 
 
 def test_runs_shorter_than_a_window_are_refused(tank):
     with pytest.raises(NeuromastError, match="longer runs"):
-        paper.cut_windows(tank, moving_runs(tank, 1, 0), replace(paper.PAPER_LSTM, window=200))
+        wolf.cut_windows(tank, moving_runs(tank, 1, 0), replace(wolf.PAPER_LSTM, window=200))
 
 
 def test_the_papers_elm_learns_and_its_updates_match_one_batch(tank):
-    recipe = replace(paper.PAPER_ELM, nodes=150)
-    train, test = (paper.cut_windows(tank, moving_runs(tank, n, n), recipe) for n in (40, 5))
+    recipe = replace(wolf.PAPER_ELM, nodes=150)
+    train, test = (wolf.cut_windows(tank, moving_runs(tank, n, n), recipe) for n in (40, 5))
     sequential, batch = (
-        paper.fit_recipe(tank, replace(recipe, batch=size), train, test, 0) for size in (64, 0)
+        wolf.fit_recipe(tank, replace(recipe, batch=size), train, test, 0) for size in (64, 0)
     )
     np.testing.assert_allclose(
         sequential.predict(test.inputs), batch.predict(test.inputs), atol=1e-6

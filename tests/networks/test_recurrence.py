@@ -6,13 +6,18 @@ from neuromast_train.networks.recurrence import recur
 
 
 def test_the_written_out_gradient_is_that_of_keras_lstm_with_restarts():
-    rng, (steps, lanes, width, units) = np.random.default_rng(0), (9, 4, 3, 5)
-    shapes = (width + units, 4 * units), 4 * units, (steps, lanes, width), (2, lanes, units)
+    rng, (steps, batch_size, width, units) = np.random.default_rng(0), (9, 4, 3, 5)
+    shapes = (
+        (width + units, 4 * units),
+        4 * units,
+        (steps, batch_size, width),
+        (2, batch_size, units),
+    )
     kernel, bias, inputs, state = (tf.Variable(rng.normal(size=s).astype("f4")) for s in shapes)
-    restart = rng.random((steps, lanes)) < 0.2
-    pulls = [rng.normal(size=s).astype("f4") for s in ((steps * lanes, units), state.shape)]
+    restart = rng.random((steps, batch_size)) < 0.2
+    upstream = [rng.normal(size=s).astype("f4") for s in ((steps * batch_size, units), state.shape)]
     cell = keras.layers.LSTMCell(units)
-    cell.build((lanes, width))
+    cell.build((batch_size, width))
     cell.set_weights([kernel[:width], kernel[width:], bias])
 
     def ours():
@@ -29,7 +34,9 @@ def test_the_written_out_gradient_is_that_of_keras_lstm_with_restarts():
 
     def slopes(network, by):
         with tf.GradientTape() as tape:
-            total = sum(tf.reduce_sum(a * pull) for a, pull in zip(network(), pulls, strict=True))
+            total = sum(
+                tf.reduce_sum(a * gradient) for a, gradient in zip(network(), upstream, strict=True)
+            )
         return np.concatenate([np.ravel(slope) for slope in tape.gradient(total, by)])
 
     expected = slopes(theirs, [*cell.trainable_weights, inputs])

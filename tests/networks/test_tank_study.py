@@ -30,14 +30,16 @@ def test_each_fold_tests_on_paths_of_its_own(tank):
 
 
 def test_the_study_writes_its_table_and_report(tank, tmp_path, monkeypatch):
-    """The paper's ELM and `mle` are quick, so they stand in for the slower methods."""
+    """Only the quicker tasks are run."""
+    results = {}
 
     def run_here(tasks, *_):
-        wanted = ("comparison/paper-elm", "comparison/mle", "noise/paper-elm", "paths/mle")
+        wanted = ("comparison/paper-", "comparison/mle", "noise/paper-elm", "paths/mle")
         sweeps = ("sweep/paper-elm/default", "sweep/paper-elm/window=1/")
-        found = {key: task() for key, task in tasks.items() if key.startswith(wanted + sweeps)}
-        alike = {key.replace("paper-elm", "paper-lstm"): result for key, result in found.items()}
-        return found | alike
+        results.update(
+            {key: task() for key, task in tasks.items() if key.startswith(wanted + sweeps)}
+        )
+        return results
 
     monkeypatch.setattr(tank_study, "run_tasks", run_here)
     monkeypatch.setattr(
@@ -49,6 +51,10 @@ def test_the_study_writes_its_table_and_report(tank, tmp_path, monkeypatch):
     assert rows["comparison", "paper-elm", ""]["fixes"] == rows["comparison", "mle", ""]["fixes"]
     quiet, loud = (float(rows["noise", "paper-elm", level]["mean_error_cm"]) for level in "04")
     assert quiet < loud
+    curve = results["comparison/paper-lstm//0"]["curve"]
+    assert len(curve) == plan.QUICK.epochs
+    # Guessing the region's centre would be 14 cm off.
+    assert curve[-1] < min(0.8 * curve[0], 0.05), "the paper's LSTM learns"
     assert (tmp_path / "report.html").read_text().count("<img") == 6
 
 

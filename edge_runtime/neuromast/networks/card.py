@@ -44,8 +44,8 @@ class Card:
     sigma_gain: float
     """A deviation is sigma × exp(sigma_gain × output), in metres."""
 
-    echo_kernels: tuple[Array, ...]
-    echo_biases: tuple[Array, ...]
+    observation_kernels: tuple[Array, ...]
+    observation_biases: tuple[Array, ...]
     """A small float network from position and direction to the features that go with them."""
     least_power: float
     least_presence: float
@@ -94,7 +94,7 @@ class Card:
 
     @property
     def output_count(self) -> int:
-        """Position, direction (2), presence, a log deviation per axis, and a lean per pair."""
+        """Position, direction (2), presence, and the covariance's Cholesky factor; see `decode`."""
         return 3 + self.dimensions * (self.dimensions + 3) // 2
 
     def as_json(self) -> dict[str, Any]:
@@ -104,11 +104,13 @@ class Card:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Card":
         values: dict[str, Any] = {}
+        # Older cards call the observation model "echo".
+        stored = {key.replace("echo_", "observation_"): value for key, value in stored.items()}
         for entry in fields(cls):
             name, optional = entry.name, (entry.default, entry.default_factory) != (MISSING,) * 2
             if optional and name not in stored:
                 continue
-            if name.startswith("echo"):
+            if name.startswith("observation"):
                 values[name] = tuple(np.array(part, float) for part in stored[name])
             elif entry.type is Array:
                 values[name] = np.array(stored[name], int if name == "channels" else float)

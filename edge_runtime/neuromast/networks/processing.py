@@ -179,9 +179,9 @@ class Estimate(NamedTuple):
 
 
 def decode(card: Card, features: Array, missing: Array, outputs: Array) -> Estimate:
-    """Outputs are (n, output_count). The covariance is R Rᵀ, with R = diag(deviations) (I + lean).
+    """Outputs are (n, output_count). The covariance is R Rᵀ, with R = diag(deviations) (I + L).
 
-    The leans fill the strict lower triangle row by row: yx, then zx and zy.
+    The last outputs fill the strict lower triangle L row by row: yx, then zx and zy.
     """
     size = card.dimensions
     deviations = card.sigma * np.exp(card.sigma_gain * outputs[:, size + 3 : 2 * size + 3])
@@ -209,13 +209,14 @@ def loudness(card: Card, features: Array) -> Array:
 def _misfit(card: Card, features: Array, missing: Array, state: Array) -> Array:
     """How far the newest features are from those that training saw at the estimated state.
 
-    The echo network gives each signal's expected feature, then the weight of a miss. It sees the
-    state alone, so it cannot repeat a fault in the input.
+    The observation model gives each signal's expected feature, then the log weight of a miss. It
+    sees the state alone, so it cannot repeat a fault in the input.
     """
-    for kernel, bias in zip(card.echo_kernels[:-1], card.echo_biases[:-1], strict=True):
+    kernels, biases, count = card.observation_kernels, card.observation_biases, card.signal_count
+    for kernel, bias in zip(kernels[:-1], biases[:-1], strict=True):
         state = np.maximum(state @ kernel + bias, 0)
-    echo, count = state @ card.echo_kernels[-1] + card.echo_biases[-1], card.signal_count
-    misses = (features[:, :count] - echo[:, :count]) * np.exp(np.minimum(echo[:, count:], 10))
+    expected, log_weights = np.hsplit(state @ kernels[-1] + biases[-1], 2)
+    misses = (features[:, :count] - expected) * np.exp(np.minimum(log_weights, 10))
     return np.where(np.tile(missing, count // len(card.channels)), 0, misses**2).mean(axis=1)
 
 

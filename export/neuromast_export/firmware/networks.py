@@ -46,7 +46,9 @@ def add_networks(
         layer_rows=ROWS,
         layer_stride=STRIDE,
         most_width=max(_padded(max(layer.kernel.shape), STRIDE) for layer in layers),
-        most_echo_width=max(max(kernel.shape) for card in cards for kernel in card.echo_kernels),
+        most_observation_width=max(
+            max(kernel.shape) for card in cards for kernel in card.observation_kernels
+        ),
     )
     source.begin("nm_tables.c")
     pointers = [f"&nm_{name}_network" if name in models else "NULL" for name in methods]
@@ -79,22 +81,22 @@ def _add_network(source: Source, rig: Rig, name: str, model: Trained) -> None:
         return braces([KINDS[layer.kind], *sizes, real(most_count), *parts])
 
     layers = [layer_entry(*numbered) for numbered in enumerate(model.layers)]
-    echo = [
-        braces([*map(str, kernel.shape), array(f"echo{k}", kernel), array(f"echo_biases{k}", bias)])
-        for k, (kernel, bias) in enumerate(zip(card.echo_kernels, card.echo_biases, strict=True))
-    ]
+    observation = []
+    for k, kernel in enumerate(card.observation_kernels):
+        parts = array(f"kernel{k}", kernel), array(f"bias{k}", card.observation_biases[k])
+        observation.append(braces([*map(str, kernel.shape), *parts]))
     source.constant("static const nm_layer layers[]", braces(layers), declare=False)
-    source.constant("static const nm_float_layer echo[]", braces(echo), declare=False)
+    source.constant("static const nm_float_layer observation[]", braces(observation), declare=False)
     members: dict[str, Any] = {
         "channel_count": len(card.channels),
         "signal_count": card.signal_count,
         "depth": len(card.rates),
         "layer_count": len(layers),
-        "echo_count": len(echo),
+        "observation_count": len(observation),
         "wavelengths": len(card.wave_bases),
         "wave_patterns": card.wave_bases.shape[1] if len(card.wave_bases) else 0,
         "layers": "layers",
-        "echo": "echo",
+        "observation": "observation",
         "model_weights": array("model_weights", _model_weights(rig, card)),
         "channels": array("channels", card.channels, "uint16"),
         **{key: array(key, getattr(card, key)) for key in CARD_ARRAYS},

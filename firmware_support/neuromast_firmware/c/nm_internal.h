@@ -79,12 +79,12 @@ typedef struct {
 
 /* A network and the constants around it: networks/card.py. */
 typedef struct {
-    int channel_count, signal_count, most_missing, depth, layer_count, echo_count;
+    int channel_count, signal_count, most_missing, depth, layer_count, observation_count;
     uint32_t still_fixes, settle_fixes;
     const uint16_t *channels;
     const float *baseline, *scale, *rates, *floor, *fluctuation_floor, *model_weights, *centre, *lowest, *highest;
     const nm_layer *layers;
-    const nm_float_layer *echo;
+    const nm_float_layer *observation;
     float feature_limit, level_rate, still_limit, drift_limit, creep_rate, high_pass_rate;
     float half_length, sigma, sigma_gain;
     float least_power, least_presence, most_misfit, most_variance, quiet_limit;

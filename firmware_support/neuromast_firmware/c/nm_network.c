@@ -105,10 +105,10 @@ static int vibrating_features(const nm_network *network, const float *flow, floa
 /* How far the newest features are from those that training saw at the estimated state. */
 static float misfit(const nm_network *network, const float *outputs, const float *newest,
                     const float *flow) {
-    float from[NM_MOST_ECHO_WIDTH], to[NM_MOST_ECHO_WIDTH], sum = 0.0f;
+    float from[NM_MOST_OBSERVATION_WIDTH], to[NM_MOST_OBSERVATION_WIDTH], sum = 0.0f;
     nm_copy(from, outputs, sizeof(float) * (SIZE + 2));
-    NM_EACH(number, network->echo_count) {
-        const nm_float_layer *layer = &network->echo[number];
+    NM_EACH(number, network->observation_count) {
+        const nm_float_layer *layer = &network->observation[number];
         NM_EACH(o, layer->outputs) to[o] = layer->biases[o];
         NM_EACH(i, layer->inputs) {
             float input = number ? nm_max(from[i], 0.0f) : from[i];
@@ -201,14 +201,15 @@ static float signal_power(const nm_network *network, const nm_evidence *evidence
     return sum / (float)network->channel_count;
 }
 
-/* Outputs are the position, a direction, a presence, a log deviation per axis, and the leans. */
+/* Outputs are the position, a direction, a presence, a log deviation per axis, and the off-diagonal
+ * terms of the covariance's Cholesky factor. */
 static void decode(const nm_network *network, const float *outputs, nm_fix *fix) {
     float position[SIZE], root[SIZE][SIZE] = {{0.0f}}, covariance[SIZE][SIZE];
-    const float *lean = outputs + 2 * SIZE + 3;
+    const float *off_diagonal = outputs + 2 * SIZE + 3;
     NM_EACH(i, SIZE) {
         position[i] = network->centre[i] + network->half_length * outputs[i];
         root[i][i] = network->sigma * nm_exp(network->sigma_gain * outputs[SIZE + 3 + i]);
-        NM_EACH(j, i) root[i][j] = *lean++ * root[i][i];
+        NM_EACH(j, i) root[i][j] = *off_diagonal++ * root[i][i];
     }
     NM_EACH(i, SIZE) NM_EACH(j, SIZE) covariance[i][j] = nm_dot(root[i], root[j], SIZE);
     nm_set_estimate(fix, position, covariance);

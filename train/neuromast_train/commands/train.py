@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--effort",
         type=float,
         default=1.0,
-        help="scales the training steps and the simulated data: 0.02 for a trial, 4 for the best",
+        help="scales the training steps and the simulated data: 0.05 for a trial, up to 20",
     )
     parser.add_argument(
         "--recipe",
@@ -54,8 +54,8 @@ def run(args: argparse.Namespace) -> int:
     rig = opened.rig if isinstance(opened, Bundle) else opened
     recordings = find_recordings(args.recordings, rig, args.truth)
 
+    from neuromast_train.baselines.wolf_training import train_paper_recipe
     from neuromast_train.networks import train_network
-    from neuromast_train.networks.paper_training import train_paper_recipe
     from neuromast_train.networks.report import summary
     from neuromast_train.networks.store import REPORT
 

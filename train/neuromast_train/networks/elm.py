@@ -6,11 +6,12 @@ import numpy as np
 from tqdm import tqdm
 
 from neuromast.arrays import Array
+from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Layer, rounded
 from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
 from neuromast_train.networks.rounds import batch_error
+from neuromast_train.networks.sampler import AugmentedSampler
 from neuromast_train.networks.store import Checkpoint
-from neuromast_train.networks.tape import Batch, Tape
 
 NODES = 1600
 PARTS = 6
@@ -47,7 +48,7 @@ def _classifier(layer: RandomLayer, features: Array, labels: Array) -> Array:
 
 
 def train_elm(
-    tape: Tape,
+    sampler: AugmentedSampler,
     validation: Batch,
     seed: int,
     checkpoint: Checkpoint,
@@ -55,7 +56,7 @@ def train_elm(
     progress: bool = False,
 ) -> tuple[list[Layer], list[tuple[int, float]]]:
     """The layers, and the validation error against the rows seen. `share` scales the work."""
-    card = tape.card
+    card = sampler.card
     size, nodes = card.dimensions, max(100, round(NODES * min(1.0, share) ** 0.5))
     parts = max(2, round(PARTS * share))
     gain = GAIN / validation.features[validation.presence > 0].std()
@@ -81,11 +82,11 @@ def train_elm(
             checkpoint.save(saved)
             bar.update()
 
-    def rows(part: int, mishaps: bool) -> tuple[Array, Array]:
-        """Features, with their targets or, among mishaps, their presence."""
-        rng = np.random.default_rng([seed, 9, part, mishaps])
-        batch = tape.draw(PART_STEPS, PART_LANES, rng, mishaps)
-        if mishaps:
+    def rows(part: int, inject_faults: bool) -> tuple[Array, Array]:
+        """Features, with their targets or, with faults injected, their presence."""
+        rng = np.random.default_rng([seed, 9, part, inject_faults])
+        batch = sampler.draw(PART_STEPS, PART_LANES, rng, inject_faults)
+        if inject_faults:
             return batch.features[batch.presence != 0], batch.presence[batch.presence != 0, None]
         return batch.features[batch.presence > 0], np.nan_to_num(batch.target[batch.presence > 0])
 
@@ -101,7 +102,7 @@ def train_elm(
         return float_error(rounded(weights))
 
     for part in remaining(parts):
-        seen[part:] += learn(position, *rows(part, mishaps=False))
+        seen[part:] += learn(position, *rows(part, inject_faults=False))
         errors[part] = quantised_error(position.solve_with(seen[part] * np.median(RIDGES)))
     solutions = [position.solve_with(seen[-1] * ridge) for ridge in RIDGES]
     quantised, exact = (
@@ -113,16 +114,16 @@ def train_elm(
     locate = solutions[choice]
 
     for part in remaining(total):
-        features, targets = rows(part, mishaps=False)
+        features, targets = rows(part, inject_faults=False)
         miss = np.abs(layer.predict(features, locate) - targets)[:, :size] * card.half_length
         miss += 0.3 * np.median(miss, axis=0)
         learn(spread, features, np.log(miss / card.sigma + 1e-3) / card.sigma_gain)
-    examples = zip(*(rows(part, mishaps=True) for part in range(2 * parts)), strict=True)
+    examples = zip(*(rows(part, inject_faults=True) for part in range(2 * parts)), strict=True)
     presence = _classifier(layer, *map(np.concatenate, examples))
     others = [presence, spread.solve_with(5 * RIDGES[choice] * seen[-1])]
     bar.close()
-    leans = np.zeros((nodes, size * (size - 1) // 2))
-    kernel = np.hstack([locate, *others, leans]).astype(np.float32)
+    off_diagonals = np.zeros((nodes, size * (size - 1) // 2))
+    kernel = np.hstack([locate, *others, off_diagonals]).astype(np.float32)
     bias, kernel[0] = kernel[0].copy(), 0
     curve = list(zip(seen.tolist(), errors.tolist(), strict=True))
     return [hidden, Layer("linear", kernel, bias)], curve

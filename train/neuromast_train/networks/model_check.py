@@ -8,7 +8,7 @@ from neuromast.arrays import Array
 from neuromast.networks.card import Card
 from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
-from neuromast_train.networks.tape import Batch
+from neuromast_train.networks.batches import Batch
 
 WAVES_ALONG_ARRAY = np.arange(0.25, 2.1, 0.125)
 GAIN_ROUNDS = 8

@@ -11,7 +11,7 @@ from neuromast_train.networks.layers import Layer, gates_of, lstm_cell, split_ls
 
 
 def recur(layer: Layer, inputs: Any, restart: Any, state: Any) -> tuple[Any, Any]:
-    """Outputs for inputs (steps × lanes, width), and the last state, (2, lanes, units).
+    """Outputs for inputs (steps × batch_size, width), and the last state, (2, batch_size, units).
 
     No gradient reaches `state`.
     """
@@ -25,8 +25,8 @@ def recur(layer: Layer, inputs: Any, restart: Any, state: Any) -> tuple[Any, Any
             return *lstm_cell(squashed, cell * carry, tf), squashed
 
         history = tf.scan(step, (driven, carried), (state[0], state[1], driven[0]))
-        return (history[0], history[1][-1]), lambda *pulls: _backwards(
-            recurrent, carried, state, history, *pulls
+        return (history[0], history[1][-1]), lambda *upstream: _backwards(
+            recurrent, carried, state, history, *upstream
         )
 
     driven, recurrent = split_lstm(layer, inputs)

@@ -8,10 +8,11 @@ from tqdm import tqdm
 
 from neuromast.arrays import Array
 from neuromast.networks.card import Card
+from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Kind, Layer, random_layers, rounded_layers
 from neuromast_train.networks.optimiser import Soap
+from neuromast_train.networks.sampler import AugmentedSampler
 from neuromast_train.networks.store import Checkpoint
-from neuromast_train.networks.tape import Batch, Tape
 
 ROUND = 100
 """Steps between checkpoints."""
@@ -23,7 +24,7 @@ class Plan:
     steps: int
     span: int
     """Fixes that a gradient reaches back over, at the usual pace."""
-    lanes: int
+    batch_size: int
     rate: float
     decay: float
 
@@ -39,7 +40,7 @@ MOST_LSTM_BYTES = 64_000
 # A TFLite file holds a byte a weight, so many bytes more per output of a layer, and the graph.
 OUTPUT_BYTES, GRAPH_BYTES = 10, 11_600
 MOST_STRETCH = 2.0
-"""Of the span, for slow objects. It costs lanes, and a step with few lanes is slow."""
+"""How far slow objects may lengthen the span. The batch shrinks in step, which slows training."""
 MOST_EPOCHS = 250
 LEAST_STEPS = 800
 FINE_TUNING_RATE = 0.3
@@ -47,10 +48,12 @@ INT8_SHARE = 0.15
 """The last steps see the weights rounded, so that training makes up for the rounding."""
 
 
-def steps_for_recordings(name: str, tape: Tape) -> int:
+def steps_for_recordings(name: str, sampler: AugmentedSampler) -> int:
     """The plan's steps, or fewer where there is little to learn from."""
     plan = PLANS[name]
-    return min(plan.steps, max(LEAST_STEPS, MOST_EPOCHS * tape.labels // (plan.span * plan.lanes)))
+    return min(
+        plan.steps, max(LEAST_STEPS, MOST_EPOCHS * sampler.labels // (plan.span * plan.batch_size))
+    )
 
 
 def first_layers(card: Card, seed: int) -> list[Layer]:
@@ -73,7 +76,7 @@ def batch_error(card: Card, run: Callable[[Array, Array], Array], batch: Batch) 
 
 
 def train_in_rounds(
-    tape: Tape,
+    sampler: AugmentedSampler,
     validation: Batch,
     steps: int,
     seed: int,
@@ -82,9 +85,9 @@ def train_in_rounds(
     progress: bool = False,
 ) -> tuple[list[Layer], list[tuple[int, float]]]:
     """The layers of the best round, and each round's step count and validation error."""
-    from neuromast_train.networks.descent import Gradients, locating_loss
+    from neuromast_train.networks.losses import Gradients, locating_loss
 
-    card, plan = tape.card, PLANS[tape.card.name]
+    card, plan = sampler.card, PLANS[sampler.card.name]
     layers = start or first_layers(card, seed)
     gradients = Gradients(layers, locating_loss(card))
     rate = plan.rate * (FINE_TUNING_RATE if start else 1)
@@ -95,16 +98,16 @@ def train_in_rounds(
     saved |= {f"matrix{k}": matrix for k, matrix in enumerate([*gradients.matrices, *best])}
     checkpoint.restore(saved)
 
-    stretch = min(MOST_STRETCH, tape.pace)
-    span, lanes = round(plan.span * stretch), round(plan.lanes / stretch)
+    stretch = min(MOST_STRETCH, sampler.pace)
+    span, batch_size = round(plan.span * stretch), round(plan.batch_size / stretch)
     units = sum(layer.units for layer in layers if layer.kind == "lstm")
     done = int(optimiser.state["step"])
     with tqdm(total=steps, initial=done, desc=card.name, unit="step", disable=not progress) as bar:
         for first in range(done, steps, ROUND):
             count = min(ROUND, steps - first)
-            batch = tape.draw(count * span, lanes, np.random.default_rng([seed, 4, first]))
+            batch = sampler.draw(count * span, batch_size, np.random.default_rng([seed, 4, first]))
             arrays = batch.features, batch.restart, batch.target, batch.presence
-            state = np.zeros((2, lanes, max(units, 1)), np.float32)
+            state = np.zeros((2, batch_size, max(units, 1)), np.float32)
             late = first >= (1 - INT8_SHARE) * steps
             for at in range(0, count * span, span):
                 slopes, state = gradients(*(a[at : at + span] for a in arrays), state, as_int8=late)

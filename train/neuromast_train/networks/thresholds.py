@@ -12,9 +12,9 @@ from neuromast.networks import processing
 from neuromast.networks.card import Card
 from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
+from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Layer
-from neuromast_train.networks.survey import STEPS_PER_LENGTH
-from neuromast_train.networks.tape import Batch
+from neuromast_train.networks.preprocessing import STEPS_PER_LENGTH
 from neuromast_train.scoring import CHI_SQUARED_95
 
 FALSE_ALARMS = 1e-4
@@ -30,8 +30,8 @@ TRIAL_MISSES = 0.06
 WRONG_ERROR, WRONG_SIGMAS = 0.06, 4.0
 """A fix is wrong beyond both this share of the region's length and so many of its deviations."""
 WRONG_FIXES, FALSE_FIXES = 3e-3, 1e-3
-"""The share of a hard scene's fixes that may be wrong, with a source in the region and without one.
-Most waves and outside objects are easy to refuse, so the hard ones hold nearly all of that share."""
+"""The share of a hard scene's fixes that may be wrong, with a source in the region and without.
+Most waves and outside objects are easy to refuse, so the hard ones hold nearly all of it."""
 WAVINESS_BARS = (0.98, 0.95, 0.92, 0.88, 0.84)
 """Shares of the sound fixes that a tighter bar on waviness would keep."""
 QUIET_SHARE = 0.995
@@ -41,7 +41,7 @@ USEFUL_ERROR = (0.05, 0.2)
 
 
 class Outcome(NamedTuple):
-    """A network's estimates for a scene's rows, one lane after another."""
+    """A network's estimates for a scene's rows, one stream after another."""
 
     found: processing.Estimate
     presence: Array
@@ -52,22 +52,22 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(cls, rig: Rig, card: Card, layers: Sequence[Layer], batch: Batch) -> "Outcome":
-        def by_lane(array: Array) -> Array:
+        def by_stream(array: Array) -> Array:
             return array.swapaxes(0, 1).reshape(-1, *array.shape[2:])
 
         outputs = FloatNetwork(layers).run(batch.features, batch.restart)
-        found = processing.decode(card, *map(by_lane, (batch.features, batch.missing, outputs)))
+        found = processing.decode(card, *map(by_stream, (batch.features, batch.missing, outputs)))
         if len(card.model_gains):
-            lanes = batch.restart.shape[::-1]
-            position = found.position.reshape(*lanes, -1).swapaxes(0, 1)
-            variance = np.trace(found.covariance, axis1=1, axis2=2).reshape(lanes).T
+            batch_size = batch.restart.shape[::-1]
+            position = found.position.reshape(*batch_size, -1).swapaxes(0, 1)
+            variance = np.trace(found.covariance, axis1=1, axis2=2).reshape(batch_size).T
             residual = ResidualCheck(rig, card)(batch.flow, position, variance, batch.restart)
-            found = found._replace(residual=by_lane(residual[0]), waviness=by_lane(residual[1]))
-        presence, size = by_lane(batch.presence), card.dimensions
+            found = found._replace(residual=by_stream(residual[0]), waviness=by_stream(residual[1]))
+        presence, size = by_stream(batch.presence), card.dimensions
         rows = np.arange(len(presence))
         last = np.maximum.accumulate(np.where(presence > 0, rows, -len(rows)))
-        truth = by_lane(batch.target)[np.maximum(last, 0), :size]
-        miss = (by_lane(outputs)[:, :size] - truth) * card.half_length
+        truth = by_stream(batch.target)[np.maximum(last, 0), :size]
+        miss = (by_stream(outputs)[:, :size] - truth) * card.half_length
         miss[rows - last > WAKE_AGES[0] * card.settle_fixes] = np.inf
         return cls(found, presence, miss, rows - last)
 

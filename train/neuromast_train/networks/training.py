@@ -14,19 +14,21 @@ from neuromast.methods.registry import NETWORKS
 from neuromast.networks.card import Card
 from neuromast.recordings import Run, load_runs
 from neuromast.rig import Rig
-from neuromast_train.networks import judge, store
+from neuromast_train.networks import store
+from neuromast_train.networks.batches import replay
 from neuromast_train.networks.clips import Clip, at_most
 from neuromast_train.networks.corpus import Corpus, recorded_corpus
 from neuromast_train.networks.elm import train_elm
 from neuromast_train.networks.layers import FloatNetwork, Layer, rounded_layers
 from neuromast_train.networks.model_check import with_model_check
+from neuromast_train.networks.observation_model import with_observation_model
+from neuromast_train.networks.preprocessing import draft_card, pace_of
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import PLANS, steps_for_recordings, train_in_rounds
+from neuromast_train.networks.sampler import AugmentedSampler
 from neuromast_train.networks.scores import fixes_for, score
 from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
-from neuromast_train.networks.survey import draft_card, pace_of
-from neuromast_train.networks.tape import Tape
 from neuromast_train.networks.thresholds import with_thresholds
 from neuromast_train.networks.turning import turned_clips
 
@@ -113,14 +115,14 @@ def train_on(
     known = corpus.train if corpus.noise is None else corpus.validation
     # The matrices are small, so more threads only slow them, and would change the rounding.
     with threadpool_limits(1):
-        card = with_model_check(rig, card, judge.replay(card, at_most(known, FITTED_ROWS)))
+        card = with_model_check(rig, card, replay(card, at_most(known, FITTED_ROWS)))
         if card.vibrating and corpus.source == "recordings" and len(card.model_gains):
             rng = np.random.default_rng([seed, 11])
             parts = Clip.join(corpus.train), Clip.join(corpus.validation)
             variants, turned = (turned_clips(rig, card, part, rng) for part in parts)
             corpus = replace(corpus, variants=variants, trials={"turned": turned})
-        tape, validation = Tape(rig, card, corpus), judge.replay(card, watched)
-        if not (validation.presence > 0).any() or not tape.labels:
+        sampler, validation = AugmentedSampler(rig, card, corpus), replay(card, watched)
+        if not (validation.presence > 0).any() or not sampler.labels:
             raise NeuromastError(
                 f"{rig.origin}: too few fixes with truth have all their channels; disable the "
                 "faulty sensors in the rig, or record more"
@@ -130,28 +132,28 @@ def train_on(
             key.update(np.ascontiguousarray(array).data)
         checkpoint = Checkpoint(folder, key.hexdigest())
         if name == "elm":
-            layers, curve = train_elm(tape, validation, seed, checkpoint, effort, progress)
+            layers, curve = train_elm(sampler, validation, seed, checkpoint, effort, progress)
         else:
             recorded = corpus.source == "recordings"
-            planned = steps_for_recordings(name, tape) if recorded else PLANS[name].steps
+            planned = steps_for_recordings(name, sampler) if recorded else PLANS[name].steps
             steps = max(FEWEST_STEPS, round(effort * planned))
             layers, curve = train_in_rounds(
-                tape, validation, steps, seed, checkpoint, start, progress
+                sampler, validation, steps, seed, checkpoint, start, progress
             )
 
         rows, held_out = round(MADE_UP_WATER * np.clip(effort, 0.25, 1)), corpus.held_out
-        water = tape.made_up_clips(rows, [seed, 7]) if corpus.noise is None else []
+        water = sampler.made_up_clips(rows, [seed, 7]) if corpus.noise is None else []
         if water:
-            held_out = held_out + tape.made_up_clips(rows // 3, [seed, 8])
+            held_out = held_out + sampler.made_up_clips(rows // 3, [seed, 8])
         elif not card.vibrating:
-            water = tape.badly_zeroed([c for c in corpus.validation if c.empty.all()], [seed, 7])
+            water = sampler.badly_zeroed([c for c in corpus.validation if c.empty.all()], [seed, 7])
         shipped = rounded_layers(layers)
-        card = judge.with_echo(tape, shipped, seed, effort)
+        card = with_observation_model(sampler, shipped, seed, effort)
         trials = dict(corpus.trials)
         if not card.vibrating:
-            trials["waves and jets"] = tape.made_up_clips(3 * rows, [seed, 10], waves=True)
-        usual = judge.replay(card, corpus.validation + water)
-        hard = {scene: judge.replay(card, clips) for scene, clips in trials.items()}
+            trials["waves and jets"] = sampler.made_up_clips(3 * rows, [seed, 10], waves=True)
+        usual = replay(card, corpus.validation + water)
+        hard = {scene: replay(card, clips) for scene, clips in trials.items()}
         card, notes = with_thresholds(rig, card, shipped, usual, hard)
         trained = Trained(folder, {}, card, layers, held_out, corpus.held_samples)
         fixes = fixes_for(trained.method(rig), held_out)

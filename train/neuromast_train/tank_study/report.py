@@ -63,9 +63,10 @@ def _paths(page: Page, found: list[Outcome]) -> None:
 
 def _sweeps(page: Page, found: list[Outcome]) -> None:
     for method, table in (("paper-lstm", 1), ("paper-elm", 2)):
-        page.heading(f"The sweep of table {table}: {method}")
-        caption = "Mean error with one setting changed from the table's default, on one fold."
-        page.figure(_sweep([o for o in found if o.method == method]), caption)
+        if settings := [outcome for outcome in found if outcome.method == method]:
+            page.heading(f"The sweep of table {table}: {method}")
+            caption = "Mean error with one setting changed from the table's default, on one fold."
+            page.figure(_sweep(settings), caption)
 
 
 def _spread(outcome: Outcome) -> str:
@@ -102,6 +103,21 @@ def _comparison(rig: Rig, page: Page, found: list[Outcome]) -> None:
     axes.set(xlabel="error (cm)", ylabel="density (1/cm)")
     axes.legend()
     page.figure(figure, "The errors' distribution, as figure 6a.")
+    for outcome in drawn:
+        if outcome.method == "paper-lstm":
+            caption = "The paper's LSTM as it learns. It keeps the weights of its best epoch."
+            page.figure(_learning_curves(outcome), caption)
+
+
+def _learning_curves(outcome: Outcome) -> Figure:
+    figure = Figure((8, 3.5), layout="constrained")
+    axes = figure.subplots()
+    for fold, curve in enumerate(outcome.curves, 1):
+        axes.plot(np.arange(1, len(curve) + 1), 100 * curve, ".-", label=f"fold {fold}")
+    axes.set(xlabel="epoch", ylabel="validation error (cm)", ylim=(0, None))
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.legend()
+    return figure
 
 
 def _noise(page: Page, found: list[Outcome]) -> None:

@@ -26,6 +26,8 @@ class Outcome:
     setting: str
     folds: int
     arrays: Result
+    curves: list[Array]
+    """For a paper's recipe, each fold's validation error after every epoch, in metres."""
 
     @property
     def errors(self) -> Array:
@@ -47,7 +49,9 @@ def outcomes(results: Mapping[str, Result]) -> list[Outcome]:
         folds[tuple(key.split("/")[:3])].append(result)
     found = []
     for (experiment, method, setting), parts in folds.items():
-        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        curves = [part["curve"] for part in parts if "curve" in part]
+        names = parts[0].keys() - {"curve"}
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in names}
         subsets: dict[str, Array | slice] = {setting: slice(None)}
         if experiment == "noise":
             subsets = {f"{level:g}": arrays["level"] == level for level in NOISE_LEVELS}
@@ -56,7 +60,7 @@ def outcomes(results: Mapping[str, Result]) -> list[Outcome]:
             subsets = {kind: arrays["run"] == number for number, kind in enumerate(PATH_KINDS)}
         for name, rows in subsets.items():
             chosen = {column: array[rows] for column, array in arrays.items()}
-            found.append(Outcome(experiment, method, name, len(parts), chosen))
+            found.append(Outcome(experiment, method, name, len(parts), chosen, curves))
     return found
 
 

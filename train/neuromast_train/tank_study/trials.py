@@ -13,7 +13,8 @@ from neuromast.fixes import Fixes
 from neuromast.methods.base import Method
 from neuromast.recordings import Run
 from neuromast.rig import Rig
-from neuromast_train.networks import paper, train_network
+from neuromast_train.baselines import wolf
+from neuromast_train.networks import train_network
 from neuromast_train.networks.clips import clip_of
 from neuromast_train.networks.corpus import Corpus
 from neuromast_train.networks.training import train_on
@@ -73,19 +74,22 @@ class Data:
         return runs, np.arange(self.repeats).repeat(len(runs) // self.repeats)
 
 
-def paper_trial(data: Data, fold: int, recipe: paper.Recipe) -> Result:
+def paper_trial(data: Data, fold: int, recipe: wolf.Recipe) -> Result:
     rig, (*learning, test, levels) = data.rig, data.fold(fold)
-    train, validation = (paper.cut_windows(rig, runs, recipe, recipe.stride) for runs in learning)
-    windows = paper.cut_windows(rig, test, recipe)
+    train, validation = (wolf.cut_windows(rig, runs, recipe, recipe.stride) for runs in learning)
+    windows = wolf.cut_windows(rig, test, recipe)
     del learning, test
-    position = paper.fit_recipe(rig, recipe, train, validation, data.seed).predict(windows.inputs)
-    found = {"position": position, "valid": np.ones(len(position), bool)}
+    fitted = wolf.fit_recipe(rig, recipe, train, validation, data.seed)
+    position = fitted.predict(windows.inputs)
+    found = {
+        "position": position,
+        "valid": np.ones(len(position), bool),
+        "curve": np.array(fitted.curve),
+    }
     return found | {"truth": windows.truth, "run": windows.run, "level": levels[windows.run]}
 
 
-def network_trial(
-    data: Data, fold: int, name: str, effort: float, steps_of: paper.Recipe
-) -> Result:
+def network_trial(data: Data, fold: int, name: str, effort: float, steps_of: wolf.Recipe) -> Result:
     """Our recipe on the same runs, taken as recordings, and scored at the paper's time steps."""
     rig, (*parts, levels) = data.rig, data.fold(fold)
     train, validation, test = ([clip_of(rig, run) for run in runs] for runs in parts)
@@ -96,13 +100,13 @@ def network_trial(
     return found | {"level": levels[found["run"]]}
 
 
-def solver_trial(data: Data, fold: int, name: str, steps_of: paper.Recipe) -> Result:
+def solver_trial(data: Data, fold: int, name: str, steps_of: wolf.Recipe) -> Result:
     return at_paper_steps(Locator(data.rig, name), data.fold(fold)[2], steps_of)
 
 
-def at_paper_steps(locator: Locator, runs: Sequence[Run], recipe: paper.Recipe) -> Result:
+def at_paper_steps(locator: Locator, runs: Sequence[Run], recipe: wolf.Recipe) -> Result:
     """The fixes that end where the recipe's windows do. It must downsample as the rig does."""
-    windows = paper.cut_windows(locator.rig, runs, recipe)
+    windows = wolf.cut_windows(locator.rig, runs, recipe)
     numbers = np.rint((windows.end + 1) / locator.rig.samples_per_fix).astype(int) - 1
     fixes = [locator.locate(run.samples) for run in runs]
     starts = np.cumsum([0, *map(len, fixes)])

@@ -1,18 +1,18 @@
-"""Endless training streams: clips spliced at random, with the mishaps of service mixed in."""
+"""Endless training streams: clips spliced at random, with the faults of service mixed in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.networks import processing
 from neuromast.networks.card import Card
 from neuromast.rig import Rig
+from neuromast_train.networks.batches import Batch, inputs_of, targets_of
 from neuromast_train.networks.clips import Clip
 from neuromast_train.networks.corpus import Corpus
-from neuromast_train.networks.survey import STEPS_PER_LENGTH, centre_of, pace_of
+from neuromast_train.networks.preprocessing import STEPS_PER_LENGTH, pace_of
 from neuromast_train.simulator.tank_water import (
     jet_readings,
     red_noise,
@@ -20,7 +20,7 @@ from neuromast_train.simulator.tank_water import (
     wave_patterns,
 )
 
-# Shares of the clips on a tape.
+# The shares of the drawn clips that get each fault.
 WATER, WAVES, SCRAMBLED, ADRIFT = 0.035, 0.085, 0.015, 0.03
 DEAD, SHIFTED, RESTARTED = 0.14, 0.2, 0.5
 CALMER, RIPPLED = 0.3, 0.04
@@ -49,58 +49,7 @@ FEWEST_SCRAMBLED = 6
 """With fewer channels, a scrambled array too often looks like a sound one."""
 
 
-@dataclass
-class Batch:
-    """Time is the first axis and the lane the second."""
-
-    features: Array
-    restart: Array
-    target: Array
-    """Position in the network's units, then direction; NaN where unknown."""
-    presence: Array
-    """1 with a source, -1 with none or with nonsense, and 0 for context."""
-    flow: Array
-
-    @classmethod
-    def of(
-        cls, card: Card, inputs: Array, restart: Array, target: Array, presence: Array
-    ) -> "Batch":
-        """`inputs` are rows from `inputs_of`."""
-        flow, fluctuation = np.split(inputs, [len(card.channels)], axis=-1)
-        if card.vibrating:
-            features, sign = processing.vibrating_features(card, flow)
-            target[..., -2:] *= sign[..., None]
-        else:
-            streams = processing.MovingFeatures(card, flow.shape[1:-1], np.float32)
-            features = streams(flow, fluctuation, restart)
-        return cls(features, restart, target, presence, flow)
-
-    @property
-    def missing(self) -> Array:
-        return np.isnan(self.flow)
-
-
-def inputs_of(card: Card, clips: Sequence[Clip]) -> tuple[Array, Array]:
-    """Each row's scaled flow and then its fluctuation, and whether the vehicle uses the row."""
-    if card.high_pass_rate:
-        # The filter removes any level, and float32 has no room for one.
-        clips = [replace(clip, values=clip.values - centre_of(clip)) for clip in clips]
-    data = Clip.join(clips)
-    inputs = processing.scaled(card, data.values[:, card.channels])
-    usable = (data.code == 0) & (np.isnan(inputs).sum(axis=1) <= card.most_missing)
-    if card.reads_fluctuation:
-        assert data.fluctuation is not None
-        inputs = np.hstack([inputs, processing.scaled_fluctuation(card, data.fluctuation)])
-    return inputs.astype(np.float32), usable
-
-
-def targets_of(card: Card, data: Clip) -> Array:
-    position = (data.truth[:, : card.dimensions] - card.centre) / card.half_length
-    heading = data.truth[:, 3]
-    return np.column_stack([position, np.cos(heading), np.sin(heading)]).astype(np.float32)
-
-
-class Tape:
+class AugmentedSampler:
     def __init__(self, rig: Rig, card: Card, corpus: Corpus) -> None:
         self.card, self.pace = card, pace_of(rig, corpus.train)
         clips = corpus.train + corpus.variants
@@ -150,8 +99,8 @@ class Tape:
         flow = noise * (sizes * self.card.floor)[clip]
         if not self.card.reads_fluctuation:
             return flow
-        freedom = max(self._window - 1, 1e-9)
-        within = np.sqrt(rng.chisquare(freedom, flow.shape) / self._window)
+        degrees_of_freedom = max(self._window - 1, 1e-9)
+        within = np.sqrt(rng.chisquare(degrees_of_freedom, flow.shape) / self._window)
         sizes *= rng.lognormal(0, 0.4, (clips, 1)) * self.card.fluctuation_floor
         return np.hstack([flow, within * sizes[clip]])
 
@@ -211,9 +160,11 @@ class Tape:
             shifted.append(replace(clip, values=values))
         return shifted
 
-    def draw(self, steps: int, lanes: int, rng: np.random.Generator, mishaps: bool = True) -> Batch:
-        """`lanes` streams of `steps` fixes. The mishaps are made-up water and nonsense."""
-        card, total = self.card, steps * lanes
+    def draw(
+        self, steps: int, batch_size: int, rng: np.random.Generator, inject_faults: bool = True
+    ) -> Batch:
+        """`batch_size` streams of `steps` fixes. The faults replace clips by water or nonsense."""
+        card, total = self.card, steps * batch_size
         chosen = rng.integers(len(self._starts), size=round(total / self._lengths.mean()) + 1)
         while self._lengths[chosen].sum() < total:
             chosen = np.r_[chosen, rng.integers(len(self._starts), size=len(chosen) // 8 + 1)]
@@ -227,7 +178,7 @@ class Tape:
         rows = starts[clip] + within
         inputs = self._vary(self._inputs[rows], clip, within, rng)
         presence = self._presence[rows]
-        if mishaps:
+        if inject_faults:
             presence[self._spoil(inputs, clip, within, lengths, rng)] = -1
         if card.most_missing:
             self._kill_channels(inputs, clip, within, lengths, rng)
@@ -236,7 +187,7 @@ class Tape:
         restart |= rng.random(len(clip)) < GAPS / self._crossing
 
         def fold(array: Array) -> Array:
-            return array[:total].reshape(lanes, steps, *array.shape[1:]).swapaxes(0, 1).copy()
+            return array[:total].reshape(batch_size, steps, *array.shape[1:]).swapaxes(0, 1).copy()
 
         inputs, restart, target, presence = map(fold, (inputs, restart, target, presence))
         restart[0] = True

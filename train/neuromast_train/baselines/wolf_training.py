@@ -9,14 +9,15 @@ import numpy as np
 
 from neuromast.errors import NeuromastError
 from neuromast.rig import Rig
-from neuromast_train.networks import paper, store
+from neuromast_train.baselines import wolf
+from neuromast_train.networks import store
 from neuromast_train.networks.clips import clip_of
 from neuromast_train.networks.corpus import LEAST_GROUPS, path_groups, split_groups
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.training import Recording, read_runs
 from neuromast_train.simulator.tank import PAPER_PATHS, repeated_runs
 
-RECIPES = {"lstm": paper.PAPER_LSTM, "elm": replace(paper.PAPER_ELM, nodes=paper.COMPARED_NODES)}
+RECIPES = {"lstm": wolf.PAPER_LSTM, "elm": replace(wolf.PAPER_ELM, nodes=wolf.COMPARED_NODES)}
 
 
 def train_paper_recipe(
@@ -38,7 +39,7 @@ def train_paper_recipe(
     recipe = replace(recipe, epochs=max(1, round(recipe.epochs * effort)))
     if name == "elm":
         recipe = replace(
-            recipe, nodes=int(np.clip(recipe.nodes * effort, 10, paper.PAPER_ELM.nodes))
+            recipe, nodes=int(np.clip(recipe.nodes * effort, 10, wolf.PAPER_ELM.nodes))
         )
     paths = max(LEAST_GROUPS, round(PAPER_PATHS * min(1.0, effort)))
     runs = read_runs(rig, recordings) if recordings else repeated_runs(rig, paths, seed)[0]
@@ -48,22 +49,22 @@ def train_paper_recipe(
     if groups.max(initial=0) < 2:
         raise NeuromastError("the paper's recipes need runs along three paths or more; record more")
     train, validation, test = (
-        paper.cut_windows(rig, [pairs[number][0] for number in part], recipe, stride)
+        wolf.cut_windows(rig, [pairs[number][0] for number in part], recipe, stride)
         for part, stride in zip(split_groups(groups, seed), (recipe.stride, 1, 1), strict=True)
     )
     store.claim_folder(folder)
-    fitted = paper.fit_recipe(rig, recipe, train, validation, seed, progress)
+    fitted = wolf.fit_recipe(rig, recipe, train, validation, seed, progress)
     position = fitted.predict(test.inputs)
     errors = np.linalg.norm(position - test.truth, axis=1)
     figures = {"mean_error": float(errors.mean()), "median_error": float(np.median(errors))}
     description = {
         "name": name,
         "causal": False,
-        "looks_ahead": paper.LOOKS_AHEAD,
+        "looks_ahead": wolf.LOOKS_AHEAD,
         "recipe": asdict(recipe),
         "trained_on": "recordings" if recordings else "simulator",
         "held_out": {"fixes": len(errors), **figures},
-        "notes": [f"This recipe cannot be exported: {paper.LOOKS_AHEAD}."],
+        "notes": [f"This recipe cannot be exported: {wolf.LOOKS_AHEAD}."],
         "curve": list(enumerate(fitted.curve, 1)),
         "curve_unit": "epochs",
     }

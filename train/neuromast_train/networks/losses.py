@@ -1,4 +1,4 @@
-"""Training by gradient, in TensorFlow: the LSTM, the MLP and every model's echo network."""
+"""Training by gradient, in TensorFlow: the LSTM, the MLP and every observation model."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -53,15 +53,15 @@ class Gradients:
 
 
 def forward(layers: Sequence[Layer], values: Any, restart: Any, state: Any) -> tuple[Any, Any]:
-    """Outputs for features (steps, lanes, inputs), and the last state, (2, lanes, units)."""
-    steps, lanes = values.shape[:2]
-    values = tf.reshape(values, (steps * lanes, -1))
+    """Outputs for features (steps, batch, inputs), and the last state, (2, batch, units)."""
+    steps, batch_size = values.shape[:2]
+    values = tf.reshape(values, (steps * batch_size, -1))
     for layer in layers:
         if layer.kind == "lstm":
             values, state = recur(layer, values, restart, state)
         else:
             values = dense(layer, values, tf)
-    return tf.reshape(values, (steps, lanes, -1)), state
+    return tf.reshape(values, (steps, batch_size, -1)), state
 
 
 def locating_loss(card: Card) -> Loss:
@@ -76,14 +76,14 @@ def locating_loss(card: Card) -> Loss:
         miss = tf.where(known, outputs[..., : size + 2] - tf.where(known, target, 0.0), 0.0)
         error = miss[..., :size] / unit
         logs = tf.clip_by_value(card.sigma_gain * outputs[..., size + 3 : 2 * size + 3], -6, 6)
-        leans = iter(tf.unstack(outputs[..., 2 * size + 3 :], axis=-1))
+        off_diagonals = iter(tf.unstack(outputs[..., 2 * size + 3 :], axis=-1))
         whitened: list[Any] = []
         for part in tf.unstack(error * tf.exp(-logs), axis=-1):
-            whitened.append(part - sum(next(leans) * earlier for earlier in whitened))
+            whitened.append(part - sum(next(off_diagonals) * earlier for earlier in whitened))
         # Student's t, since a network's errors have heavy tails.
-        surprise = (6 + size) / 2 * tf.math.log1p(sum(part**2 for part in whitened) / 6)
+        deviance = (6 + size) / 2 * tf.math.log1p(sum(part**2 for part in whitened) / 6)
         distance = tf.sqrt(tf.reduce_sum(error**2, axis=-1) + 1e-4)
-        located = surprise + tf.reduce_sum(logs, axis=-1) + ERROR_WEIGHT * distance
+        located = deviance + tf.reduce_sum(logs, axis=-1) + ERROR_WEIGHT * distance
         turned = tf.sqrt(tf.reduce_sum(miss[..., size:] ** 2, axis=-1) + 1e-4)
         total = tf.cast(known[..., 0], tf.float32) * (located + DIRECTION_WEIGHT * turned)
         # A position that is far off counts as no source, so the belief also warns of a wrong fix.
@@ -99,11 +99,13 @@ def locating_loss(card: Card) -> Loss:
     return loss
 
 
-def echo_loss(layers: Sequence[Layer], values: Any, features: Any, present: Any) -> tuple[Any, Any]:
-    """The likelihood of the features, under the echo network's means and weights."""
+def observation_loss(
+    layers: Sequence[Layer], values: Any, features: Any, present: Any
+) -> tuple[Any, Any]:
+    """The likelihood of the features, under the observation model's means and weights."""
     for layer in layers:
         values = dense(layer, values, tf)
     expected, logs = tf.split(values, 2, axis=-1)
     logs = tf.minimum(logs, 6.0)
-    surprise = 3.5 * tf.math.log1p(((features - expected) * tf.exp(logs)) ** 2 / 6) - logs
-    return tf.reduce_mean(present * surprise), ()
+    deviance = 3.5 * tf.math.log1p(((features - expected) * tf.exp(logs)) ** 2 / 6) - logs
+    return tf.reduce_mean(present * deviance), ()
