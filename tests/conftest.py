@@ -1,7 +1,10 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from neuromast.rig import load_preset
+from support import NO_SHARED_DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -15,3 +18,12 @@ def dipole():
 @pytest.fixture(scope="session")
 def tank():
     return load_preset("tank")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a skip is a failure, unless it wants the published data, which no checkout holds."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and NO_SHARED_DATA not in report.longrepr[2]:
+        report.outcome, report.longrepr = "failed", f"{report.longrepr[2]}; CI allows no skip"
+    return report

@@ -11,9 +11,11 @@ import pytest
 from neuromast.rig import parse_rig, preset_text
 
 ROOT = Path(__file__).parent.parent
-SHARED_DATA = ROOT.parent / "shared" / "data"
+SHARED_DATA = Path(os.environ.get("NEUROMAST_DATA") or ROOT.parent / "shared" / "data")
+NO_SHARED_DATA = "the published data sets are absent; set NEUROMAST_DATA to their folder"
+# Where their folder is named, a test that cannot find them fails.
 needs_shared_data = pytest.mark.skipif(
-    not SHARED_DATA.is_dir(), reason="the published data sets are not beside this checkout"
+    not (SHARED_DATA.is_dir() or os.environ.get("NEUROMAST_DATA")), reason=NO_SHARED_DATA
 )
 
 

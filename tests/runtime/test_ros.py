@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +41,8 @@ def test_a_subscriber_gets_the_logs_topics_the_mount_and_diagnostics(rig, rig_fi
     assert heard["waiting"][0] and heard["waiting"][1].startswith("no_data")
 
 
-@pytest.mark.skipif(bool(find_spec("rclpy")), reason="this Python has ROS")
-def test_without_ros_there_is_one_line(rig_file):
-    done = neuromast("run", rig_file, "--port", "loop://", "--ros", timeout=60)
+def test_without_ros_there_is_one_line(rig_file, tmp_path):
+    (tmp_path / "rclpy.py").write_text("raise ModuleNotFoundError('No module named rclpy')")
+    hidden = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = neuromast("run", rig_file, "--port", "loop://", "--ros", timeout=60, env=hidden)
     assert done.returncode == 1 and done.stderr.count("\n") == 1 and "setup.bash" in done.stderr

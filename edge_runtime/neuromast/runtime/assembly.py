@@ -5,7 +5,6 @@ import logging
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing, redirect_stdout
-from dataclasses import replace
 from typing import Any
 
 from neuromast.errors import NeuromastError
@@ -33,10 +32,6 @@ def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
     if args.ros_remap and not args.ros:
         raise NeuromastError("--ros-remap goes with --ros")
     locator = Locator(args.rig, args.method)
-    if args.reply and locator.rig.source.count > 1:
-        # A fix frame has no slot, so a target under test locates one source.
-        rig = locator.rig.with_one_source()
-        locator = Locator(replace(locator.bundle, rig=rig) if locator.bundle else rig, args.method)
     port, pipeline = Port(args.port, args.baud or locator.rig.baud), Pipeline(locator)
     sys.setswitchinterval(SWITCH_SECONDS)
     with ExitStack() as stack:

@@ -48,34 +48,44 @@ class Runtime:
     def run(self, stopping: Callable[[], bool]) -> None:
         watchdog, pace, receiver = Watchdog(), Pace(self.receiver.rig), self.receiver
         watchdog.notify("READY=1")
+        nap = 0.0
         while not stopping():
+            data = self._gather(nap, pace.patience) if nap > 0 else self.port.read(TICK_SECONDS)
+            self._turn(data)
             # A host that waits for our answers must get them at once.
-            if (size := self._turn(TICK_SECONDS)) and not self._replier:
-                nap = pace.nap(self._last_bytes, size, receiver.index, receiver.burst)
-                if (nap := nap - (time.monotonic() - self._last_bytes)) > 0:
-                    time.sleep(nap)
+            if data and not self._replier:
+                nap = pace.nap(self._last_bytes, len(data), receiver.index, receiver.burst)
+            else:
+                nap = 0.0
             watchdog.pet(time.monotonic())
         watchdog.notify("STOPPING=1")
         deadline = time.monotonic() + DRAIN_SECONDS
-        while self._turn(0) and time.monotonic() < deadline:
-            pass
+        while time.monotonic() < deadline and (data := self.port.read(0)):
+            self._turn(data)
 
-    def _turn(self, timeout: float) -> int:
-        """Read once, and pass on whatever follows from it. Returns the number of bytes read."""
-        data = self.port.read(timeout)
+    def _gather(self, nap: float, patience: float) -> bytes:
+        """Collect bytes between naps until a fix is nearly due. One decoding then costs less."""
+        parts, woken, end = [], self._last_bytes, self._last_bytes + patience
+        while woken < end and self.port.losses == self._losses:
+            woken = min(woken + nap, end)
+            time.sleep(max(0.0, woken - time.monotonic()))
+            parts.append(self.port.read(0))
+        return b"".join(parts)
+
+    def _turn(self, data: bytes) -> None:
+        """Pass on whatever follows from these bytes, or from their absence."""
         now = time.monotonic()
-        if self.port.losses != self._losses:
-            self._losses = self.port.losses
-            self.receiver.interrupt(unplugged=True)
         if data:
             self._last_bytes = now
             self._receive(data, now)
+        if self.port.losses != self._losses:
+            self._losses = self.port.losses
+            self.receiver.interrupt(unplugged=True)
         if self._silence.is_silent(now):
             self.receiver.interrupt(unplugged=False)
         for moment in self._silence.overdue(now):
             run = self.receiver.run if self.receiver.counters.samples else NO_RUN
             self._publish(Outage(run, moment, *self._diagnose(now)))
-        return len(data)
 
     def _receive(self, data: bytes, now: float) -> None:
         receiver, replier = self.receiver, self._replier

@@ -9,6 +9,7 @@ from neuromast.rig import Rig
 GRACE_SECONDS = 0.5
 MOST_AT_ONCE = 1000
 MAX_NAP_SECONDS = 0.025
+MAX_UNDECODED_SECONDS = 0.1
 MAX_NAP_BYTES = 3500
 """A terminal driver starts to hold a USB sender back at 4 kB."""
 
@@ -25,6 +26,8 @@ class Pace:
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
         self._last_read, self._index, self._due = 0.0, 0, 0
+        self.patience = 0.0
+        """For how long after the last `nap` call new bytes need not be decoded."""
 
     def nap(self, now: float, size: int, index: int, burst: int) -> float:
         """Seconds to sleep after `size` bytes brought the stream up to `index`."""
@@ -37,6 +40,7 @@ class Pace:
         if not 0 < brought <= 2 * elapsed + burst / rate:
             return 0.0
         until_due = (self._due - index - burst) / rate
+        self.patience = min(until_due, MAX_UNDECODED_SECONDS)
         return min(until_due, MAX_NAP_SECONDS, MAX_NAP_BYTES * brought / size)
 
 

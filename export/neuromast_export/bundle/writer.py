@@ -46,22 +46,12 @@ def export_bundle(
         )
     folders = {name: model.folder for name, model in trained.items()}
     solvers, notes = _solvers_for(rig, bool(trained))
-    if rig.source.count > 1:
-        if trained:
-            raise NeuromastError(
-                f"{rig.origin}: a network locates one source; remove source.count or --model"
-            )
-        notes.append(
-            f"source.count = {rig.source.count} holds for `neuromast run` and `locate`. The C "
-            "library locates one source, and the scores and HIL are for one"
-        )
-        rig = rig.with_one_source()
     with staged(target, rig.text) as folder:
         (folder / RIG_FILE).write_text(rig.text, encoding="utf-8")
         if rig.surroundings.needs_solving:
             say("solving the hull and the boundaries")
             solve_surroundings(rig).save(folder / SURROUNDINGS)
-        written = load_rig(folder / RIG_FILE).with_one_source()
+        written = load_rig(folder / RIG_FILE)
         draft = Bundle(folder, written, {"methods": [*solvers, *trained]})
         if solvers:
             tuned_table(rig).save(folder / SEARCH_TABLE)

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from neuromast.errors import NeuromastError
@@ -38,7 +37,6 @@ def run(args: argparse.Namespace) -> int:
     from neuromast_export.hil import report, runner, targets
 
     bundle = load_bundle(args.bundle)
-    bundle = replace(bundle, rig=bundle.rig.with_one_source())
     methods = list(dict.fromkeys(m for given in args.method for m in re.findall(r"[^, ]+", given)))
     if unknown := [name for name in methods if name not in bundle.methods]:
         raise NeuromastError(

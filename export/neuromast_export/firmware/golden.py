@@ -28,7 +28,7 @@ class Tolerance(NamedTuple):
     """For the azimuth in radians, the strength's logarithm and the frequency in bins."""
 
 
-BARE = Tolerance(1.0, 1.03, 0.01)
+AMPLITUDES = Tolerance(1.0, 1.03, 0.01)
 # In a stream, C measures the noise in bins of its own.
 STREAM = Tolerance(1.0, 1.15, 0.03)
 # Where hum or a changing tone swamps the bins that measure the noise, each side's estimate of it is
@@ -44,7 +44,7 @@ class Scene:
     rows: Array
     """Amplitudes or interval means, (rows, channels), in the samples' unit less the offsets."""
     noise: Array | None = None
-    """Rms per sample, for all rows or for each. None for bare amplitudes, as `solve` takes."""
+    """Rms per sample, for all rows or for each. None for amplitudes alone, as `solve` takes."""
     detuning: float = 0.0
     """Cycles per sample by which the tone is off the stated frequency."""
     shift: float = 0.0

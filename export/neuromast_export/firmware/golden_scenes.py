@@ -15,8 +15,8 @@ from neuromast.fixes import Fault, Reason
 from neuromast.frontend.windows import BRIDGED_SHARE
 from neuromast_export.firmware.demodulation import KNOTS, block_length
 from neuromast_export.firmware.golden import (
+    AMPLITUDES,
     APPROXIMATE,
-    BARE,
     NETWORK,
     STREAM,
     Golden,
@@ -34,7 +34,7 @@ STREAM_RANKS = (12, 8, 4, 2, 0)
 # Where the rig leaves the strength or the noise open, the loudest channel is this far above noise.
 ASSUMED_SNR = 1000.0
 # Noise, as a share of the scene's own, that must not change the host's answer.
-BARE_DISTURBANCE, STREAM_DISTURBANCE = 0.02, 0.1
+AMPLITUDE_DISTURBANCE, STREAM_DISTURBANCE = 0.02, 0.1
 DISTURBED_COPIES = 4
 # Longer windows get the plain scenes only, which keeps the self-test short.
 MOST_HARD_VALUES = 2**18
@@ -55,7 +55,7 @@ def _for_solver(locator: Locator) -> Iterator[Golden]:
     fixes = locator.solve(_amplitudes(rig, rows, noise, rng))
     clearest = np.lexsort((np.trace(fixes.covariance, axis1=1, axis2=2), ~fixes.valid))
     rows, noise = rows[clearest], noise[clearest]
-    yield from _bare_goldens(locator, rows, noise, rng)
+    yield from _amplitude_goldens(locator, rows, noise, rng)
 
     opposite = (rows @ rows[: max(STREAM_RANKS) + 1].T)[: len(rows) // 2].argmin(axis=0)
     tries = [dict(_scenes(rig, rows[k], rows[opposite[k]], noise[k])) for k in STREAM_RANKS]
@@ -68,10 +68,10 @@ def _for_solver(locator: Locator) -> Iterator[Golden]:
         if len(scene.rows) > 1:
             # A jump that leaves the fix valid is always a close case.
             goldens = (golden for golden in goldens if not golden.fix.valid[0])
-        firm = next((golden for golden in goldens if _is_firm(locator, golden, rng)), None)
-        if firm or label == PLAIN:
+        stable = next((golden for golden in goldens if _is_stable(locator, golden, rng)), None)
+        if stable or label == PLAIN:
             # The plain scene also measures the cost of a sample, so it is never left out.
-            yield firm or _located(locator, label, tries[-1][label], APPROXIMATE)
+            yield stable or _located(locator, label, tries[-1][label], APPROXIMATE)
 
 
 def _sources(rig: Rig, states: Array) -> tuple[Array, Array]:
@@ -100,8 +100,8 @@ def _fitting_level(rig: Rig) -> float:
 
 
 def _amplitudes(rig: Rig, rows: Array, noise: Array, rng: np.random.Generator) -> Array:
-    bare = rows + rng.standard_normal(rows.shape) * noise * rig.noise_factor
-    return (bare + rig.offsets * (not rig.source.vibrating)).astype(np.float32)
+    values = rows + rng.standard_normal(rows.shape) * noise * rig.noise_factor
+    return (values + rig.offsets * (not rig.source.vibrating)).astype(np.float32)
 
 
 def _loudest_sensor(rig: Rig, rows: Array) -> Array:
@@ -110,7 +110,7 @@ def _loudest_sensor(rig: Rig, rows: Array) -> Array:
     return rig.sensor_masks[rig.sensor_masks.argmax(axis=0)[loudest]]
 
 
-def _bare_goldens(
+def _amplitude_goldens(
     locator: Locator, rows: Array, noise: Array, rng: np.random.Generator
 ) -> Iterator[Golden]:
     """`rows` are in order of clarity. They are spoilt in many ways, and the host sorts them."""
@@ -130,14 +130,14 @@ def _bare_goldens(
     if locator.method.name == "mle":
         pool += [np.where(kept, part, np.nan) for part in (rows, 25 * faint)]
     noise = np.tile(noise, (len(pool), 1))
-    bare = _amplitudes(rig, np.concatenate(pool), noise, rng)
-    fixes, firm = locator.solve(bare), np.ones(len(bare), bool)
+    values = _amplitudes(rig, np.concatenate(pool), noise, rng)
+    fixes, stable = locator.solve(values), np.ones(len(values), bool)
     for _ in range(DISTURBED_COPIES):
-        nudge = rng.standard_normal(bare.shape) * BARE_DISTURBANCE * noise * rig.noise_factor
-        nudge += rng.standard_normal(bare.shape) * 2e-7 * bare
-        firm &= _agree(fixes, locator.solve(bare + nudge), BARE)
+        nudge = rng.standard_normal(values.shape) * AMPLITUDE_DISTURBANCE * noise * rig.noise_factor
+        nudge += rng.standard_normal(values.shape) * 2e-7 * values
+        stable &= _agree(fixes, locator.solve(values + nudge), AMPLITUDES)
 
-    valid = np.flatnonzero(firm & fixes.valid)
+    valid = np.flatnonzero(stable & fixes.valid)
     valid = valid[np.argsort(np.trace(fixes.covariance[valid], axis1=1, axis2=2))]
     faults = fixes.faults[valid].max(axis=1)
     whole = valid[faults == 0]
@@ -146,11 +146,11 @@ def _bare_goldens(
         "a faint source": whole[2:][-2:],
         DEAD_CHANNEL: valid[faults == Fault.MISSING][-1:],
         SILENT_SENSOR: valid[faults == Fault.SILENT][:1],
-        **{r.name.lower(): np.flatnonzero(firm & (fixes.code == r))[:1] for r in Reason if r},
+        **{r.name.lower(): np.flatnonzero(stable & (fixes.code == r))[:1] for r in Reason if r},
     }
     for label, numbers in chosen.items():
         for k in numbers:
-            yield Golden(label, Scene(bare[k : k + 1]), fixes[k], BARE)
+            yield Golden(label, Scene(values[k : k + 1]), fixes[k], AMPLITUDES)
 
 
 def _scenes(rig: Rig, row: Array, other: Array, noise: Array) -> Iterator[tuple[str, Scene]]:
@@ -186,7 +186,7 @@ def _located(locator: Locator, label: str, scene: Scene, limits: Tolerance) -> G
     return Golden(label, scene, locator.locate(scene.samples(locator.rig))[-1], limits)
 
 
-def _is_firm(locator: Locator, golden: Golden, rng: np.random.Generator) -> bool:
+def _is_stable(locator: Locator, golden: Golden, rng: np.random.Generator) -> bool:
     rig, scene = locator.rig, golden.scene
     if golden.tolerance is APPROXIMATE:
         for share in (0.6, 1.4):
@@ -229,7 +229,7 @@ def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
             floors = (card.scale * card.floor)[kind[card.channels]]
             noise[kind] = np.median(floors) / 2 if len(floors) else 0
 
-    def if_firm(label: str, scene: Scene) -> list[Golden]:
+    def if_stable(label: str, scene: Scene) -> list[Golden]:
         golden, *others = (
             _located(locator, label, replace(scene, rows=scene.rows * share), NETWORK)
             for share in (1, 0.99, 1.01)
@@ -247,7 +247,7 @@ def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
             assert clip.fluctuation is not None
             noise = np.nan_to_num(clip.fluctuation)
         scene = Scene(np.where(rig.enabled, clip.values, 0) * rig.gains, noise * np.abs(rig.gains))
-        found += if_firm(PLAIN, scene)
+        found += if_stable(PLAIN, scene)
         if sum(golden.fix.valid[0] for golden in found) >= 2 and len(found) >= NETWORK_TRIES // 4:
             break
     found.sort(key=lambda golden: golden.fix.code[0])
@@ -264,7 +264,7 @@ def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
         "empty water": replace(scene, rows=0 * rows),
     }
     seen = {Reason.OK, *(golden.fix.code[0] for golden in found[:2])}
-    for golden in found[2:] + [each for pair in spoilt.items() for each in if_firm(*pair)]:
+    for golden in found[2:] + [each for pair in spoilt.items() for each in if_stable(*pair)]:
         if golden.fix.code[0] not in seen:
             seen.add(golden.fix.code[0])
             yield golden

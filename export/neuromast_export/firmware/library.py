@@ -29,7 +29,7 @@ MOST_OPEN_VALUES = 2**22
 MOST_TABLE_VALUES = 2**19
 MOST_HOP = 2**24
 
-COMMON = ("math", "background", "stream", "link", "self_test")
+COMMON = ("math", "fix", "background", "stream", "link", "self_test")
 SOLVING = ("response", "fit", "assessment")
 FRONT_ENDS = {
     "vibrating": ("tone", "demodulation", "holes", "spectrum", "retuning", "evidence", "phase"),
@@ -72,7 +72,7 @@ def write_library(
         if rig.source.vibrating:
             add_demodulation(source, rig)
         if "mle" in methods:
-            kernels.append("silence")
+            kernels.append("search")
             tables.add_silence(source, rig)
             tables.add_search(source, SearchTable.load(bundle / SEARCH_TABLE))
         if "qm" in methods:

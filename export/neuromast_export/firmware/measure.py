@@ -71,8 +71,8 @@ def over_budget(budget: dict[str, float], figures: dict[str, Any]) -> list[str]:
     spent = {key: (key.partition("_")[0], figures[key], "bytes") for key in BUDGETS[:2]}
     for kind in ("sample", "solve"):
         counts = {name: n for name, n in figures["instructions"].items() if kind in name}
-        dearest = max(counts, key=counts.__getitem__, default=kind)
-        spent[f"{kind}_instructions"] = f"one {dearest}", counts.get(dearest, 0), "instructions"
+        costliest = max(counts, key=counts.__getitem__, default=kind)
+        spent[f"{kind}_instructions"] = f"one {costliest}", counts.get(costliest, 0), "instructions"
     return [
         f"{what} takes {used:,} {unit}, and budget.{key} is {budget[key]:,.0f}"
         for key, (what, used, unit) in spent.items()

@@ -33,21 +33,21 @@ class NativeLibrary:
 
     def solve(self, rig: Rig, method: str, amplitudes: Array) -> Fixes:
         """As `Locator.solve`."""
-        return self._fixes(rig, method, amplitudes, bare=True)
+        return self._fixes(rig, method, amplitudes, from_amplitudes=True)
 
     def locate(self, rig: Rig, method: str, samples: Array) -> Fixes:
         """As `Locator.locate`."""
-        return self._fixes(rig, method, samples, bare=False)
+        return self._fixes(rig, method, samples, from_amplitudes=False)
 
-    def _fixes(self, rig: Rig, method: str, values: Array, bare: bool) -> Fixes:
+    def _fixes(self, rig: Rig, method: str, values: Array, from_amplitudes: bool) -> Fixes:
         rows, state = np.ascontiguousarray(values, np.float32), self.new_link()
         if rows.shape[1:] != (len(rig.channels),):
             raise ValueError(f"expected the shape (n, {len(rig.channels)}), not {rows.shape}")
         if self.functions.host_init(state, method.encode()):
             raise ValueError(f"this library has no method {method}")
-        most = len(rows) if bare else rig.fix_count(len(rows)) + 1
+        most = len(rows) if from_amplitudes else rig.fix_count(len(rows)) + 1
         frames = ctypes.create_string_buffer(most * (wire.OVERHEAD + wire.FIX.size + rows.shape[1]))
-        length = self.functions.host_run(state, rows.ctypes, len(rows), bare, frames)
+        length = self.functions.host_run(state, rows.ctypes, len(rows), from_amplitudes, frames)
         return wire.decode_fixes(rig, wire.Decoder().feed(frames.raw[:length]), method)
 
 

@@ -115,15 +115,15 @@ def _link(rig: Rig, table: Table, frame_samples: int) -> dict[str, Any]:
     baud = round(table.number("baud", positive=True, most=MOST_BAUD) or rig.baud)
     needed = rig.sample_rate * (2 * len(rig.channels) + wire.OVERHEAD / frame_samples)
     needed += wire.OVERHEAD + wire.STATUS.size
-    carried, name, mend = float(USB_BYTES_PER_SECOND), "USB", ""
+    carried, name, advice = float(USB_BYTES_PER_SECOND), "USB", ""
     if link == "uart":
         carried, name = baud * UART_BYTES_PER_BAUD, f"a UART at {baud:,} baud"
         enough = math.ceil(needed / UART_BYTES_PER_BAUD)
-        mend = f"raise node.baud to at least {enough}, or " * (enough <= MOST_BAUD)
+        advice = f"raise node.baud to at least {enough}, or " * (enough <= MOST_BAUD)
     if needed > carried:
         raise Unfit(
             f"the data rate is {needed:,.0f} bytes a second, and {name} carries {carried:,.0f}; "
-            f"{mend}lower sample_rate"
+            f"{advice}lower sample_rate"
         )
     return {"LINK": link, "BAUD": baud, "UART_TX_PIN": UART_TX_PIN}
 

@@ -1,127 +1,69 @@
-/* mle: a lookup-table search, then descents from its best points. See methods/search.py, starts.py
- * and mle.py. */
+/* mle: solve, and solve again without a dead sensor that still gives noise, which only a fit can
+ * show. See methods/mle.py and silence.py. */
 #include "nm_internal.h"
 
-#define SIZE NM_DIMENSIONS
-#define LARGER(a, b) ((a) > (b) ? (a) : (b))
-#define MOST_STARTS LARGER(NM_STARTS, (int)NM_MLE_DEGRADED_STARTS)
-#define MOST_STEPS LARGER(NM_STEPS, (int)NM_MLE_DEGRADED_STEPS)
-#define GROUP NM_SEARCH_GROUP
-
-/* The table holds its points in groups, side by side, so that one group's sums fit in registers. */
-NM_INLINE void project(int group, const float *data, float *restrict shares) {
-    float sums[SIZE * GROUP];
-    NM_UNROLL NM_EACH(k, SIZE * GROUP) sums[k] = 0.0f;
+/* How many channels would be lost with this sensor, or 0 if any of them feels the source. */
+static int silent_channels(const nm_evidence *evidence, const nm_problem *problem, int sensor) {
+    int count = 0;
     NM_EACH(c, NM_CHANNELS) {
-        NM_UNROLL NM_EACH(k, SIZE * GROUP) sums[k] += data[c] * nm_search_bases[group][c][k];
+        if (nm_sensor[c] != sensor || nm_is_nan(evidence->values[c])) continue;
+        /* Not problem->data: taking the background out spreads other readings onto this one. */
+        const float felt = evidence->values[c] * nm_weights[c] * problem->weights[c] / problem->scale;
+        if (felt * felt > NM_SILENCE_POWER * problem->variance) return 0;
+        count++;
     }
-    NM_UNROLL NM_EACH(k, SIZE * GROUP) shares[k] = sums[k];
+    return count;
 }
 
-static void score_evenly(const nm_problem *problem, float *restrict scores) {
-    NM_EACH(group, NM_SEARCH_GROUPS) {
-        float shares[SIZE * GROUP];
-        project(group, problem->data, shares);
-        NM_EACH(p, GROUP) {
-            float score = -0.0f;
-            NM_UNROLL NM_EACH(i, SIZE) score += shares[i * GROUP + p] * shares[i * GROUP + p];
-            scores[group * GROUP + p] = score;
+/* What the fit leaves unexplained at each quiet sensor, and -1 at the others. */
+static void rate_suspects(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
+                          float *suspicion) {
+    nm_geometry geometry;
+    nm_row basis[NM_DIMENSIONS];
+    nm_basis(fit->origin, problem->weights, &geometry, basis);
+    if (NM_BACKGROUNDS) nm_project(problem, basis);
+    NM_EACH(sensor, NM_SENSORS) suspicion[sensor] = 0.0f;
+    NM_EACH(c, NM_CHANNELS) {
+        float rest = problem->data[c];
+        NM_EACH(i, NM_DIMENSIONS) rest -= basis[i][c] * fit->moment[i];
+        suspicion[nm_sensor[c]] += rest * rest;
+    }
+    NM_EACH(sensor, NM_SENSORS) {
+        if (!silent_channels(evidence, problem, sensor)) suspicion[sensor] = -1.0f;
+    }
+}
+
+void nm_exclude_silent(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
+                       const nm_fix *unsolved, nm_fix *fix) {
+    const float residual = fit->residual / problem->variance;
+    if (!problem->has_variance || !(residual > NM_SILENCE_BOUND)) return;
+    float suspicion[NM_SENSORS];
+    rate_suspects(evidence, problem, fit, suspicion);
+    float least = nm_min(nm_max(NM_SILENCE_BOUND, NM_SILENCE_MOST_LEFT * residual),
+                         residual - NM_THRESHOLD_SILENCE_GAIN);
+    NM_EACH(number, (int)NM_SILENCE_MOST_TRIALS) {
+        int sensor = 0;
+        NM_EACH(other, NM_SENSORS) sensor = suspicion[other] > suspicion[sensor] ? other : sensor;
+        if (!(suspicion[sensor] >= 0.0f)) break;
+        suspicion[sensor] = -1.0f;
+        const int lost = silent_channels(evidence, problem, sensor);
+        if (problem->degrees_of_freedom - lost < (int)NM_SILENCE_SPARE_CHANNELS) continue;
+        nm_evidence reduced = *evidence;
+        nm_fix trial = *unsolved;
+        nm_problem smaller;
+        nm_fit refit;
+        NM_EACH(c, NM_CHANNELS) {
+            if (nm_sensor[c] != sensor || nm_is_nan(reduced.values[c])) continue;
+            reduced.values[c] = NM_NAN;
+            trial.faults[c] = NM_FAULT_SILENT;
+        }
+        nm_solve_as_given(&reduced, &smaller, &refit, &trial);
+        const float left = refit.residual / smaller.variance;
+        if (trial.reason == NM_REASON_OK && left < least) {
+            least = left;
+            *fix = trial;
         }
     }
-}
-
-/* Under other weights than the rig's, a point's basis is no longer orthonormal. */
-static void score_weighted(const nm_problem *problem, float *restrict scores) {
-    NM_EACH(point, NM_SEARCH_POINTS) {
-        float gram[SIZE][SIZE] = {{0.0f}}, shares[SIZE] = {0.0f}, system[SIZE * (SIZE + 1)];
-        float overlaps[NM_BACKGROUND_ROWS][SIZE] = {{0.0f}};
-        NM_UNROLL NM_EACH(c, NM_CHANNELS) {
-            float basis[SIZE];
-            NM_UNROLL NM_EACH(i, SIZE) {
-                basis[i] = nm_search_bases[point / GROUP][c][i * GROUP + point % GROUP] *
-                           problem->weights[c];
-                shares[i] += basis[i] * problem->data[c];
-                NM_UNROLL NM_EACH(j, i + 1) gram[i][j] += basis[i] * basis[j];
-                NM_UNROLL NM_EACH(k, NM_BACKGROUNDS)
-                    overlaps[k][i] += basis[i] * problem->background[k][c];
-            }
-        }
-        NM_EACH(k, NM_BACKGROUNDS) NM_EACH(i, SIZE) NM_EACH(j, i + 1)
-            gram[i][j] -= overlaps[k][i] * overlaps[k][j];
-        NM_UNROLL NM_EACH(i, SIZE) {
-            NM_UNROLL NM_EACH(j, SIZE) system[i * (SIZE + 1) + j] = j > i ? gram[j][i] : gram[i][j];
-            system[i * (SIZE + 1) + i] += NM_SEARCH_BASIS_RIDGE;
-            system[i * (SIZE + 1) + SIZE] = shares[i];
-        }
-        nm_eliminate(system, SIZE, SIZE + 1, SIZE + 1);
-        scores[point] = 0.0f;
-        NM_UNROLL NM_EACH(i, SIZE) scores[point] += system[i * (SIZE + 1) + SIZE] * shares[i];
-    }
-}
-
-/* The best point, which is then struck off with its neighbours. */
-static int take_best(float *scores) {
-    /* Positive floats order as their bits do, and integers compare faster. */
-    int32_t highest = 0;
-    int best = 0;
-    NM_UNROLL_4 NM_EACH(point, NM_SEARCH_POINTS) {
-        int32_t bits = (int32_t)nm_bits(scores[point]);
-        if (bits > highest) {
-            highest = bits;
-            best = point;
-        }
-    }
-    NM_EACH(k, NM_SEARCH_NEIGHBOURS) scores[nm_search_neighbours[best][k]] = -1.0f;
-    return best;
-}
-
-static int is_distinct(const nm_fit *best, const nm_fit *other, float variance) {
-    float apart[SIZE], system[SIZE * (SIZE + 1)], span = 0.0f;
-    NM_EACH(i, SIZE) {
-        NM_EACH(j, SIZE) system[i * (SIZE + 1) + j] = best->unit_covariance[i][j];
-        system[i * (SIZE + 1) + SIZE] = apart[i] = other->position[i] - best->position[i];
-    }
-    nm_eliminate(system, SIZE, SIZE + 1, SIZE + 1);
-    NM_EACH(i, SIZE) span += apart[i] * system[i * (SIZE + 1) + SIZE];
-    return span > NM_THRESHOLD_RIVAL_DISTANCE * variance &&
-           nm_dot(apart, apart, SIZE) * best->inverse_range_squared >
-               NM_THRESHOLD_RIVAL_SHARE * NM_THRESHOLD_RIVAL_SHARE;
-}
-
-/* The best of several fits. Another one may rival it. */
-static int choose(const nm_problem *problem, const nm_fit *fits, int starts, int *ambiguous) {
-    float costs[MOST_STARTS], least = NM_INFINITY;
-    int best = 0;
-    NM_EACH(k, starts) {
-        costs[k] = nm_is_nan(fits[k].misfit) ? NM_INFINITY : fits[k].residual;
-        least = nm_min(least, costs[k]);
-    }
-    float variance = nm_max(nm_noise_variance(problem, least), NM_STARTS_MODEL_ERROR);
-    NM_EACH(k, starts) {
-        float uncounted = fits[k].misfit + fits[k].strength_cost - fits[k].residual;
-        if (uncounted > 0.0f)
-            costs[k] += nm_min(uncounted, NM_STARTS_MOST_STRENGTH_COST * variance);
-        if (costs[k] < costs[best]) best = k;
-    }
-    NM_EACH(k, starts) {
-        if (costs[k] < costs[best] + NM_THRESHOLD_RIVAL_COST * variance)
-            *ambiguous |= is_distinct(&fits[best], &fits[k], variance);
-    }
-    return best;
-}
-
-void nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fit *fit, nm_fix *fix) {
-    nm_fit fits[MOST_STARTS];
-    float scores[NM_SEARCH_GROUPS * GROUP];
-    int degraded = 0, ambiguous = 0;
-    NM_EACH(c, NM_CHANNELS) degraded |= fix->faults[c];
-    int starts = degraded ? MOST_STARTS : NM_STARTS, steps = degraded ? MOST_STEPS : NM_STEPS;
-    nm_whiten(evidence, fix, problem);
-    (problem->uneven ? score_weighted : score_evenly)(problem, scores);
-    NM_EACH(k, starts) nm_descend(problem, nm_search_points[take_best(scores)], steps, &fits[k]);
-    int best = starts > 1 ? choose(problem, fits, starts, &ambiguous) : 0;
-    nm_assess(evidence, problem, &fits[best], ambiguous, NULL, fix);
-    *fit = fits[best];
 }
 
 void nm_mle(const nm_evidence *evidence, nm_fix *fix) {

@@ -164,22 +164,6 @@ nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix 
     return NM_READY;
 }
 
-uint8_t nm_gap_code(const uint8_t *faults) {
-    NM_EACH(c, NM_CHANNELS) {
-        if (nm_enabled[c] && faults[c] != NM_FAULT_MISSING) return NM_REASON_OK;
-    }
-    return NM_REASON_GAP;
-}
-
-void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_DIMENSIONS]) {
-    float *entry = fix->covariance;
-    NM_UNROLL NM_EACH(i, 3) {
-        fix->position[i] = i < NM_DIMENSIONS ? position[i] : 0.0f;
-        NM_UNROLL for (int j = i; j < 3; j++)
-            *entry++ = j < NM_DIMENSIONS ? 0.5f * (covariance[i][j] + covariance[j][i]) : 0.0f;
-    }
-}
-
 void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix) {
     fix->is_signed = (uint8_t)evidence->is_signed;
 #if NM_HAS_NETWORK

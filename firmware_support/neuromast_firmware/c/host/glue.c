@@ -12,13 +12,13 @@ nm_status host_init(nm_state *state, const char *name) {
     return NM_NO_SUCH_METHOD;
 }
 
-/* Takes rows of samples, or of bare amplitudes. Writes the fixes as frames, unless `frames` is
+/* Takes rows of samples, or of amplitudes. Writes the fixes as frames, unless `frames` is
  * null, and returns their length. */
-int host_run(nm_state *state, const float *rows, int count, int bare, uint8_t *frames) {
+int host_run(nm_state *state, const float *rows, int count, int solving, uint8_t *frames) {
     size_t length = 0;
     nm_fix fix;
     for (; count > 0; count--, rows += NM_CHANNELS) {
-        if ((bare ? nm_solve : nm_push)(state, rows, &fix) == NM_READY && frames)
+        if ((solving ? nm_solve : nm_push)(state, rows, &fix) == NM_READY && frames)
             length += nm_encode_fix(frames + length, NM_FRAME_BYTES(NM_FIX_BYTES), &fix, 0);
     }
     return (int)length;
