@@ -76,7 +76,7 @@ def test_a_bundle_for_two_passes_hil_on_the_runtime_and_with_one_source_in_c(tmp
     rig = line_rig(top="noise = 1e-5", source=SOURCE + "count = 2")
     manifest = export_bundle(rig, tmp_path / "two")
     assert list(manifest["methods"]) == ["mle", "track"]
-    assert any("c/ locates one source" in note for note in manifest["notes"])
+    assert any("C library locates one source" in note for note in manifest["notes"])
     for target in ("runtime", "c"):
         words = ["--target", target, "--method", "mle", "--sweep", "4"]
         assert main(["hil", str(tmp_path / "two"), *words]) == 0

@@ -29,7 +29,7 @@ def write_firmware(
     notes = write_node(rig, folder / "micropython")
     networks = {name: load_trained(path) for name, path in trained.items()}
     if rig.source.count > 1:
-        notes.append("c/ locates one source, and the scores are for one; several need the Pi")
+        notes.append("the C library locates one source, and the scores are for one")
         rig = rig.with_one_source()
     library = write_library(rig, folder, networks, ranking)
     for name, model in models.items():
