@@ -80,6 +80,9 @@ def test_two_shakers_from_the_simulator_to_the_figures(dipole, tmp_path, monkeyp
     (tmp_path / "s.csv").write_text(f"{header}\na,0.1,0.12,-0.1,0.1,30,40\n")
     assert scored(rig, "a.npz", "s.csv").methods[0].figures["found_share"] == pytest.approx(2 / 3)
 
+    assert main(["calibrate", "two.toml", "a.npz", "-o", "c.toml"]) == 1
+    assert "a.npz: has a second source" in capsys.readouterr().err
+
     assert (
         main(
             [

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.errors import NeuromastError
+from neuromast.errors import NeuromastError, refuse_newer
 
 CARD_VERSION = 2
 
@@ -122,11 +122,9 @@ class Card:
 def read_card(file: Path) -> Card:
     try:
         stored = json.loads(file.read_bytes())
-        if stored["format_version"] <= CARD_VERSION:
-            return Card.from_json(stored)
+        refuse_newer(file, stored["format_version"], CARD_VERSION)
+        return Card.from_json(stored)
+    except NeuromastError:
+        raise
     except (ValueError, KeyError, TypeError):
         raise NeuromastError(f"{file}: damaged; export the bundle anew") from None
-    raise NeuromastError(
-        f"{file}: has format version {stored['format_version']}, and this release reads up to "
-        f"{CARD_VERSION}; upgrade neuromast"
-    )

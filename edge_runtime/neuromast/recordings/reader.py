@@ -66,11 +66,16 @@ def read_recording(
         )
 
 
-def load_runs(path: str | os.PathLike[str], rig: Rig) -> list[Run]:
-    """A whole recording, run by run. Lost samples are rows of NaN."""
+def load_runs(path: str | os.PathLike[str], rig: Rig, one_source: bool = False) -> list[Run]:
+    """A whole recording, run by run. Lost samples are rows of NaN.
+
+    With `one_source`, a recording whose truth has a second source is refused.
+    """
     runs: list[list[Piece]] = []
     for piece in read_recording(path, rig):
         if isinstance(piece, Piece):
+            if one_source and piece.truth is not None and np.isfinite(piece.truth[:, 4::4]).any():
+                raise NeuromastError(f"{path}: has a second source; give recordings of one alone")
             if piece.fresh:
                 runs.append([])
             runs[-1].append(piece)

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     runs: list[Run] = []
     names = []
     for file in find_recordings(args.recordings, rig, args.truth) if args.recordings else ():
-        found = load_runs(file, rig)
+        found = load_runs(file, rig, one_source=True)
         runs += found
         names += [f"{file}" + f", run {k + 1}" * (len(found) > 1) for k in range(len(found))]
     known = sum(map(has_truth, runs))

@@ -86,7 +86,11 @@ def train_network(
 def read_runs(rig: Rig, recordings: Sequence[Recording]) -> list[Run]:
     runs = []
     for recording in recordings:
-        found = [recording] if isinstance(recording, Run) else load_runs(recording, rig)
+        found = (
+            [recording]
+            if isinstance(recording, Run)
+            else load_runs(recording, rig, one_source=True)
+        )
         if all(run.truth is None for run in found):
             where = "a run" if isinstance(recording, Run) else recording
             raise NeuromastError(f"{where}: has no truth; add the columns source_x and source_y")
