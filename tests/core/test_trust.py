@@ -1,5 +1,6 @@
 """No confident wrong fix in scenes that break the solvers' assumptions, on the host or in C."""
 
+import tracemalloc
 from functools import cache
 
 import numpy as np
@@ -9,7 +10,7 @@ from firmware.kit import write_c
 from neuromast import Fixes, Locator, NeuromastError
 from neuromast.fixes import Reason
 from neuromast.methods import tuning
-from neuromast.rig import parse_rig
+from neuromast.rig import parse_rig, preset_text
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.scoring import azimuth_error
 from scenes import solvers
@@ -124,3 +125,25 @@ def test_a_stated_model_error_gives_poor_sensors_honest_fixes(in_c):
         row = solvers.Row.of("poor sensors", locate(rig, "mle", samples), places)
         assert row.passes
         assert row.valid > 0.8 * row.fixes
+
+
+def test_a_moving_rigs_memory_grows_no_faster_than_its_sensors():
+    def peak(count):
+        header = preset_text("tank").partition("[[sensor]]")[0]
+        sensor = '[[sensor]]\nname = "s{}"\nposition = [{}, 0]\naxes = "xy"\n'
+        places = enumerate(np.linspace(-0.25, 0.25, count))
+        rig = parse_rig(header + "".join(sensor.format(*place) for place in places))
+        # Two objects fit no dipole, so every quiet sensor is suspected of being dead.
+        time, rng = np.arange(250) / rig.sample_rate, np.random.default_rng(0)
+        felt = sum(
+            readings(rig, lambda t, x=x: [x, 0.06, 0] + t[:, None] * [0.1, 0, 0], 0.02, time)
+            for x in (-0.25, -0.1)
+        )
+        locator, samples = Locator(rig), sampled(rig, felt, 1e-3, rng)
+        tracemalloc.start()
+        locator.locate(samples)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(128) < 5 * peak(32)
