@@ -96,7 +96,7 @@ typedef struct {
 /* A scene, the host's last fix for it, and how far ours may differ: golden.py in export. */
 typedef struct {
     int method;
-    uint32_t samples, hold; /* `samples` is 0 for one row of bare amplitudes */
+    uint32_t samples, hold; /* `samples` is 0 for one row of amplitudes */
     const float *rows, *noise;
     uint32_t noise_stride; /* 0 where all rows share one row of noise */
     uint32_t detuning, shift, hum_step, first_lost, lost;
@@ -309,9 +309,6 @@ void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_D
 
 /* `mle` with the channels that the evidence has. It leaves what the fix rests on. */
 void nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fit *fit, nm_fix *fix);
-/* Replaces `fix` if leaving out one sensor explains the residual. `unsolved` is the front end's. */
-void nm_exclude_silent(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
-                       const nm_fix *unsolved, nm_fix *fix);
 void nm_mle(const nm_evidence *evidence, nm_fix *fix);
 void nm_qm(const nm_evidence *evidence, nm_fix *fix);
 

@@ -33,8 +33,9 @@ static void rate_suspects(const nm_evidence *evidence, const nm_problem *problem
     }
 }
 
-void nm_exclude_silent(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
-                       const nm_fix *unsolved, nm_fix *fix) {
+/* Replaces `fix` if leaving out one sensor explains the residual. `unsolved` is the front end's. */
+static void exclude_silent(const nm_evidence *evidence, const nm_problem *problem,
+                           const nm_fit *fit, const nm_fix *unsolved, nm_fix *fix) {
     const float residual = fit->residual / problem->variance;
     if (!problem->has_variance || !(residual > NM_SILENCE_BOUND)) return;
     float suspicion[NM_SENSORS];
@@ -71,5 +72,5 @@ void nm_mle(const nm_evidence *evidence, nm_fix *fix) {
     nm_problem problem;
     nm_fit fit;
     nm_solve_as_given(evidence, &problem, &fit, fix);
-    nm_exclude_silent(evidence, &problem, &fit, &unsolved, fix);
+    exclude_silent(evidence, &problem, &fit, &unsolved, fix);
 }
