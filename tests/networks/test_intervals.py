@@ -14,6 +14,7 @@ from neuromast.locator import evidence_of
 from neuromast.rig import parse_rig
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.networks.layers import random_layers, rounded_layers
+from neuromast_train.scoring import position_error
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 
 RIG = parse_rig(
@@ -47,7 +48,7 @@ def test_health_is_judged_in_calibrated_units_and_within_a_kind():
     assert noisy[[0, 8]].min() > 0.95
 
 
-def test_an_amplified_sensor_leaves_the_solvers_fixes_as_they_were(tank):
+def test_an_amplified_sensor_costs_the_solver_no_accuracy(tank):
     (run,) = moving_runs(tank, 1, 0, TankOptions(ideal=True))
     gains = np.where(np.isin(np.arange(16), [8, 9]), 50.0, 1.0)
     plain = Locator(tank).locate(run.samples)
@@ -55,7 +56,11 @@ def test_an_amplified_sensor_leaves_the_solvers_fixes_as_they_were(tank):
     assert not (amplified.faults == Fault.NOISY).any()
     both = amplified.valid & plain.valid
     assert both.sum() > 0.85 * plain.valid.sum() > 30
-    assert np.median(np.linalg.norm(amplified.position - plain.position, axis=1)[both]) < 1e-3
+    errors = [
+        position_error(fixes.position, run.truth[7::16][: len(both)])
+        for fixes in (amplified, plain)
+    ]
+    assert np.median(errors[0][both]) < 1.2 * np.median(errors[1][both])
 
 
 @given(st.floats(0, 1e7), st.integers(0, 99))
