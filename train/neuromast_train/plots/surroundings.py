@@ -8,7 +8,7 @@ from neuromast.arrays import Array
 
 # A view takes in the planes and the hull within this share of the scene's size.
 REACH = 0.3
-PIXELS = 500
+PIXELS = 700
 STYLES = {"wall": ("#6b5b4a", "-"), "surface": ("#2aa7c9", "-.")}
 HULL_COLOUR = "0.82"
 
@@ -53,7 +53,9 @@ def draw_surroundings(axes: Axes, rig: Rig, up: int) -> None:
         )
     if hull := rig.surroundings.hull:
         # The section through the region's plane, or in 3D through the hull's own origin.
-        lines = np.linspace(box[0, [0, up]], box[1, [0, up]], PIXELS).T
+        # It runs on past the view, so that a long hull does not seem to end there.
+        margin, limits = np.ptp(box, axis=0).max() / 4, axes.dataLim.frozen()
+        lines = np.linspace(box[0, [0, up]] - margin, box[1, [0, up]] + margin, PIXELS).T
         points = np.zeros((PIXELS, PIXELS, 3)) + np.multiply(hull.position, rig.dimensions == 3)
         points[..., 0], points[..., up] = np.meshgrid(*lines)
         inside = hull.contains(points) * 1.0
@@ -61,4 +63,5 @@ def draw_surroundings(axes: Axes, rig: Rig, up: int) -> None:
             section = axes.contourf(*lines, inside, [0.5, 1.5], colors=[HULL_COLOUR], zorder=2)
             section.sticky_edges.x.clear()
             section.sticky_edges.y.clear()
+            axes.dataLim.set(limits)
     axes.autoscale_view()
