@@ -11,7 +11,12 @@ import numpy as np
 
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
-from neuromast.methods.covariance import PADDED_SHRINK, Uncertainty, widen_for_nonlinearity
+from neuromast.methods.covariance import (
+    MOST_NONLINEAR,
+    PADDED_SHRINK,
+    Uncertainty,
+    widen_for_nonlinearity,
+)
 from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.methods.mle import Mle
 from neuromast.methods.motion import JUMP, transition
@@ -23,6 +28,9 @@ from neuromast.rig import Rig
 # Windows that `mle` cannot use alone, but that still inform a track.
 _INFORMATIVE = (Reason.IMPRECISE, Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.ONE_SENSOR)
 INFORMATIVE = np.isin(list(Reason), [Reason.OK, *_INFORMATIVE])
+# A moving source's track is short, and its weak intervals count for most where they err towards the
+# array. That bias is this many of an interval's covariances, times its variance over distance².
+NONLINEAR_BIAS = 10.0
 
 
 class Track(Mle):
@@ -103,6 +111,10 @@ class Track(Mle):
         }
         code = np.select(list(failures.values()), list(failures), Reason.OK)
         widen_for_nonlinearity(covariance, inverse_range_squared)
+        if not self.rig.source.vibrating:
+            alone = seen.fit.unit_covariance[..., rows] * seen.variance[rows]
+            relative = np.minimum(alone.trace() * inverse_range_squared, MOST_NONLINEAR)
+            covariance += NONLINEAR_BIAS * relative * alone
 
         # A window that the filter passed over keeps its own fix if it contradicts the track.
         apart = position - seen.fit.position[:, rows]
