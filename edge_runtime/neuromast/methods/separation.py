@@ -171,7 +171,7 @@ class Separator:
         """Which sources are missing from a descent that ended about as well as the best."""
         rivals = model.fits.residual < model.residual + self._thresholds.rival_cost * model.level
         apart = _distances(model.positions, model.fits.positions[rivals])
-        return (apart > self._reach(model)).any(axis=0)
+        return np.logical_or.reduce(apart > self._reach(model))
 
     def _reach(self, model: Model) -> Array:
         """The squared distance beyond which a place is distinct from each source's."""

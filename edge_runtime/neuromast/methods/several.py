@@ -61,7 +61,7 @@ class SeveralSources(Method):
         return fixes
 
     def _estimate(self, evidence: Evidence) -> Fixes:
-        found, *solution = self._find_sources(evidence)
+        found, problem, fit, uncertainty = self._find_sources(evidence)
         undetected = found.code == self._fitter.thresholds.undetected
         # Overtones and hum take no slot, unless the interval has nothing else to show.
         spurious = undetected | (found.code == Reason.FREQUENCY)
@@ -72,7 +72,7 @@ class SeveralSources(Method):
         )
         groups = np.split(order, np.flatnonzero(np.diff(found.time[order])) + 1)
         shown = [rows[: max(1, (~spurious[rows]).sum())][: self._count] for rows in groups]
-        slots = self._assign(found, shown, *solution)
+        slots = self._assign(found, shown, problem, fit, uncertainty)
 
         fixes = found[np.repeat([rows[0] for rows in groups], self._count)]
         empty = Fixes.blank(

@@ -81,7 +81,7 @@ def compress(model: FullModel, mix: Array, sources: Dipoles, importance: Array) 
 def _own_taps(ports: Array, mix: Array) -> tuple[Taps, Array]:
     """One tap for each output at each of its ports, and the mix that sums them."""
     parts = mix.reshape(len(mix), -1, 4)
-    outputs, places = parts.any(axis=2).nonzero()
+    outputs, places = np.nonzero(parts.any(axis=2))
     parts = parts[outputs, places]
     sums = (np.arange(len(mix))[:, None] == outputs).astype(float)
     return Taps(ports[places], parts[:, :3], parts[:, 3]), sums

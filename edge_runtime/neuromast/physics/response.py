@@ -143,7 +143,8 @@ class Response:
             return np.add.reduce(
                 values.reshape(len(values), -1, self.channels, values.shape[2]), 1, out=out
             )
-        return np.matmul(self._mix, values, out)
+        assert self._mix is not None
+        return np.matmul(self._mix, values, out=out)
 
     def _in_blocks(self, function: Callable[..., Array], *arrays: Array) -> Array:
         """Memory then grows with the channels, and not with the taps."""

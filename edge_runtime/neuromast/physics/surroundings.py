@@ -183,7 +183,7 @@ class FullModel:
 
     def readings(self, sources: Dipoles, mix: Array) -> Array:
         """`mix`, (outputs, 4 × ports), times the flow from each source: (outputs, sources)."""
-        used = mix.any(axis=0)
+        used = np.any(mix, axis=0)
         total = mix[:, used] @ self._with_images(self.taps.take(used), sources)
         if self.mesh:
             total += (mix @ self._scattering) @ self._with_images(self._skin, sources)

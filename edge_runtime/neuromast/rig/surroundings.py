@@ -41,10 +41,8 @@ def read_surroundings(
         for plane in planes:
             if plane.clearance(hull.extent).min() <= 0:
                 top.fail("hull", f"reaches {plane}; it must lie wholly in the water")
-        if (
-            hull.contains(np.random.default_rng(0).uniform(*box, (2000, 3))).mean()
-            > 1 - LEAST_WATER
-        ):
+        points = np.random.default_rng(0).uniform(box[0], box[1], (2000, 3))
+        if hull.contains(points).mean() > 1 - LEAST_WATER:
             top.fail("region", "lies inside the hull; move it into the water")
     return surroundings
 

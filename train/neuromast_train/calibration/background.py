@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import tomlkit
-from numpy.lib.stride_tricks import sliding_window_view
 
 from neuromast import Locator, NeuromastError, Rig
 from neuromast.arrays import Array
@@ -86,11 +85,10 @@ def _bins(rig: Rig, samples: Array) -> tuple[Array, Array]:
     """
     length, demodulator = rig.window_samples, Demodulator(rig.window_samples)
     numbers = np.arange(MIN_CYCLES, length // 2 - 1)
-    taper = sum(a * np.cos(2 * np.pi * k * demodulator.time) for k, a in enumerate(TAPERS[-1]))
+    taper = np.cos(2 * np.pi * np.outer(demodulator.time, range(len(TAPERS[-1])))) @ TAPERS[-1]
     transfer = rig.transfer(numbers * rig.sample_rate / length) * rig.gains
-    windows = (
-        sliding_window_view(samples, length, axis=0)[::length] if len(samples) >= length else []
-    )
+    whole = samples[: len(samples) // length * length]
+    windows = whole.reshape(-1, length, samples.shape[1]).swapaxes(1, 2)
     amplitudes, noise = [], []
     for window in windows:
         window = np.where(rig.enabled[:, None], window, 0)

@@ -22,7 +22,8 @@ PERIODS = (0.25, 2.5)
 def own_motion(rig: Rig, scene: Scene, count: int, rng: np.random.Generator) -> Array:
     """The array's velocity and then its rate of turn, in its own frame, (6, count)."""
     crossings = np.arange(count) / (scene.crossing * rig.sample_rate)
-    periods, phases = np.exp(rng.uniform(*np.log(PERIODS), (3, 1))), rng.random((3, 1))
+    shortest, longest = np.log(PERIODS)
+    periods, phases = np.exp(rng.uniform(shortest, longest, (3, 1))), rng.random((3, 1))
     surge, sway, turn = np.sin(2 * np.pi * (crossings / periods + phases))
     motion = np.zeros((6, count))
     motion[:2] = scene.speed * np.array([CRUISE * (1 + SURGE * surge), SWAY * sway])
