@@ -15,6 +15,8 @@ from neuromast.thresholds import Thresholds, noise_bound
 
 # A channel under this many noise variances may be silent.
 SILENT_POWER = 16.0
+# The fit must miss it by this many. Under a surface, far sensors are rightly quiet.
+LEAST_MISSING = 4.0
 # Leaving the sensor out must leave noise alone, or at most this share of the residual.
 MOST_LEFT = 0.02
 # Spare channels that must remain, so that the new fit still proves something.
@@ -77,9 +79,10 @@ class SilenceCheck:
             felt = evidence.values[rows].T * self._weights / problem.scale[rows]
             felt = felt if problem.weights is None else felt * problem.weights[:, rows]
         quiet = ~(self._sensors @ (felt**2 > SILENT_POWER * problem.variance[rows]))
+        basis = fit.jacobian[: len(fit.moment), :, rows]
+        unexplained = self._sensors @ (data - dot(basis, fit.moment[:, None, rows])) ** 2
+        quiet &= unexplained > LEAST_MISSING * problem.variance[rows]
         if len(quiet) > MOST_TRIALS:
-            basis = fit.jacobian[: len(fit.moment), :, rows]
-            unexplained = self._sensors @ (data - dot(basis, fit.moment[:, None, rows])) ** 2
             ranks = np.argsort(np.where(quiet, -unexplained, 1), axis=0).argsort(axis=0)
             quiet &= ranks < MOST_TRIALS
         return quiet.nonzero()

@@ -45,7 +45,7 @@ static void exclude_silent(const nm_evidence *evidence, const nm_problem *proble
     NM_EACH(number, (int)NM_SILENCE_MOST_TRIALS) {
         int sensor = 0;
         NM_EACH(other, NM_SENSORS) sensor = suspicion[other] > suspicion[sensor] ? other : sensor;
-        if (!(suspicion[sensor] >= 0.0f)) break;
+        if (!(suspicion[sensor] > NM_SILENCE_LEAST_MISSING * problem->variance)) break;
         suspicion[sensor] = -1.0f;
         const int lost = silent_channels(evidence, problem, sensor);
         if (problem->degrees_of_freedom - lost < (int)NM_SILENCE_SPARE_CHANNELS) continue;
