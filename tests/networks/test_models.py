@@ -43,7 +43,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lstm(tank, home):
-    train_network(tank, "lstm", home / "lstm", effort=0.04)
+    train_network(tank, "lstm", home / "lstm", effort=0.06)
     return export_model(tank, home / "lstm", home / "models")
 
 
