@@ -19,6 +19,7 @@ from neuromast import NeuromastError, Rig, load_bundle, load_rig
 from neuromast.methods.mle import Mle
 from neuromast.rig import PRESETS
 from neuromast.writing import checksum
+from neuromast_train.networks.simulated import trains_under_way
 from neuromast_train.release import TRAINING_PACKAGES, files_in, source_digest
 
 EXPORT_PACKAGES = (*TRAINING_PACKAGES, "neuromast_export", "neuromast_firmware")
@@ -56,7 +57,7 @@ def _side_by_side(job: Callable[..., None], *arguments: Iterable[Any]) -> None:
 
 
 def _usual_models(rig: Rig, recorded: bool) -> list[str]:
-    """An `elm` is too weak for recordings, and for an array that no solver can serve."""
+    """An `elm` is too weak for recordings, under way, and for an array that no solver can serve."""
     if rig.source.count > 1:
         return []
     best = ["mlp" if rig.source.vibrating else "lstm"]
@@ -64,7 +65,7 @@ def _usual_models(rig: Rig, recorded: bool) -> list[str]:
         Mle(rig)
     except NeuromastError:
         return best
-    if recorded:
+    if recorded or trains_under_way(rig):
         return best
     return [] if rig.source.vibrating else [*best, "elm"]
 

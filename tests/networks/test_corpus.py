@@ -3,6 +3,7 @@ import pytest
 
 from neuromast.errors import NeuromastError
 from neuromast.recordings import Run
+from neuromast.rig import parse_rig, preset_text
 from neuromast_train.networks.clips import Clip, clip_of
 from neuromast_train.networks.corpus import recorded_corpus
 from neuromast_train.networks.preprocessing import draft_card
@@ -76,6 +77,14 @@ def test_the_card_finds_the_offsets_and_leaves_out_a_dead_channel(tank):
     assert 2 not in card.channels
     assert "s2_x" in corpus.notes[0]
     np.testing.assert_allclose(card.baseline, 0.5, atol=1.5e-3)
+
+
+def test_a_rig_that_is_not_still_trains_under_way():
+    rig = parse_rig(preset_text("tank") + "[background]\nstill = false\n")
+    corpus = simulated_corpus(rig, 0, share=0.01)
+    steps = [np.median(np.diff(c.truth[c.labelled, 0])) for c in corpus.train if c.labelled.any()]
+    assert 0.1 < np.mean(np.array(steps) * 15.625 < -0.22) < 0.5
+    assert draft_card(rig, "lstm", corpus).background.shape == (3, 14)
 
 
 @pytest.mark.parametrize(("speed", "least", "most"), [(0.13, 0.15, 0.45), (None, 0.65, 0.95)])

@@ -18,6 +18,7 @@ from neuromast.errors import NeuromastError
 from neuromast.fixes import Fixes, Reason
 from neuromast.networks import load_network
 from neuromast.networks.processing import Rezero, scaled
+from neuromast.physics.background import orthonormal
 from neuromast.recordings import write_recording
 from neuromast.rig import preset_text
 from neuromast_export.firmware.native import NativeLibrary
@@ -33,6 +34,7 @@ from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stre
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
 from scenes import networks as scenes
 from scenes.rows import Row
+from scenes.vehicle import own_flow
 from support import preset_with, unavailable
 
 
@@ -222,6 +224,23 @@ def test_the_sensor_model_refuses_what_a_credulous_network_accepts(tank, lstm, h
         ours = Locator(tank, model.method(tank)).locate(samples).code
         assert least <= (ours == Reason.MISFIT).mean() <= most
         assert (library.locate(tank, "lstm", samples).code == ours).mean() > 0.97
+
+
+def test_own_motion_changes_no_fix_of_a_network_that_removes_it(tank, lstm, home, tmp_path):
+    model, rng = load_trained(home / "lstm"), np.random.default_rng(0)
+    card = model.card
+    patterns = orthonormal(tank.background[:, card.channels] / (card.scale * card.floor))
+    model.card, model.layers = replace(card, background=patterns), rounded_layers(model.layers)
+    felt, _ = scenes.towed(tank, [np.array([x, 0.07, 0]) for x in (-0.31, 0.31)])
+    still = rng.normal(felt, scenes.NOISE)
+    still[600:, :2] = np.nan
+    moving = (still + own_flow(tank, np.arange(len(still)) / 250, rng)).astype(np.float32)
+    rest, ours = (Locator(tank, model.method(tank)).locate(s) for s in (still, moving))
+    theirs = NativeLibrary(write_c(tank, tmp_path, [model])).locate(tank, "lstm", moving)
+    assert rest.valid[40:].sum() > 5
+    for fixes in (ours, theirs):
+        assert (fixes.code == rest.code).mean() > 0.95
+        assert np.median(position_error(fixes.position, rest.position)) < 2e-4
 
 
 def test_a_shaker_that_turns_after_the_recordings_is_not_misplaced():

@@ -73,6 +73,8 @@ class Card:
     wave_bases: Array = field(default_factory=lambda: np.empty(0))
     """(wavelengths, patterns, channels): orthonormal bases of plane waves, in floors."""
     most_waviness: float = 0.0
+    background: Array = field(default_factory=lambda: np.empty(0))
+    """(patterns, channels), orthonormal and in floors: the own flow that leaves every input."""
 
     @property
     def dimensions(self) -> int:

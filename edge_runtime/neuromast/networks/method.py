@@ -103,6 +103,7 @@ class NetworkMethod(Method):
                     "show; give it the samples, with `locate` or `stream`"
                 )
             fluctuation = processing.scaled_fluctuation(card, evidence.fluctuation)
+        flow = processing.relative_flow(card, flow)
         if not card.high_pass_rate:
             flow = np.array([self._rezero.step(*row) for row in zip(flow, restart, strict=True)])
         return flow, self._features(flow, fluctuation, restart)

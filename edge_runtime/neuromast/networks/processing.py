@@ -5,8 +5,8 @@ For each fix, with `values` the card's channels and NaN for a missing one:
 1. If the front end objects, or more than `most_missing` are missing (TOO_FEW_CHANNELS), the fix is
    invalid and nothing below runs. The next fix restarts: memories, network state, streak and the
    Rezero's level begin anew, and only its baseline is kept.
-2. flow = `scaled(values)`. For a moving source, `Rezero` then takes off the drift, unless the card
-   has a high-pass filter.
+2. flow = `scaled(values)`. For a moving source, `relative_flow` takes off the vehicle's own, and
+   `Rezero` the drift, unless the card has a high-pass filter.
 3. `MovingFeatures` or `vibrating_features`, then one step of the network.
 4. `decode` the outputs, and check them against the sensor model (residual.py). Then `objections`
    and `settle` judge them.
@@ -22,6 +22,7 @@ from numpy.typing import DTypeLike
 from neuromast.arrays import Array
 from neuromast.fixes import Reason
 from neuromast.networks.card import Card
+from neuromast.physics import background
 
 LARGEST_FLOW = 1e9
 """In units of the card's scale. It keeps squares within float32."""
@@ -36,6 +37,28 @@ def scaled(card: Card, values: Array) -> Array:
 def scaled_fluctuation(card: Card, fluctuation: Array) -> Array:
     """From that of all the rig's channels."""
     return np.minimum(fluctuation[..., card.channels] / card.scale, LARGEST_FLOW)
+
+
+def without_background(card: Card, rows: Array) -> Array:
+    """Rows (..., channels) in floors, less the card's patterns. A NaN has no say, and stays."""
+    if not len(card.background):
+        return rows
+    basis, flat = card.background.astype(rows.dtype), rows.reshape(-1, rows.shape[-1])
+    left = flat - flat @ basis.T @ basis
+    if (partial := np.isnan(flat).any(axis=1)).any():
+        present = ~np.isnan(flat[partial].T)
+        own = background.orthonormal(card.background[..., None] * present)
+        cleared = background.remove(own, np.where(present, flat[partial].T, 0.0)[None])[0]
+        left[partial] = np.where(present, cleared, np.nan).T
+    return left.reshape(rows.shape)
+
+
+def relative_flow(card: Card, flow: Array) -> Array:
+    """Scaled flow less the vehicle's own, where the card allows for that."""
+    if not len(card.background):
+        return flow
+    floor = card.floor.astype(flow.dtype)
+    return without_background(card, flow / floor) * floor
 
 
 class Rezero:

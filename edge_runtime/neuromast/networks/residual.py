@@ -11,6 +11,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.networks.card import Card
+from neuromast.networks.processing import without_background
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
 
@@ -51,6 +52,9 @@ class ResidualCheck:
         """
         present, (basis, inverse_range_squared) = ~np.isnan(flow), self.basis(position)
         data, basis = np.where(present, flow / self._card.floor, 0), basis * present[..., None]
+        if len(self._card.background):
+            patterns = np.where(present[:, None], basis.swapaxes(1, 2), np.nan)
+            basis = np.nan_to_num(without_background(self._card, patterns)).swapaxes(1, 2)
         basis /= np.sqrt((basis**2).sum(axis=(1, 2), keepdims=True)) + 1e-30
         across = basis.swapaxes(1, 2)
         normal = across @ basis + RIDGE * np.eye(self._card.dimensions)

@@ -24,6 +24,7 @@ CARD_ARRAYS = (
     "floor",
     "fluctuation_floor",
     "wave_bases",
+    "background",
     "centre",
     "lowest",
     "highest",
@@ -43,6 +44,7 @@ def add_networks(
     )
     source.define(
         has_model_check=any(len(card.model_gains) for card in cards),
+        most_patterns=max(len(card.background) for card in cards),
         layer_rows=ROWS,
         layer_stride=STRIDE,
         most_width=max(_padded(max(layer.kernel.shape), STRIDE) for layer in layers),
@@ -95,6 +97,7 @@ def _add_network(source: Source, rig: Rig, name: str, model: Trained) -> None:
         "observation_count": len(observation),
         "wavelengths": len(card.wave_bases),
         "wave_patterns": card.wave_bases.shape[1] if len(card.wave_bases) else 0,
+        "pattern_count": len(card.background),
         "layers": "layers",
         "observation": "observation",
         "model_weights": array("model_weights", _model_weights(rig, card)),

@@ -186,7 +186,9 @@ class _Moving:
             self._rig = rig.with_channels(noise=noise * np.abs(rig.gains))
 
     def _passage(self, empty: bool = False, under_way: bool = False) -> Leg:
-        options = replace(self._options, empty=empty, under_way=under_way)
+        # Under way, an error in a gain lets more of the own flow through than any source gives.
+        ideal = self._options.ideal or under_way
+        options = replace(self._options, empty=empty, under_way=under_way, ideal=ideal)
         run = moving_runs(self._rig, 1, int(self._rng.integers(2**32)), options)[0]
         leg, rig = _leg(run), self._rig
         most = min(MOST_VALUES // len(rig.channels), round(MOST_FIXES * rig.samples_per_fix))

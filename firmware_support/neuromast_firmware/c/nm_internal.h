@@ -89,8 +89,8 @@ typedef struct {
     float half_length, sigma, sigma_gain;
     float least_power, least_presence, most_misfit, most_variance, quiet_limit;
     float model_error, residual_rate, most_residual, most_waviness;
-    int wavelengths, wave_patterns;
-    const float *wave_bases;
+    int wavelengths, wave_patterns, pattern_count;
+    const float *wave_bases, *background;
 } nm_network;
 
 /* A scene, the host's last fix for it, and how far ours may differ: golden.py in export. */

@@ -7,6 +7,45 @@ NM_INLINE float variance_of(const nm_fix *fix) {
     return fix->covariance[0] + fix->covariance[3] + fix->covariance[5];
 }
 
+#if NM_MOST_PATTERNS
+static void remove_pattern(const float *pattern, float *row) {
+    float weight = 0.0f;
+    NM_EACH(c, NM_CHANNELS) weight += pattern[c] * row[c];
+    NM_EACH(c, NM_CHANNELS) row[c] -= weight * pattern[c];
+}
+
+/* Project the vehicle's own flow out of rows in floors, over the channels that `flow` has. */
+static void remove_background(const nm_network *network, const float *flow, nm_row *rows,
+                              int row_count) {
+    nm_row basis[NM_MOST_PATTERNS] = {{0.0f}};
+    NM_EACH(p, network->pattern_count) {
+        float before = 0.0f, after = 0.0f;
+        NM_EACH(k, network->channel_count) {
+            float value = network->background[p * network->channel_count + k];
+            if (nm_is_nan(flow[k])) continue;
+            basis[p][network->channels[k]] = value;
+            before += value * value;
+        }
+        NM_EACH(earlier, p) remove_pattern(basis[earlier], basis[p]);
+        NM_EACH(c, NM_CHANNELS) after += basis[p][c] * basis[p][c];
+        float factor = after > NM_BACKGROUND_DEPENDENT * before ? 1.0f / nm_sqrt(after) : 0.0f;
+        NM_EACH(c, NM_CHANNELS) basis[p][c] *= factor;
+        NM_EACH(i, row_count) remove_pattern(basis[p], rows[i]);
+    }
+}
+
+static void relative_flow(const nm_network *network, float *flow) {
+    nm_row row = {0.0f};
+    NM_EACH(k, network->channel_count) {
+        if (!nm_is_nan(flow[k])) row[network->channels[k]] = flow[k] / network->floor[k];
+    }
+    remove_background(network, flow, &row, 1);
+    NM_EACH(k, network->channel_count) {
+        if (!nm_is_nan(flow[k])) flow[k] = row[network->channels[k]] * network->floor[k];
+    }
+}
+#endif
+
 #if !NM_VIBRATING
 /* Follow the sensors' offsets: a level that stays still for long is the new zero. */
 static void rezero(const nm_network *network, nm_memory *memory, float *flow) {
@@ -64,6 +103,9 @@ static void recall(const nm_network *network, nm_memory *memory, int signal, flo
 static int moving_features(const nm_network *network, nm_memory *memory,
                            const nm_evidence *evidence, float *flow, float *features) {
     const int count = network->channel_count, filtered = network->high_pass_rate > 0.0f;
+#if NM_MOST_PATTERNS
+    relative_flow(network, flow);
+#endif
     if (!filtered) rezero(network, memory, flow);
     memory->age = memory->running ? memory->age + 1.0f : 1.0f;
     const float kept = 1.0f - nm_max(1.0f / memory->age, network->high_pass_rate);
@@ -136,6 +178,9 @@ static float residual(const nm_network *network, const float *flow, const nm_fix
         rows[SIZE][network->channels[k]] = flow[k] / network->floor[k];
     }
     nm_basis(fix->position, weights, &geometry, rows);
+#if NM_MOST_PATTERNS
+    remove_background(network, flow, rows, SIZE);
+#endif
     nm_gram(rows, SIZE + 1, system[0], SIZE + 1);
     NM_EACH(i, SIZE) trace += system[i][i];
     NM_EACH(i, SIZE) system[i][i] += NM_RESIDUAL_RIDGE * trace;

@@ -36,6 +36,7 @@ class Batch:
             features, sign = processing.vibrating_features(card, flow)
             target[..., -2:] *= sign[..., None]
         else:
+            flow = processing.relative_flow(card, flow)
             streams = processing.MovingFeatures(card, flow.shape[1:-1], np.float32)
             features = streams(flow, fluctuation, restart)
         return cls(features, restart, target, presence, flow)

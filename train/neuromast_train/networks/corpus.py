@@ -38,6 +38,8 @@ class Corpus:
     """The recorded samples behind `held_out`."""
     variants: list[Clip] = field(default_factory=list)
     """More training data, made from `train`."""
+    under_way: bool = False
+    """The clips leave out the vehicle's own flow, which the network must then remove."""
     trials: dict[str, list[Clip]] = field(default_factory=dict)
     """More validation data: hard scenes, in each of which the valid fixes must be right."""
 

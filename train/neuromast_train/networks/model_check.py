@@ -6,6 +6,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.networks.card import Card
+from neuromast.networks.processing import without_background
 from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
 from neuromast_train.networks.batches import Batch
@@ -51,6 +52,6 @@ def _wave_bases(rig: Rig, card: Card) -> Array:
     patterns = rig.axes[card.channels].T * unit / np.abs(unit).max()
     phases = np.outer(2 * np.pi * WAVES_ALONG_ARRAY, along / (np.ptp(along) or 1.0))[:, None]
     waves = np.concatenate([np.cos(phases) * patterns, np.sin(phases) * patterns], axis=1)
-    _, sizes, bases = np.linalg.svd(waves, full_matrices=False)
+    _, sizes, bases = np.linalg.svd(without_background(card, waves), full_matrices=False)
     used = sizes > 1e-6 * sizes.max()
     return (bases * used[..., None])[:, : used.sum(axis=1).max()]

@@ -10,6 +10,7 @@ from neuromast.errors import NeuromastError
 from neuromast.frontend.health import masked_median
 from neuromast.networks.card import Card
 from neuromast.networks.processing import Rezero, fluctuation_power, scaled
+from neuromast.physics.background import orthonormal
 from neuromast.rig import Rig
 from neuromast_train.networks.clips import Clip, at_most
 from neuromast_train.networks.corpus import Corpus
@@ -114,6 +115,9 @@ def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
         high_pass_rate=high_pass_rate,
     )
     card = replace(card, fluctuation_floor=_fluctuation_floor(rig, card, corpus.train, pace))
+    if corpus.under_way:
+        patterns = orthonormal(rig.background[:, channels] / (card.scale * card.floor))
+        card = replace(card, background=patterns[patterns.any(axis=1)])
     return card if vibrating or drifting else _spare_slow_objects(card, corpus.validation)
 
 

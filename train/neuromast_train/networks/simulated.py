@@ -37,6 +37,8 @@ TRIALS = {
 """The scenes that set the thresholds. The last is an outside pass of the usual object."""
 # Shares of each scene's runs: in another lab's tank, and on curved paths.
 ELSEWHERE, CURVED = 0.25, {"usual": 0.06, "varied": 0.3, "wild": 0.3}
+UNDER_WAY = 0.4
+"""The share of the passes that are made under way, where the rig asks for that."""
 UNSTATED = 0.85
 """The share of usual runs with another size or speed, where the rig does not state that."""
 SIZES, SPEEDS = (0.65, 1.6), (0.6, 1.6)
@@ -80,7 +82,16 @@ def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = F
         clips(list(scenes), FAINT, count // 50), validation, held_out, "simulator", noise
     )
     corpus.trials = {label: clips([name] * held, 1.0) for name, label in TRIALS.items()}
+    if trains_under_way(rig):
+        corpus.under_way = True
+        corpus.trials["objects under way"] = clips(["cruising"] * held, 1.0)
     return corpus
+
+
+def trains_under_way(rig: Rig) -> bool:
+    """Only where the rig asks, since it costs valid fixes in still water. Pressure is left out."""
+    stated = rig.stated_background.still is False
+    return stated and len(rig.background) > 0 and not rig.pressure.any()
 
 
 def _clip(tank: Tank, scene: str, noise: float, rng: np.random.Generator) -> Clip:
@@ -98,6 +109,9 @@ def _clip(tank: Tank, scene: str, noise: float, rng: np.random.Generator) -> Cli
     size, speed = map(factor, spans.get(scene, (SIZES, SPEEDS)), chances)
     if rng.random() < ELSEWHERE and not tank.scene.ideal:
         tank = tank.elsewhere(rng)
+    cruises = scene in ("usual", "varied", "outside", "beside") and trains_under_way(tank.rig)
+    if scene == "cruising" or (cruises and rng.random() < UNDER_WAY):
+        tank = tank.cruising()
     swinging = speed != 1 and rng.random() < 0.4
     tank = tank.with_motion(rng.random() < CURVED.get(scene, 0), swinging, False)
     tank = tank.with_object(size, speed**0.5 if swinging else speed).with_noise(noise)

@@ -79,6 +79,12 @@ class Tank:
         other.scene = replace(scene, radius=size * scene.radius, speed=speed * scene.speed)
         return other
 
+    def cruising(self) -> "Tank":
+        """This tank under way, as a method sees it that removes the array's own flow."""
+        other = copy.copy(self)
+        other.options = replace(self.options, under_way=True, own_flow=False)
+        return other
+
     def with_noise(self, factor: float) -> "Tank":
         """This tank with its white and coloured noise scaled."""
         other = copy.copy(self)
@@ -139,7 +145,8 @@ class Tank:
             motion = own_motion(self.rig, self.scene, count, rng)
             passages = [(at, through_water(self.rig, p, motion[:, at:])) for at, p in passages]
             gains = self._sensors.gains[:, None] if self._sensors else 1
-            flow += gains * own_readings(self._mounted, motion)
+            if self.options.own_flow:
+                flow += gains * own_readings(self._mounted, motion)
         for start, passage in passages:
             rows = slice(start, start + len(passage))
             flow[:, rows] += sphere_readings(self._response, passage)[:, : count - start]

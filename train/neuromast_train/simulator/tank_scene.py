@@ -34,6 +34,8 @@ class TankOptions:
     """Each object gets its own radius, from 0.7 to 1.5 times the usual one."""
     under_way: bool = False
     """The array cruises along x, surging, swaying and turning, and objects pass it going aft."""
+    own_flow: bool = True
+    """False leaves the array's own flow out of the readings under way, as if it were removed."""
 
 
 @dataclass(frozen=True)
