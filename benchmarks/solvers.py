@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from neuromast import Locator, Rig
 from neuromast.arrays import Array
 from neuromast.rig import load_preset
-from neuromast.rig.model import Source
+from neuromast.rig.parts import Source
 from neuromast_train.scoring import position_error
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes, vibrating_run
 

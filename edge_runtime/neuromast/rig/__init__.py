@@ -1,6 +1,7 @@
 """The rig: the array, its region and its source, as the user describes them."""
 
-from neuromast.rig.model import Channel, Mount, Rig, Sensor, Source
+from neuromast.rig.model import Rig
+from neuromast.rig.parts import Channel, Mount, Sensor, Source
 from neuromast.rig.reader import PRESETS, load_preset, load_rig, parse_rig, preset_text
 
 __all__ = [

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from itertools import accumulate
 
-from neuromast.rig.model import Channel
+from neuromast.rig.parts import Channel
 from neuromast.rig.table import Table
 
 # The MCP3208's fastest clock at 2.7 V and at 5 V.

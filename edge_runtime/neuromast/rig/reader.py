@@ -7,7 +7,8 @@ from pathlib import Path
 from neuromast import limits
 from neuromast.errors import NeuromastError
 from neuromast.rig.background import read_background
-from neuromast.rig.model import FRESH_WATER_DENSITY, Mount, Rig, Source
+from neuromast.rig.model import FRESH_WATER_DENSITY, Rig
+from neuromast.rig.parts import Mount, Source
 from neuromast.rig.sensors import (
     MAX_METRES,
     read_channels,

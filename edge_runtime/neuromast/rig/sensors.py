@@ -7,8 +7,8 @@ from typing import Any
 from neuromast import limits
 from neuromast.errors import NeuromastError
 from neuromast.physics.rotation import rotation_matrix
-from neuromast.rig.model import Channel, Vector
 from neuromast.rig.node import with_node_delays
+from neuromast.rig.parts import Channel, Vector
 from neuromast.rig.table import Table
 
 MAX_METRES = 1e4

@@ -11,7 +11,7 @@ from neuromast.errors import NeuromastError
 from neuromast.physics.boundaries import Boundary
 from neuromast.physics.hull import Hull
 from neuromast.physics.surroundings import Surroundings
-from neuromast.rig.model import Channel
+from neuromast.rig.parts import Channel
 from neuromast.rig.sensors import MAX_METRES, read_position, read_rotation
 from neuromast.rig.table import Table
 
