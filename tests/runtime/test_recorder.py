@@ -2,6 +2,7 @@ import json
 import resource
 import signal
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -137,7 +138,9 @@ def test_a_pose_has_the_time_that_it_describes_as_the_clock_steps(rig, tmp_path,
 
 
 def test_a_hangup_closes_the_log_unless_it_is_ignored(rig, cable, start, tmp_path):
-    process = start("--record", tmp_path / "dive.mcap")
+    # The tests themselves may run under nohup, whose setting a child inherits.
+    by_default = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    process = start("--record", tmp_path / "dive.mcap", preexec_fn=by_default)
     cable.write(wire.encode_samples(rig, samples_of(rig, 2048)))
     assert process.stop(signal.SIGHUP)["samples"] == 2048
     with (tmp_path / "dive.mcap").open("rb") as stream:
