@@ -122,10 +122,11 @@ class BandExtractor(ToneExtractor):
             is_mains(peaks.frequency, MAINS_BINS / self.seconds),
             self.rig.source.count > 1,
         )
-        code, snr = peaks.code, 10 * np.log10(peaks.snr)
-        if self._solver and not several:
-            fixes = self._solver(peaks)
-            code, snr = fixes.code, fixes.snr
+        code, snr = peaks.code.copy(), 10 * np.log10(peaks.snr)
+        (contested,) = ((code == 0) & (mains | (np.bincount(rows)[rows] > 1))).nonzero()
+        if self._solver and not several and len(contested):
+            fixes = self._solver(peaks[contested])
+            code[contested], snr[contested] = fixes.code, fixes.snr
         snr = np.nan_to_num(snr, nan=-np.inf)
         unwanted = (peaks.code == 0) & mains & (snr < MAINS_SNR)
         unwanted |= is_ignored(peaks.frequency, self.rig.source) & (peaks.code != Reason.GAP)

@@ -31,6 +31,8 @@ class FixedTone:
         # Float32 halves it again, and rounds each window alike in any chunk. Overlapping windows
         # are summed in two ways, which agree closely enough only in doubles.
         self._dtype: type[np.floating] = np.float64 if overlapping else np.float32
+        # BLAS is a quarter quicker with 32 columns than with 31.
+        folded = np.pad(folded, ((0, 0), (0, 2)))
         # The even part is summed by parts, so that no offset reaches float32.
         self._even: Array = np.array(folded[:-1, ::2].cumsum(axis=0), self._dtype, order="C")
         self._odd: Array = np.array(folded[:, 1::2], self._dtype, order="C")
@@ -49,11 +51,11 @@ class FixedTone:
 
     def _folded(self, window: Array) -> Array:
         first, second = window[: len(self._mirror)], window.take(self._mirror, axis=0)
-        bins = np.empty((window.shape[1], len(RAW_BINS)), complex)
+        bins = np.empty((window.shape[1], self._odd.shape[1]), complex)
         bins.imag = (first - second).astype(self._dtype, copy=False).T @ self._odd
         second += first
         bins.real = (second[:-1] - second[1:]).astype(self._dtype, copy=False).T @ self._even
-        return bins
+        return bins[:, : len(RAW_BINS)]
 
     def _sliding(self, segments: Segments, starts: Array) -> Array:
         products = segments.products(self._table)

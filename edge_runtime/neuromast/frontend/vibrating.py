@@ -18,7 +18,7 @@ from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds, noise_bound
 
 # Windows times channels per pass: enough to spread NumPy's overhead, and to stay near the cache.
-BATCH_CHANNELS = 1600
+BATCH_CHANNELS = 2048
 BATCH_VALUES = 2**22
 
 

@@ -1,6 +1,6 @@
 """A batch of windows over one stretch of raw samples, and what their levels say of each channel.
 
-No window is copied unless it has holes or may be clipped, since copying costs as much as measuring.
+Windows are measured one at a time, because a batch of them would not stay in the processor's cache.
 """
 
 from collections.abc import Callable
@@ -39,15 +39,16 @@ class Windows:
         """
         whole = self.length // LANES * LANES
         lanes = np.empty((2, len(self), LANES * self.samples.shape[1]))
-        results = []
+        results, window = [], np.empty((self.length, self.samples.shape[1]))
+        folded = window[:whole].reshape(-1, lanes.shape[2])
         for row, start in enumerate(self.starts.tolist()):
-            window = self.samples[start : start + self.length]
+            # A plain copy reads main memory far quicker than a reduction does.
+            window[:] = self.samples[start : start + self.length]
             if whole:
-                folded = window[:whole].reshape(whole // LANES, -1)
                 np.minimum.reduce(folded, out=lanes[0, row])
                 np.maximum.reduce(folded, out=lanes[1, row])
             results.append(measure(window))
-        rest = self.samples[self.starts[:, None] + np.arange(whole, self.length)]
+        rest = self.samples.take(self.starts[:, None] + np.arange(whole, self.length), axis=0)
         lanes = lanes.reshape(2, len(self), LANES, -1)[:, :, : whole and LANES]
         self._extremes = [
             np.concatenate([side, rest], axis=1).swapaxes(1, 2).copy() for side in lanes
@@ -91,6 +92,6 @@ class Windows:
         usable = health.usable_channels(rig, faults)
         steps = np.zeros(faults.shape)
         if not self.segments or tied.any():
-            picks = self.samples[self.starts[:, None] + health.step_picks(self.length)]
+            picks = self.samples.take(self.starts[:, None] + health.step_picks(self.length), axis=0)
             steps = health.converter_steps(picks.swapaxes(1, 2).copy(), usable)
         return faults, holed & usable, steps

@@ -43,7 +43,7 @@ class SilenceCheck:
             return None
         residual = fit.residual / problem.variance
         (rows,) = (residual > self.bound).nonzero()
-        if not len(rows):
+        if not len(rows) or not len(rows := rows[evidence.code[rows] == 0]):
             return None
         sensors, which = self._suspects(evidence, problem, fit, rows)
         if not len(which):
