@@ -1,5 +1,7 @@
 """Raw bins: a window's spectrum at a tone and at whole bins around it, less the window's drift."""
 
+import math
+
 import numpy as np
 
 from neuromast.arrays import Array
@@ -19,7 +21,10 @@ class FixedTone:
 
     def __init__(self, demodulator: Demodulator, cycles: float, overlapping: bool) -> None:
         self._length = length = demodulator.length
-        self._turns = -2j * np.pi * (cycles + RAW_BINS) / length
+        # A delay of -1 to 2 windows turns each bin by a product of two tabulated turns.
+        turns, step = -2j * np.pi * (cycles + RAW_BINS) / length, math.isqrt(3 * length)
+        self._coarse_turns = np.exp(np.arange(-length, 2 * length, step)[:, None] * turns)
+        self._fine_turns = np.exp(np.arange(step)[:, None] * turns)
         table, powers = demodulator.table(cycles), demodulator.time[:, None] ** POWERS
         self._drift_bins = np.linalg.lstsq(powers, table, rcond=None)[0]
         self._table = np.concatenate([table, powers], axis=1) if overlapping else table[:0]
@@ -70,10 +75,13 @@ class FixedTone:
         return bins - drift.view(complex).reshape(bins.shape)
 
     def _delayed(self, bins: Array, moments: Array, samples: Array) -> tuple[Array, Array]:
-        """What the sums would be, had each signal come this many samples later."""
+        """The sums, had each signal come this many samples later. Overwrites `bins`."""
         shift = (samples / self._length)[:, None, None]
         pascal = BINOMIALS * shift ** np.maximum(POWERS - POWERS[:, None], 0)
-        return bins * np.exp(samples[:, None, None] * self._turns), moments @ pascal
+        coarse, fine = np.divmod(samples + self._length, len(self._fine_turns))
+        turns = self._coarse_turns.take(coarse, axis=0) * self._fine_turns.take(fine, axis=0)
+        bins *= turns[:, None]
+        return bins, moments @ pascal
 
 
 class Spectra:

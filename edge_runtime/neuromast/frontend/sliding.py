@@ -6,12 +6,16 @@ sums outwards from the middle give every window. Nothing is subtracted, so a wil
 only the windows that hold it.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from neuromast.arrays import Array
 
 # Fewer windows than this are quicker one by one.
 FEWEST_WINDOWS = 4
+# NumPy accumulates one column at a time. From this many, a loop over the rows is quicker.
+WIDE = 200
 
 
 class Segments:
@@ -21,7 +25,7 @@ class Segments:
         self.offsets = np.r_[firsts, starts[-1]] - starts[0]
         """Of each segment and lastly of the middle, in samples from the first window's start."""
         ticks = np.minimum(np.arange(self.lengths.max())[:, None], self.lengths - 1)
-        self._padded = samples[firsts + ticks]
+        self._padded = samples.take(firsts + ticks, axis=0)
         self.middle = samples[starts[-1] : starts[0] + length]
 
     @classmethod
@@ -53,6 +57,10 @@ class Segments:
         count = len(parts) // 2
         windows = np.concatenate([parts[:count], parts[-1:]])
         for run in (windows[::-1], parts[count:-1]):
-            operation.accumulate(run, out=run)
+            if run[0].size < WIDE:
+                operation.accumulate(run, out=run)
+            else:
+                for earlier, row in pairwise(run):
+                    operation(earlier, row, row)
         operation(windows[1:], parts[count:-1], out=windows[1:])
         return windows

@@ -204,4 +204,7 @@ def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> 
 def _tapered(raw: Array) -> Array:
     """(tapers, n, channels, 2 × bins), with the real parts before the imaginary ones."""
     parts = np.concatenate([raw.real, raw.imag], axis=-1).reshape(-1, len(RAW_BINS))
-    return (parts @ _BY_TAPER).reshape(len(TAPERS), *raw.shape[:2], -1)
+    tapered = np.empty((len(TAPERS), len(parts), len(BINS)))
+    tapered[0] = parts[:, np.abs(RAW_BINS).max() - NOISE_BINS :][:, : len(BINS)]
+    np.matmul(parts, _BY_TAPER[1:], tapered[1:])
+    return tapered.reshape(len(TAPERS), *raw.shape[:2], -1)
