@@ -118,3 +118,9 @@ def test_init_writes_a_preset_and_never_overwrites(tank, tmp_path):
         == f"neuromast: {file}: exists already; choose another name, or add --force to replace it\n"
     )
     assert load_rig(file) == tank
+
+
+def test_a_moving_rig_with_vibrating_keys_opens_and_names_them(caplog):
+    rig = preset_with(kind='"moving"')
+    assert rig.source.frequency is None
+    assert "no use for source.window, source.frequency, source.amplitude" in caplog.text

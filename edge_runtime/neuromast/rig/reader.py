@@ -1,5 +1,6 @@
 """Read and validate a rig file."""
 
+import logging
 import os
 import tomllib
 from pathlib import Path
@@ -24,6 +25,8 @@ HOST_TABLES = ("budget", "node", "simulation")
 VIBRATING_KEYS = ("window", "frequency", "amplitude", "phase", "ignore")
 # The front end tells a tone from a steady current, and from its own alias, beyond this many bins.
 MIN_CYCLES = 4
+
+log = logging.getLogger(__name__)
 
 
 def load_rig(path: str | os.PathLike[str]) -> Rig:
@@ -136,9 +139,10 @@ def _read_source(table: Table, sample_rate: float) -> Source:
     if not count.is_integer():
         table.fail("count", f"must be a whole number, not {count:g}")
     if table.choice("kind", ("vibrating", "moving")) == "moving":
-        for key in VIBRATING_KEYS:
-            if key in table:
-                table.fail(key, 'is for kind = "vibrating"; remove it, or change source.kind')
+        # Stored rigs and bundles may hold these keys, and must still open.
+        if unused := ", ".join(f"source.{key}" for key in VIBRATING_KEYS if key in table):
+            remedy = 'remove that, or write kind = "vibrating"'
+            log.warning("%s: a moving source has no use for %s; %s", table.origin, unused, remedy)
         speed = table.number("speed", positive=True, most=limits.MAX_SPEED)
         return Source("moving", radius=radius, speed=speed, count=int(count))
 
