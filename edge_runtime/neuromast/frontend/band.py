@@ -83,7 +83,8 @@ class BandExtractor(ToneExtractor):
         """
         low, high = self._band_bins
         tapered = self._tapered(spectra, usable)
-        power = tapered.real**2 + tapered.imag**2
+        squares = np.square(tapered.view(np.float64))
+        power = squares[..., ::2] + squares[..., 1::2]
         typical = _median(power[:, max(0, low - NOISE_BINS) :].swapaxes(1, 2).copy())
         weights = usable / (typical + 1e-200)
         pooled = (power @ weights[..., None])[..., 0] + 1e-200

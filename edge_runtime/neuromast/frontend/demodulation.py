@@ -94,13 +94,34 @@ class Spectra:
         self._kept = min(int(highest) + self._count // 2 + 5, length // 2 + 1)
         # The drift is fitted to these bins rather than to the samples, which are far more.
         drift = np.fft.rfft(demodulator.drift.T)[:, : self._kept].copy().view(np.float64)
-        self._drift = np.linalg.qr(drift.T)[0]
+        self._drift = np.ascontiguousarray(np.linalg.qr(drift.T)[0].T)
 
     def transform(self, window: Array) -> Array:
         """The lower part of a window's spectrum, less its drift: (bins, channels)."""
-        spectrum = np.fft.rfft(window.T)[:, : self._kept].copy().view(np.float64)
-        spectrum -= (spectrum @ self._drift) @ self._drift.T
-        return spectrum.view(complex).T
+        return self._without_drift(np.fft.rfft(window.T)[:, : self._kept].copy()).T
+
+    def _without_drift(self, spectra: Array) -> Array:
+        """In place, for spectra (..., bins)."""
+        parts = spectra.view(np.float64).reshape(-1, 2 * self._kept)
+        parts -= (parts @ self._drift.T) @ self._drift
+        return spectra
+
+    def _dirichlet(self, cycles: Array, bins: Array) -> Array:
+        """What whole bins (n or 1, k) hold of unit complex tones (n,), at the window's centre."""
+        length, nearest = self._demodulator.length, np.rint(cycles).astype(int)[:, None]
+        # A tone exactly on a bin would divide zero by zero.
+        beside = cycles[:, None] - nearest + 1e-30
+        apart = nearest - bins
+        top = np.sin(np.pi * beside) / length
+        return np.where(apart & 1, -top, top) / np.sin((apart + beside) * (np.pi / length))
+
+    def _carriers(self, cycles: Array) -> Array:
+        """`transform` of each of `Demodulator.carrier`'s tones, (n, bins, 2), in closed form."""
+        length, bins = self._demodulator.length, np.arange(self._kept)
+        own, image = self._dirichlet(cycles, bins), self._dirichlet(-cycles, bins)
+        spectra = np.stack([own + image, 1j * (own - image)], axis=1)
+        spectra *= np.exp(-1j * np.pi * bins * (1 - 1 / length)) * (length / 2)
+        return self._without_drift(spectra).swapaxes(1, 2)
 
     def centred(self, spectra: Array, bins: Array) -> Array:
         """Whole bins (n or 1, k) of spectra (n, bins, channels), as amplitudes at the centre.
@@ -118,14 +139,13 @@ class Spectra:
 
     def raw_bins(self, spectra: Array, cycles: Array) -> tuple[Array, Array]:
         """Raw bins (n, channels, raw bins) at a frequency per spectrum, and the tones' response."""
-        length = self._demodulator.length
-        carriers = self._demodulator.carrier(cycles).reshape(-1, length)
-        tones = self.transform(carriers.T).reshape(-1, len(cycles), 2).swapaxes(0, 1)
         bins = np.rint(cycles).astype(int)[:, None] + np.arange(self._count) - self._count // 2
         # Dirichlet's kernel depends only on the distance between two bins.
         lags = RAW_BINS[:, None] - np.arange(self._count)
-        distances = (cycles - bins[:, 0])[:, None] + np.arange(lags.min(), lags.max() + 1)
-        kernel = (np.sinc(distances) / np.sinc(distances / length))[:, lags - lags.min()]
-        values = self.centred(np.concatenate([spectra, tones], axis=2), bins)
-        raw = (kernel @ values.view(np.float64)).view(complex).swapaxes(1, 2)
-        return raw[:, :-2], raw[:, -2:]
+        kernel = self._dirichlet(cycles, bins[:, :1] - np.arange(lags.min(), lags.max() + 1))
+        kernel = kernel.take(lags - lags.min(), axis=1)
+        raw, response = (
+            (kernel @ self.centred(part, bins).view(np.float64)).view(complex).swapaxes(1, 2)
+            for part in (spectra, self._carriers(cycles))
+        )
+        return raw, response
