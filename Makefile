@@ -8,11 +8,11 @@ export RIG RECORDINGS MODELS TARGET FORCE
 .PHONY: help export hil test lint bench clean
 
 help:
-	@echo "make export   train, then write and verify build/dipole and build/tank"
+	@echo "make export   train, then write and verify a bundle for each preset, under build/"
 	@echo "              RIG=my.toml builds your own; MODELS=\"lstm elm\" or none picks its networks"
 	@echo "              RECORDINGS=\"a.csv b.csv\" trains them on your recordings"
 	@echo "              FORCE=1 also replaces files under build/ that you changed"
-	@echo "make hil      check those bundles against the simulator; TARGET=runtime, c or cortex-m4"
+	@echo "make hil      check build/dipole and build/tank against the simulator; TARGET=runtime, c or cortex-m4"
 	@echo "make test     run the tests"
 	@echo "make lint     run ruff and mypy"
 	@echo "make bench    time the solvers against the paper's recipe on SciPy"
@@ -48,4 +48,4 @@ bench: $(READY)
 	$(BIN)/python benchmarks/solvers.py
 
 clean:
-	rm -rf build/dipole build/tank build/dipole-hil build/tank-hil build/trained/dipole-* build/trained/tank-*
+	rm -rf $(foreach name,dipole tank pressure auv,build/$(name) build/$(name)-hil build/trained/$(name)-*)
