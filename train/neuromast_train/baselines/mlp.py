@@ -1,11 +1,9 @@
-"""`mlp`: the multi-layer perceptron of section 2.5.6.
+"""`mlp`: the multi-layer perceptron of section 2.5.6, in Keras.
 
-It has no biases, and minimises the absolute error in stages. Scikit-learn's offers none of that.
+It has no biases, and minimises the absolute error in stages, from the nearest states outwards.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,8 +16,8 @@ VALIDATE_EVERY = 50
 PATIENCE = 5
 DECAY_EPOCHS, DECAY = 10, 0.1
 WEIGHT_DECAY = 1e-4
-MOMENTUM, VARIANCE_MEMORY, OFFSET = 0.9, 0.999, 1e-8
-NEGLIGIBLE = 1e-12
+ADAM_EPSILON = 1e-8
+OUTPUTS = 3
 
 
 class Mlp(Baseline):
@@ -29,73 +27,67 @@ class Mlp(Baseline):
         "layers": Setting(4, 1, 4),
         "nodes": Setting(1014, 16, 1024, log=True),
         "batch": Setting(2048, 8, 16_384, tuned=False),
-        # The paper allows 500 a stage, but after 40 its rate is 10,000 times lower than at first.
-        "epochs": Setting(40, 1, 500, tuned=False),
+        # The paper allows 500 a stage, but after 30 its rate is 1,000 times lower than at first.
+        "epochs": Setting(30, 1, 500, tuned=False),
     }
 
     def learn(self, flow: Array, states: Array) -> None:
+        from neuromast_train.networks.backend import keras
+
         inputs = normalised(flow).astype(np.float32)
         places = (states[:, :2] - self.centre) / self.scale
         targets = np.column_stack([places, states[:, 2]]).astype(np.float32)
-        sizes = [flow.shape[1], *[self.settings["nodes"]] * self.settings["layers"], 3]
-        self._weights = [
-            (self.rng.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape))).astype(np.float32)
-            for shape in pairwise(sizes)
-        ]
+        model = keras.Sequential([keras.Input(inputs.shape[1:])])
+        hidden = [(self.settings["nodes"], "relu")] * self.settings["layers"]
+        for units, activation in [*hidden, (OUTPUTS, "linear")]:
+            layer = keras.layers.Dense(
+                units,
+                activation,
+                use_bias=False,
+                kernel_initializer=keras.initializers.GlorotUniform(int(self.rng.integers(2**31))),
+                kernel_regularizer=keras.regularizers.L2(WEIGHT_DECAY / 2),
+            )
+            model.add(layer)
         held_out = self.rng.permutation(len(flow)) < VALIDATION_SHARE * len(flow)
         for radius in STAGE_RADII:
             near = np.linalg.norm(places, axis=1) < radius
-            training, validation = np.flatnonzero(near & ~held_out), near & held_out
-            if len(training) and validation.any():
-                self._stage(inputs, targets, training, validation)
+            if (training := near & ~held_out).any():
+                validation = near & held_out if (near & held_out).any() else training
+                parts = ((inputs[rows], targets[rows]) for rows in (training, validation))
+                self._train_stage(model, *parts)
+        self._kernels = model.get_weights()
 
     def predict(self, flow: Array) -> Array:
-        output = self._activations(normalised(flow).astype(np.float32))[-1]
+        values = normalised(flow).astype(np.float32)
+        for kernel in self._kernels[:-1]:
+            values = np.maximum(values @ kernel, 0)
+        output = values @ self._kernels[-1]
         return np.column_stack([output[:, :2] * self.scale + self.centre, output[:, 2]])
 
-    def _stage(self, inputs: Array, targets: Array, training: Array, validation: Array) -> None:
-        """Adam, until the validation error stops falling."""
-        means, variances = ([np.zeros_like(w) for w in self._weights] for _ in range(2))
-        least, stale = np.inf, 0
-        for step, (rows, rate) in enumerate(self._batches(training), 1):
-            rate *= (1 - VARIANCE_MEMORY**step) ** 0.5 / (1 - MOMENTUM**step)
-            gradients = self._gradients(inputs[rows], targets[rows])
-            for weights, gradient, mean, variance in zip(
-                self._weights, gradients, means, variances, strict=True
-            ):
-                # Dead nodes' weights would decay into subnormal numbers, which are slow.
-                gradient += WEIGHT_DECAY * weights + NEGLIGIBLE
-                mean += (1 - MOMENTUM) * (gradient - mean)
-                variance += (1 - VARIANCE_MEMORY) * (gradient * gradient + OFFSET**3 - variance)
-                weights -= rate * mean / (np.sqrt(variance) + OFFSET)
-            if step % VALIDATE_EVERY == 0:
-                output = self._activations(inputs[validation])[-1]
-                error = np.abs(output - targets[validation]).mean()
-                least, stale = (error, 0) if error < least else (least, stale + 1)
-                if stale == PATIENCE:
-                    return
+    def _train_stage(self, model: Any, training: Any, validation: Any) -> None:
+        """Adam, until the validation error stops falling. Each part is inputs and targets."""
+        from neuromast_train.networks.backend import keras, tf
 
-    def _batches(self, rows: Array) -> Iterator[tuple[Array, float]]:
-        """Each step's rows and learning rate."""
-        size = min(self.settings["batch"], len(rows))
-        for epoch in range(self.settings["epochs"]):
-            rate = self.settings["rate"] * DECAY ** (epoch // DECAY_EPOCHS)
-            for batch in self.rng.permutation(rows)[len(rows) % size :].reshape(-1, size):
-                yield batch, rate
-
-    def _activations(self, inputs: Array) -> list[Array]:
-        layers = [inputs]
-        for weights in self._weights[:-1]:
-            hidden = layers[-1] @ weights
-            layers.append(np.maximum(hidden, 0, out=hidden))
-        return [*layers, layers[-1] @ self._weights[-1]]
-
-    def _gradients(self, inputs: Array, targets: Array) -> list[Array]:
-        *layers, output = self._activations(inputs)
+        count = len(training[0])
+        size = min(self.settings["batch"], count)
+        epoch_steps = count // size
+        rate = keras.optimizers.schedules.ExponentialDecay(
+            self.settings["rate"], DECAY_EPOCHS * epoch_steps, DECAY, staircase=True
+        )
         # The authors' gradient sums over the batch, which makes their weight decay very slight.
-        slope, gradients = np.sign(output - targets), []
-        for layer, weights in zip(layers[::-1], self._weights[::-1], strict=True):
-            gradients.append(layer.T @ slope)
-            slope = slope @ weights.T
-            slope *= layer > 0
-        return gradients[::-1]
+        loss = keras.losses.MeanAbsoluteError(reduction="sum")
+        adam = keras.optimizers.Adam(rate, epsilon=ADAM_EPSILON)
+        model.compile(adam, loss, loss_weights=float(OUTPUTS), jit_compile=False)
+        rows = tf.data.Dataset.from_tensor_slices(training)
+        rows = rows.shuffle(count, int(self.rng.integers(2**31)))
+        # Keras validates after each of its epochs, so one of those is VALIDATE_EVERY steps.
+        steps = self.settings["epochs"] * epoch_steps
+        model.fit(
+            rows.batch(size, drop_remainder=True).repeat(),
+            epochs=-(-steps // VALIDATE_EVERY),
+            steps_per_epoch=min(steps, VALIDATE_EVERY),
+            validation_data=tf.data.Dataset.from_tensors(validation),
+            callbacks=[keras.callbacks.EarlyStopping(patience=PATIENCE)],
+            shuffle=False,
+            verbose=0,
+        )

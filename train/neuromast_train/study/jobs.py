@@ -54,17 +54,17 @@ class Job:
         simulator, seconds = WindowSimulator(self.rig), np.zeros(2)
         if isinstance(method, Baseline) and self.training is not None:
             windows = simulator.windows(self.training, (self.seed, TRAINING_NOISE))
-            began = time.thread_time()
+            began = time.process_time()
             method.fit(getattr(windows, self.front_end), self.training)
-            seconds[0] = time.thread_time() - began
+            seconds[0] = time.process_time() - began
         predictions = []
         for k in range(0, len(self.states), BATCH):
             states, seed = self.states[k : k + BATCH], (self.seed, TEST_NOISE)
             windows = simulator.windows(states, seed, self.first + k, isinstance(method, Lcmv))
             evidence = amplitude_evidence(self.rig, getattr(windows, self.front_end))
-            began = time.thread_time()
+            began = time.process_time()
             fixes = method.estimate(WindowEvidence(**vars(evidence), covariance=windows.covariance))
-            seconds[1] += time.thread_time() - began
+            seconds[1] += time.process_time() - began
             predictions.append(np.column_stack([fixes.position, fixes.azimuth]))
         return {"predicted": np.concatenate(predictions), "seconds": seconds}
 
