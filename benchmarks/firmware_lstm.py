@@ -18,8 +18,7 @@ from ai_edge_litert.interpreter import Interpreter
 from neuromast.networks.card import Card
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.networks import Trained, load_trained
-from neuromast_train.networks.backend import tf
-from neuromast_train.networks.layers import dense
+from neuromast_train.networks.backend import keras, tf
 
 STEPS = 5000
 ROUNDS = 15
@@ -32,7 +31,7 @@ def float_model(trained: Trained) -> bytes:
     def step(values: Any, hidden: Any, cell: Any) -> tuple[Any, Any, Any]:
         for layer in trained.layers:
             if layer.kind != "lstm":
-                values = dense(layer, values, tf)
+                values = keras.activations.get(layer.kind)(values @ layer.kernel + layer.bias)
                 continue
             gates = tf.concat([values, hidden], 1) @ layer.kernel + layer.bias
             write, keep, candidate, read = tf.split(gates, 4, axis=1)

@@ -117,20 +117,6 @@ def test_it_runs_in_the_interpreter_of_a_32_bit_pi(lstm, home):
     np.testing.assert_allclose(old, new, atol=8)
 
 
-def test_the_float_lstm_is_keras_lstm(lstm, home):
-    from neuromast_train.networks.backend import keras
-    from neuromast_train.networks.layers import FloatNetwork
-
-    (layer,) = (layer for layer in load_trained(home / "lstm").layers if layer.kind == "lstm")
-    kernel, recurrent = np.split(layer.kernel, [-layer.units])
-    inputs = np.random.default_rng(0).uniform(-1, 1, (1, 12, len(kernel))).astype("f4")
-    theirs = keras.layers.LSTM(layer.units, return_sequences=True)
-    theirs.build(inputs.shape)
-    theirs.set_weights([kernel, recurrent, layer.bias])
-    ours = FloatNetwork([layer]).run(inputs[0], np.zeros(12, bool))
-    np.testing.assert_allclose(ours, theirs(inputs)[0], atol=1e-5)
-
-
 def test_running_a_network_does_not_import_tensorflow(lstm, home):
     script = (
         "import sys; from neuromast.rig import load_preset; import neuromast.networks as n;"

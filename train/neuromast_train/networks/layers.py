@@ -42,40 +42,18 @@ def random_layers(
     return layers
 
 
-def dense(layer: Layer, inputs: Any, xp: Any = np) -> Any:
-    """`xp` is NumPy or TensorFlow, so that training and scoring share one definition."""
+def dense(layer: Layer, inputs: Array) -> Array:
     total = inputs @ layer.kernel + layer.bias
     if layer.kind == "linear":
         return total
-    return xp.tanh(total) if layer.kind == "tanh" else xp.maximum(total, 0.0)
-
-
-def split_lstm(layer: Layer, inputs: Any) -> tuple[Any, Any]:
-    """What the inputs give the gates, and the kernel of the last output.
-
-    A sigmoid is (1 + tanh(x / 2)) / 2. Both are scaled so that one tanh serves all four gates.
-    """
-    slopes = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), layer.units)
-    kernel, width = layer.kernel * slopes, inputs.shape[-1]
-    return inputs @ kernel[:width] + layer.bias * slopes, kernel[width:]
-
-
-def gates_of(squashed: Any) -> tuple[Any, Any, Any, Any]:
-    """The input gate, forget gate, candidate and output gate, from that tanh."""
-    units = squashed.shape[-1] // 4
-    write, keep, candidate, read = (squashed[..., k * units : (k + 1) * units] for k in range(4))
-    return 0.5 + 0.5 * write, 0.5 + 0.5 * keep, candidate, 0.5 + 0.5 * read
-
-
-def lstm_cell(squashed: Any, cell: Any, xp: Any = np) -> tuple[Any, Any]:
-    """The next output and cell state."""
-    write, keep, candidate, read = gates_of(squashed)
-    cell = keep * cell + write * candidate
-    return read * xp.tanh(cell), cell
+    return np.tanh(total) if layer.kind == "tanh" else np.maximum(total, 0.0)
 
 
 class FloatNetwork:
-    """The layers in NumPy float32, over one stream or several side by side."""
+    """The layers in NumPy float32, over one stream or several side by side.
+
+    Export and the ELM use it, and so need no TensorFlow.
+    """
 
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.layers = layers
@@ -98,12 +76,17 @@ class FloatNetwork:
         return values.astype(np.float64)
 
     def _recur(self, layer: Layer, inputs: Array, restart: Array) -> tuple[Array, Array]:
-        gates, recurrent = split_lstm(layer, inputs)
+        # A sigmoid is (1 + tanh(x / 2)) / 2, so one tanh serves all four gates.
+        slopes = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), layer.units)
+        kernel, recurrent = np.split(layer.kernel * slopes, [-layer.units])
+        driven = inputs @ kernel + layer.bias * slopes
         outputs, cells = np.zeros((2, *inputs.shape[:-1], layer.units), np.float32)
         output, cell = self._state or (outputs[0], cells[0])
-        for step, keep in enumerate(~restart[..., None]):
-            squashed = np.tanh(gates[step] + (output * keep) @ recurrent)
-            outputs[step], cells[step] = output, cell = lstm_cell(squashed, cell * keep)
+        for step, kept in enumerate(~restart[..., None]):
+            gates = np.tanh(driven[step] + (output * kept) @ recurrent) * slopes + (1 - slopes)
+            write, keep, candidate, read = np.split(gates, 4, axis=-1)
+            cells[step] = cell = keep * cell * kept + write * candidate
+            outputs[step] = output = read * np.tanh(cell)
         self._state = output, cell
         return outputs, cells
 

@@ -1,15 +1,10 @@
-"""Training by gradient, in TensorFlow: the LSTM, the MLP and every observation model."""
+"""What training minimises, for the LSTM, the MLP and every observation model."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from neuromast.arrays import Array
 from neuromast.networks.card import Card
 from neuromast_train.networks.backend import tf
-from neuromast_train.networks.layers import Layer, dense, rounded
-from neuromast_train.networks.recurrence import recur
+from neuromast_train.networks.keras_model import Loss
 
 PRESENCE_GAIN = 8.0
 """The logit per unit of the presence output, which shares one int16 scale with the position."""
@@ -19,59 +14,12 @@ LOST_ERROR, LOST_SIGMAS = 4.5, 2.5
 """In hundredths of the region's length, and in the fix's own deviations."""
 CELL_BOUND = 6.0
 
-Loss = Callable[..., tuple[Any, Any]]
-
-
-class Gradients:
-    """A compiled gradient of `loss(layers, *arrays) -> (loss, extra)`.
-
-    Each layer is one matrix, its bias being the last row.
-    """
-
-    def __init__(self, layers: Sequence[Layer], loss: Loss) -> None:
-        self._kinds = [layer.kind for layer in layers]
-        self.matrices = [np.vstack([layer.kernel, layer.bias]) for layer in layers]
-
-        def differentiate(matrices: list[Any], *arrays: Any) -> tuple[Any, Any]:
-            with tf.GradientTape() as tape:
-                tape.watch(matrices)
-                value, extra = loss(self.layers(matrices), *arrays)
-            return tape.gradient(value, matrices), extra
-
-        self._compiled = tf.function(differentiate, jit_compile=True, autograph=False)
-
-    def layers(self, matrices: Sequence[Any]) -> list[Layer]:
-        return [Layer(kind, m[:-1], m[-1]) for kind, m in zip(self._kinds, matrices, strict=True)]
-
-    def __call__(self, *arrays: Any, as_int8: bool = False) -> tuple[list[Array], Any]:
-        """With `as_int8`, the gradient is that of the network as it will be exported."""
-        matrices = self.matrices
-        if as_int8:
-            matrices = [np.vstack([rounded(matrix[:-1]), matrix[-1]]) for matrix in matrices]
-        gradients, extra = self._compiled(matrices, *arrays)
-        return [gradient.numpy() for gradient in gradients], extra
-
-
-def forward(layers: Sequence[Layer], values: Any, restart: Any, state: Any) -> tuple[Any, Any]:
-    """Outputs for features (steps, batch, inputs), and the last state, (2, batch, units)."""
-    steps, batch_size = values.shape[:2]
-    values = tf.reshape(values, (steps * batch_size, -1))
-    for layer in layers:
-        if layer.kind == "lstm":
-            values, state = recur(layer, values, restart, state)
-        else:
-            values = dense(layer, values, tf)
-    return tf.reshape(values, (steps, batch_size, -1)), state
-
 
 def locating_loss(card: Card) -> Loss:
     """The error itself, its likelihood under the stated covariance, direction and presence."""
     size, unit = card.dimensions, card.sigma / card.half_length
 
-    def loss(
-        layers: Sequence[Layer], features: Any, restart: Any, target: Any, presence: Any, state: Any
-    ) -> tuple[Any, Any]:
-        outputs, state = forward(layers, features, restart, state)
+    def loss(outputs: Any, state: Any, target: Any, presence: Any) -> Any:
         known = tf.math.is_finite(target)
         miss = tf.where(known, outputs[..., : size + 2] - tf.where(known, target, 0.0), 0.0)
         error = miss[..., :size] / unit
@@ -93,19 +41,15 @@ def locating_loss(card: Card) -> Loss:
         total += PRESENCE_WEIGHT * tf.where(label < 0, FALSE_ALARM_COST, label) * cross_entropy
         # Outputs and cells that stay small keep their precision in int16, however long they run.
         total += tf.reduce_sum(tf.nn.relu(tf.abs(outputs) - 3) ** 2, axis=-1)
-        swollen = tf.reduce_sum(tf.nn.relu(tf.abs(state[1]) - CELL_BOUND) ** 2, axis=-1)
-        return tf.reduce_mean(total) + 0.01 * tf.reduce_mean(swollen), state
+        swollen = tf.reduce_sum(tf.nn.relu(tf.abs(state[:, 1]) - CELL_BOUND) ** 2, axis=-1)
+        return tf.reduce_mean(total) + 0.01 * tf.reduce_mean(swollen)
 
     return loss
 
 
-def observation_loss(
-    layers: Sequence[Layer], values: Any, features: Any, present: Any
-) -> tuple[Any, Any]:
+def observation_loss(outputs: Any, state: Any, features: Any, present: Any) -> Any:
     """The likelihood of the features, under the observation model's means and weights."""
-    for layer in layers:
-        values = dense(layer, values, tf)
-    expected, logs = tf.split(values, 2, axis=-1)
+    expected, logs = tf.split(outputs, 2, axis=-1)
     logs = tf.minimum(logs, 6.0)
     deviance = 3.5 * tf.math.log1p(((features - expected) * tf.exp(logs)) ** 2 / 6) - logs
-    return tf.reduce_mean(present * deviance), ()
+    return tf.reduce_mean(present * deviance)

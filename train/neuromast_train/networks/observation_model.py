@@ -16,7 +16,8 @@ OBSERVATION_UNITS, OBSERVATION_STEPS, OBSERVATION_BATCH = 40, 2000, 256
 def with_observation_model(
     sampler: AugmentedSampler, layers: Sequence[Layer], seed: int, share: float = 1.0
 ) -> Card:
-    from neuromast_train.networks.losses import Gradients, observation_loss
+    from neuromast_train.networks.keras_model import Gradients
+    from neuromast_train.networks.losses import observation_loss
 
     card, rng = sampler.card, np.random.default_rng([seed, 6])
     count, width = card.signal_count, card.dimensions + 2
@@ -35,8 +36,9 @@ def with_observation_model(
     gradients = Gradients(random_layers(width, shape, rng), observation_loss)
     steps = max(100, round(OBSERVATION_STEPS * min(1.0, share)))
     optimiser = Soap(gradients.matrices, steps, 1e-2)
-    for chosen in rng.integers(len(states), size=(steps, OBSERVATION_BATCH)):
-        optimiser.step(gradients(*(a[chosen].astype(np.float32) for a in arrays))[0])
+    for chosen in rng.integers(len(states), size=(steps, 1, OBSERVATION_BATCH)):
+        inputs, *wanted = (array[chosen].astype(np.float32) for array in arrays)
+        optimiser.step(gradients(inputs, np.ones(chosen.shape, bool), *wanted)[0])
     _, kernels, biases = map(list, zip(*gradients.layers(gradients.matrices), strict=True))
     kernels[0] = kernels[0] / spread[:, None]
     biases[0] = biases[0] - mean @ kernels[0]

@@ -85,7 +85,8 @@ def train_in_rounds(
     progress: bool = False,
 ) -> tuple[list[Layer], list[tuple[int, float]]]:
     """The layers of the best round, and each round's step count and validation error."""
-    from neuromast_train.networks.losses import Gradients, locating_loss
+    from neuromast_train.networks.keras_model import Gradients
+    from neuromast_train.networks.losses import locating_loss
 
     card, plan = sampler.card, PLANS[sampler.card.name]
     layers = start or first_layers(card, seed)
@@ -100,17 +101,16 @@ def train_in_rounds(
 
     stretch = min(MOST_STRETCH, sampler.pace)
     span, batch_size = round(plan.span * stretch), round(plan.batch_size / stretch)
-    units = sum(layer.units for layer in layers if layer.kind == "lstm")
     done = int(optimiser.state["step"])
     with tqdm(total=steps, initial=done, desc=card.name, unit="step", disable=not progress) as bar:
         for first in range(done, steps, ROUND):
             count = min(ROUND, steps - first)
             batch = sampler.draw(count * span, batch_size, np.random.default_rng([seed, 4, first]))
             arrays = batch.features, batch.restart, batch.target, batch.presence
-            state = np.zeros((2, batch_size, max(units, 1)), np.float32)
-            late = first >= (1 - INT8_SHARE) * steps
+            state, late = None, first >= (1 - INT8_SHARE) * steps
             for at in range(0, count * span, span):
-                slopes, state = gradients(*(a[at : at + span] for a in arrays), state, as_int8=late)
+                part = (array[at : at + span] for array in arrays)
+                slopes, state = gradients(*part, state=state, int8=late)
                 optimiser.step(slopes)
                 bar.update()
             error = batch_error(
