@@ -61,8 +61,12 @@ def several_sources(count: int, rng: np.random.Generator) -> Iterator[str]:
     scenes: dict[str, tuple[Any, int, Any]] = {
         "two in step": (two, 2, dict),
         "two out of step": (two, 2, lambda: {"delays": rng.uniform(0, 1 / solvers.HERTZ, 2)}),
-        "two over 5 Hz apart": (band, 2, lambda: {"hertz": vehicle.two_frequencies(rng)}),
-        "two at any frequencies": (band, 2, lambda: {"hertz": vehicle.two_frequencies(rng, 0)}),
+        "two within 4 Hz": (
+            band,
+            2,
+            lambda: {"hertz": rng.uniform(16, 115) + rng.uniform(0, 4, 2)},
+        ),
+        "two at any frequencies": (band, 2, lambda: {"hertz": vehicle.two_frequencies(rng)}),
         "one, with count = 2": (two, 1, dict),
         "three in step": (vehicle.dipole_for(3), 3, dict),
     }

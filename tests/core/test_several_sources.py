@@ -30,10 +30,18 @@ BAND = dipole_for(2, frequency="[15.0, 120.0]")
         (TWO, 2, lambda rng: {}, 0.95),
         (TWO, 2, lambda rng: {"delays": rng.uniform(0, 1 / HERTZ, 2)}, 0.95),
         (BAND, 2, lambda rng: {"hertz": two_frequencies(rng)}, 0.98),
+        (BAND, 2, lambda rng: {"hertz": rng.uniform(20, 45) + rng.uniform(0, 4, 2)}, 0.98),
         (TWO, 1, lambda rng: {}, 0.99),
         (dipole_for(3), 2, lambda rng: {}, 0.95),
     ],
-    ids=["in step", "out of step", "two frequencies", "one of two", "two of three"],
+    ids=[
+        "in step",
+        "out of step",
+        "two frequencies",
+        "close frequencies",
+        "one of two",
+        "two of three",
+    ],
 )
 def test_every_source_is_found_and_no_other(rig, sources, options, least):
     rng = np.random.default_rng(0)

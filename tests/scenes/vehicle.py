@@ -91,11 +91,8 @@ def thruster_trial(rig: Rig, count: int, rng: np.random.Generator) -> tuple[Arra
     return targets, level, thrusting(rig, [70.0] * 4 + [93.0] * 4, level, rng)
 
 
-def two_frequencies(rng: np.random.Generator, least_apart: float = 5.0) -> Array:
-    while True:
-        hertz = rng.uniform(16, 119, 2)
-        if abs(hertz[0] - hertz[1]) > least_apart:
-            return hertz
+def two_frequencies(rng: np.random.Generator) -> Array:
+    return rng.uniform(16, 119, 2)
 
 
 def near_place(rng: np.random.Generator) -> Array:

@@ -5,6 +5,7 @@ in the region explains is kept.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,6 +14,7 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend import health
+from neuromast.frontend.close_tones import find_pair
 from neuromast.frontend.retuning import MAINS_BINS, is_ignored, is_mains
 from neuromast.frontend.spectrum import NOISE_BINS, TAPERING
 from neuromast.frontend.vibrating import ToneExtractor
@@ -38,6 +40,19 @@ DIPOLE_LIKE = (Reason.OK, Reason.IMPRECISE, Reason.AMBIGUOUS)
 Solver = Callable[[Evidence], Fixes]
 
 
+class Pooled(NamedTuple):
+    """The band's spectrum in each window."""
+
+    tapered: Array
+    """(n, bins, channels)."""
+    weights: Array
+    """Each channel's inverse noise power, (n, channels)."""
+    power: Array
+    """Weighted and summed over the channels, (n, bins)."""
+    floor: Array
+    """Its running median."""
+
+
 class BandExtractor(ToneExtractor):
     """`solver` tells which peaks a dipole explains. Without one, the loudest is kept."""
 
@@ -56,10 +71,19 @@ class BandExtractor(ToneExtractor):
             spectra.swapaxes(1, 2)[holed] = self.spectra.transform(filled.T).T
         usable = health.usable_channels(self.rig, faults)
         spectra.swapaxes(1, 2)[~usable] = 0
-        rows, cycles, overtone = self._peaks(spectra, usable)
-        tone = self.measure_at(windows, spectra[rows], holed, rows, cycles, usable)
+        pooled = self._pool(spectra, usable)
+        rows, cycles = self._peaks(pooled, usable)
+        own, noise_gain = spectra[rows], None
+        if self.rig.source.count > 1:
+            rows, cycles, own, noise_gain = self._split(spectra, pooled, holed, rows, cycles)
+        tone = self.measure_at(windows, own, holed, rows, cycles, usable)
+        if noise_gain is not None:
+            tone = tone._replace(
+                variance=tone.variance * noise_gain[:, None],
+                noise_bins=tone.noise_bins * np.sqrt(noise_gain)[:, None, None],
+            )
         peaks = self.evidence(tone, faults[rows], steps[rows], ends[rows], cycles)
-        peaks.code[overtone] = Reason.FREQUENCY
+        peaks.code[self._overtones(pooled, rows, cycles)] = Reason.FREQUENCY
         return self._choose(peaks, rows)
 
     def _tapered(self, spectra: Array, usable: Array) -> Array:
@@ -76,12 +100,8 @@ class BandExtractor(ToneExtractor):
         tapered = sliding_window_view(bins.view(np.float64), len(TAPER), axis=1) @ TAPER
         return np.ascontiguousarray(tapered).view(complex)
 
-    def _peaks(self, spectra: Array, usable: Array) -> tuple[Array, Array, Array]:
-        """Each peak's window, its frequency in bins, and whether it is another's overtone.
-
-        Every window has at least one.
-        """
-        low, high = self._band_bins
+    def _pool(self, spectra: Array, usable: Array) -> Pooled:
+        low = self._band_bins[0]
         tapered = self._tapered(spectra, usable)
         squares = np.square(tapered.view(np.float64))
         power = squares[..., ::2] + squares[..., 1::2]
@@ -90,7 +110,12 @@ class BandExtractor(ToneExtractor):
         pooled = (power @ weights[..., None])[..., 0] + 1e-200
         padded = np.pad(pooled, ((0, 0), (NOISE_BINS, NOISE_BINS)), mode="reflect")
         floor = _median(sliding_window_view(padded, 2 * NOISE_BINS + 1, axis=1))
-        left, middle, right = (pooled[:, low + k : high + 1 + k] for k in (-1, 0, 1))
+        return Pooled(tapered, weights, pooled, floor)
+
+    def _peaks(self, pooled: Pooled, usable: Array) -> tuple[Array, Array]:
+        """Each peak's window and its frequency in bins. Every window has at least one."""
+        (low, high), power, floor = self._band_bins, pooled.power, pooled.floor
+        left, middle, right = (power[:, low + k : high + 1 + k] for k in (-1, 0, 1))
         height = np.where((middle > left) & (middle >= right), middle / floor[:, low : high + 1], 0)
         height[:, is_ignored(np.arange(low, high + 1) / self.seconds, self.rig.source)] = -1
         order = np.argsort(-height, axis=1, kind="stable")[:, :MOST_PEAKS]
@@ -98,19 +123,46 @@ class BandExtractor(ToneExtractor):
         clear = np.take_along_axis(height, order, axis=1) > bar
         clear[:, 0] = True
         rows, bins = np.nonzero(clear)[0], low + order[clear]
-        cycles = np.clip(bins + np.clip(_between(pooled, rows, bins), -0.5, 0.5), *self._band)
+        return rows, np.clip(bins + np.clip(_between(power, rows, bins), -0.5, 0.5), *self._band)
 
+    def _split(
+        self, spectra: Array, pooled: Pooled, holed: Array, rows: Array, cycles: Array
+    ) -> tuple[Array, ...]:
+        """The same for each tone, where a peak may hold two.
+
+        Then each tone's spectrum without the other, and the factor on its noise variance.
+        """
+        tones: list[tuple[int, float, Array, float]] = []
+        (low, high), whole = self._band, ~holed.any(axis=1)
+        for row, peak in zip(rows, cycles, strict=True):
+            turn = self.rig.transfer(np.array([peak / self.seconds]))[0] * self.rig.gains
+            weights = np.sqrt(pooled.weights[row]) * np.abs(turn) / turn
+            pair = find_pair(self.spectra, spectra[row], weights, peak) if whole[row] else None
+            if pair is None or not low <= pair.cycles[0] <= high:
+                tones.append((row, peak, spectra[row], 1.0))
+                continue
+            tones.append((row, pair.cycles[0], spectra[row] - pair.spectra[1], pair.noise_gain))
+            known = [*cycles[(rows == row) & (cycles != peak)]]
+            known += [tone[1] for tone in tones[-2 * MOST_PEAKS : -1] if tone[0] == row]
+            if low <= pair.cycles[1] <= high and (np.abs(known - pair.cycles[1]) > 1).all():
+                tones.append((row, pair.cycles[1], spectra[row] - pair.spectra[0], pair.noise_gain))
+        return tuple(map(np.array, zip(*tones, strict=True)))
+
+    def _overtones(self, pooled: Pooled, rows: Array, cycles: Array) -> Array:
+        """Whether each tone is another's overtone."""
+        tapered, weights, power, floor = pooled
+        bins = np.rint(cycles).astype(int)
         overtone = np.zeros(len(rows), bool)
         for root in (cycles / 2, cycles / 3):
             at = rows, np.maximum(np.rint(root).astype(int), 1)
-            least = OVERTONE_RATIO * np.maximum(pooled[rows, bins], floor[at])
-            loud = (pooled[at] > least) & ~is_mains(root / self.seconds, TAPER_BINS / self.seconds)
-            overtone |= loud & (np.abs(at[1] + _between(pooled, *at) - root) < OVERTONE_BINS)
+            least = OVERTONE_RATIO * np.maximum(power[rows, bins], floor[at])
+            loud = (power[at] > least) & ~is_mains(root / self.seconds, TAPER_BINS / self.seconds)
+            overtone |= loud & (np.abs(at[1] + _between(power, *at) - root) < OVERTONE_BINS)
             if (unsure := loud & ~overtone).any():
                 # The peak there is another tone's, but it may hide the overtone's own.
                 hidden = _second_tone(tapered, weights, rows[unsure], at[1][unsure])
                 overtone[unsure] = hidden > least[unsure]
-        return rows, cycles, overtone
+        return overtone
 
     def _choose(self, peaks: Evidence, rows: Array) -> Evidence:
         """One row per window: a valid fix before an invalid one, then not mains, then loudest.

@@ -115,7 +115,7 @@ class Spectra:
         top = np.sin(np.pi * beside) / length
         return np.where(apart & 1, -top, top) / np.sin((apart + beside) * (np.pi / length))
 
-    def _carriers(self, cycles: Array) -> Array:
+    def carriers(self, cycles: Array) -> Array:
         """`transform` of each of `Demodulator.carrier`'s tones, (n, bins, 2), in closed form."""
         length, bins = self._demodulator.length, np.arange(self._kept)
         own, image = self._dirichlet(cycles, bins), self._dirichlet(-cycles, bins)
@@ -146,6 +146,6 @@ class Spectra:
         kernel = kernel.take(lags - lags.min(), axis=1)
         raw, response = (
             (kernel @ self.centred(part, bins).view(np.float64)).view(complex).swapaxes(1, 2)
-            for part in (spectra, self._carriers(cycles))
+            for part in (spectra, self.carriers(cycles))
         )
         return raw, response
