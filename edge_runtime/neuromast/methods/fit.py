@@ -4,7 +4,8 @@ The moment is solved exactly at every position (variable projection), which stra
 valley between distance and strength.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
+from neuromast.methods.strength import hold_strength
 from neuromast.physics.background import orthonormal, remove
 from neuromast.physics.linalg import dot, gram, solve
 from neuromast.rig import Rig
@@ -121,7 +123,7 @@ class Fitter:
         self._unknowns = unknowns = rig.unknowns
         self._fitted = unknowns + len(patterns)
         self._damping = (1 + DAMPING * np.eye(unknowns, unknowns + 1)).astype(dtype)[:, :, None]
-        self._step_limit = np.array(STEP_LIMIT, dtype)
+        self._most_step_squared = np.array(STEP_LIMIT**2, dtype)
         # Right-hand sides after the step's: the stated strength's constraint, then the unit
         # vectors that give the position's covariance.
         self._sides = np.zeros((unknowns, 1 + self.ndim, 1), dtype)
@@ -174,9 +176,9 @@ class Fitter:
 
     def advance(self, position: Array, step: Array, inverse_range_squared: Array) -> Array:
         """Take a step, shortened to STEP_LIMIT and kept within the region."""
-        length = np.sqrt(dot(step, step) * inverse_range_squared)
-        if np.count_nonzero(length > self._step_limit):
-            step = step * (self._step_limit / np.maximum(length, self._step_limit))
+        squared, most = dot(step, step) * inverse_range_squared, self._most_step_squared
+        if np.count_nonzero(squared > most):
+            step = step * np.sqrt(most / np.maximum(squared, most))
         return self.confine(position + step)
 
     def confine(self, position: Array) -> Array:
@@ -240,14 +242,13 @@ class Fitter:
                 system[:, unknowns + 1 :] = self._sides
                 system[:ndim, unknowns + 1] = moment
                 solved = solve(system[:, : unknowns + 2] if remaining else system)
-                change = solved[:, 0]
-                power = dot(residual, residual)
-                misfit = np.abs(power - dot(change, normal[:, unknowns]))
-                change, error, cost = self._constrain(problem, moment, solved, misfit)
+                left = partial(_misfit_after, solved[:, 0], residual, normal[:, unknowns])
+                change, error, cost = self._constrain(problem, moment, solved, left)
             else:
                 change = solve(normal)[:, 0]
             step = change[ndim:]
             position = self.advance(position, step, inverse_range_squared)
+        power, misfit = left()
         return Fit(
             position,
             step,
@@ -263,23 +264,36 @@ class Fitter:
         )
 
     def _constrain(
-        self, problem: Problem, moment: Array, solved: Array, misfit: Array
+        self,
+        problem: Problem,
+        moment: Array,
+        solved: Array,
+        left: Callable[[], tuple[Array, Array]],
     ) -> tuple[Array, Array, Array]:
         """The step with the stated strength imposed, unless the data speak against it."""
-        change = solved[:, 0]
+        change, gate = solved[:, 0], self.thresholds.strength_gate
         if problem.strength is None:
-            error, cost = np.zeros((2, len(misfit)), misfit.dtype)
+            error, cost = np.zeros((2, len(problem.scale)), self.dtype)
             return change, error, cost
+
+        def contradicts(cost: Array) -> Array | None:
+            # The noise is never taken as less than stated, so most rows pass without measuring it.
+            if problem.variance is None or np.count_nonzero(cost > gate * problem.variance):
+                return cost > gate * noise_variance(problem, left()[1])
+            return None
+
+        # The last column solves for the moment, which is the log strength's gradient × its power.
         power = dot(moment, moment)
-        along = dot(solved[: len(moment), :2], moment[:, None]) / power
-        error = np.log(problem.strength / np.sqrt(power)) - along[0]
-        multiplier = error / along[1]
-        cost = multiplier * error * power
-        gate = self.thresholds.strength_gate
-        # The noise is never taken as less than stated, so most rows pass without measuring it.
-        if problem.variance is None or np.count_nonzero(cost > gate * problem.variance):
-            multiplier[cost > gate * noise_variance(problem, misfit)] = 0
-        return change + solved[:, 1] * multiplier, error, cost
+        along = dot(solved[: len(moment), :2], moment[:, None])
+        error = np.log(problem.strength / np.sqrt(power)) - along[0] / power
+        change, cost = hold_strength(change, solved[:, 1], error * power, along[1], contradicts)
+        return change, error, cost
+
+
+def _misfit_after(change: Array, residual: Array, slope: Array) -> tuple[Array, Array]:
+    """The residual's power before a step, and after it."""
+    power = dot(residual, residual)
+    return power, np.abs(power - dot(change, slope))
 
 
 def noise_variance(problem: Problem, misfit: Array) -> Array:

@@ -13,6 +13,7 @@ from neuromast.methods.bias import ResidualAverage
 from neuromast.methods.covariance import CovarianceModel
 from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.methods.motion import MotionFilter
+from neuromast.methods.strength import hold_strength
 
 # The track is dropped after this many periods without a measurement.
 LONGEST_COAST = 5.0
@@ -161,5 +162,5 @@ def constrain_strength(
 ) -> Array:
     """States (n, ...) given the stated log strength, where that is within `gate` variances."""
     error, variance = stated - states[:, ndim], covariances[:, ndim, ndim]
-    multiplier = (error**2 <= gate * variance) * error / variance
-    return states + covariances[:, ndim] * multiplier[:, None]
+    cross = covariances[:, ndim].T
+    return hold_strength(states.T, cross, error, variance, lambda cost: ~(cost <= gate))[0].T

@@ -2,10 +2,6 @@
 
 import numpy as np
 
-# The routine behind numpy.linalg.solve, which raises if any one system of a batch is singular,
-# and whose checks take five times as long as a small solve.
-from numpy.linalg._umath_linalg import solve as lapack_solve
-
 from neuromast.arrays import Array
 
 # Up to these batch sizes a call costs more than its arithmetic, so fewer calls win.
@@ -35,9 +31,18 @@ def solve(system: Array) -> Array:
     The input is overwritten. A singular system gives NaN or infinity, and spoils no other.
     """
     size = len(system)
-    if system.shape[-1] <= LAPACK_BATCH:
+    if system.shape == (2, 3, 1):
+        # One window's moment in a plane. NumPy's checks take five times as long as Cramer's rule.
+        a, b, first, c, d, second = system.ravel().tolist()
+        if determinant := a * d - b * c:
+            solved = (first * d - b * second) / determinant, (a * second - c * first) / determinant
+            return np.array(solved, system.dtype).reshape(2, 1, 1)
+    elif system.shape[-1] <= LAPACK_BATCH:
         stacked = system.transpose(2, 0, 1)
-        return lapack_solve(stacked[:, :, :size], stacked[:, :, size:]).transpose(1, 2, 0)
+        try:
+            return np.linalg.solve(stacked[:, :, :size], stacked[:, :, size:]).transpose(1, 2, 0)
+        except np.linalg.LinAlgError:
+            pass  # It refuses a whole batch for one singular system.
     for pivot in range(size):
         rest = system[:, pivot + 1 :]
         row = rest[pivot] / system[pivot, pivot]
