@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from neuromast import Locator, Rig
 from neuromast.arrays import Array
 from neuromast.rig import load_preset
-from neuromast.rig.parts import Source
+from neuromast.rig.sources import VibratingSource
 from neuromast_train.scoring import position_error
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes, vibrating_run
 
@@ -34,7 +34,7 @@ def from_samples(rig: Rig, rng: np.random.Generator) -> Iterator[tuple[str, Loca
     # A track costs most while it holds a source, so that one must be near enough to detect.
     near = states[[np.linalg.norm(states[:, :2], axis=1).argmin()]]
     steady = vibrating_run(rig, near[0], STEADY_SECONDS * length, rng).samples
-    band = Source("vibrating", rig.source.window, band=(15.0, 120.0))
+    band = VibratingSource(rig.source.window, band=(15.0, 120.0))
     quick = replace(rig, fix_rate=100.0)
     yield "mle, from samples", Locator(rig), hopping, states
     yield "mle, 100 a second", Locator(quick), steady, near

@@ -125,7 +125,7 @@ class Stream:
         self.rig, self._front_end, self._method = rig, front_end, method
         self._nothing = Fixes.blank(method.name, rig.channel_names, np.empty(0))
         self._nothing.slots = rig.source.count
-        at_end = method.follows_motion and not rig.source.vibrating
+        at_end = method.follows_motion and not rig.source.may_rest
         self._position_age = 0.0 if at_end else (rig.window_samples - 1) / 2 / rig.sample_rate
 
     @property

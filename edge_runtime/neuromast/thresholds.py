@@ -60,7 +60,7 @@ class Thresholds:
     @staticmethod
     def of(rig: Rig) -> "Thresholds":
         """Those of the rig's kind of source, widened to what its stated model error leaves."""
-        usual, error = VIBRATING if rig.source.vibrating else MOVING, 2 * rig.model_error
+        usual, error = MOVING if rig.source.has_wake else VIBRATING, 2 * rig.model_error
         return replace(
             usual,
             misfit_share=max(usual.misfit_share, error**2),

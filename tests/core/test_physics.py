@@ -58,6 +58,14 @@ def test_the_derivatives_match_differences(seed, size, count):
         np.testing.assert_allclose(row, (ahead - behind) / 2e-6, atol=1e-8)
 
 
+def test_one_small_system_is_solved_as_in_a_batch():
+    system = np.array([[2.0, 1, 4], [1, 3, 7]])[..., None]
+    np.testing.assert_allclose(solve(system.copy())[:, 0, 0], [1, 2])
+    np.testing.assert_allclose(solve(system.repeat(50, axis=2))[:, 0, 7], [1, 2])
+    with np.errstate(all="ignore"):
+        assert not np.isfinite(solve(0 * system)).any()
+
+
 @pytest.mark.parametrize("count", [2, 100])
 def test_a_singular_system_spoils_no_other(count):
     rng = np.random.default_rng(0)

@@ -94,6 +94,17 @@ def line(start, velocity):
     return lambda time: np.array([*start, 0]) + time[:, None] * [*velocity, 0]
 
 
+def test_the_side_bands_of_one_passing_source_are_no_two_tones():
+    rng, time, counts = np.random.default_rng(5), np.arange(2048) / 2048, []
+    locator = Locator(BAND)
+    for speed in np.geomspace(0.003, 0.3, 30):
+        path = line([-speed / 2, rng.uniform(0.06, 0.2)], [speed, 0])
+        felt = readings(BAND, shaking(path, rng.uniform(0, 6), SWING, HERTZ), RADIUS, time)
+        fixes = locator.locate(sampled(BAND, felt, NOISE, rng))
+        counts.append((np.abs(fixes.frequency[fixes.valid] - HERTZ) > 0.1).sum())
+    assert not any(counts)
+
+
 def slots_kept(fixes, paths, lag):
     """For each slot, the paths that its valid fixes lie on."""
     truth = np.array([path(fixes.time - lag) for path in paths])

@@ -9,14 +9,10 @@ from scipy.stats import norm, qmc
 
 from neuromast import Rig
 from neuromast.arrays import Array
-from neuromast.physics.dipole import dipole_moment
 from neuromast_train.bound import position_bound
 from neuromast_train.plots.fixes import scene_figure
 from neuromast_train.scoring import CELL, POSITION_THRESHOLDS, area_under
-from neuromast_train.simulator.sensors import simulated_noise
-from neuromast_train.simulator.tank import Tank
-from neuromast_train.simulator.tank_scene import Scene
-from neuromast_train.simulator.vibrating import Sphere
+from neuromast_train.simulator.scene import simulated_scene
 
 # Cells times directions times channels.
 WORK = 2e7
@@ -49,14 +45,6 @@ class Coverage:
         if self.rig.dimensions == 3 or sides.min() < 10 * CELL or sides.max() > 70 * CELL:
             return None
         return area_under(self.places, self.errors.ravel(), error)
-
-
-def simulated_scene(rig: Rig) -> tuple[float, Array]:
-    """The simulator's dipole moment for this rig, and its noise per sample in m/s or Pa."""
-    if rig.source.vibrating:
-        return Sphere.of(rig).strength, simulated_noise(rig)
-    scene = Scene.of(rig)
-    return dipole_moment(scene.radius, scene.speed), Tank(rig).noise
 
 
 def limit_over_region(rig: Rig, strength: float | None = None) -> Coverage:

@@ -133,11 +133,13 @@ class BandExtractor(ToneExtractor):
         Then each tone's spectrum without the other, and the factor on its noise variance.
         """
         tones: list[tuple[int, float, Array, float]] = []
-        (low, high), whole = self._band, ~holed.any(axis=1)
+        low, high = self._band
         for row, peak in zip(rows, cycles, strict=True):
             turn = self.rig.transfer(np.array([peak / self.seconds]))[0] * self.rig.gains
             weights = np.sqrt(pooled.weights[row]) * np.abs(turn) / turn
-            pair = find_pair(self.spectra, spectra[row], weights, peak) if whole[row] else None
+            # A bridge over lost samples holds one tone.
+            bridged = holed[row].any()
+            pair = None if bridged else find_pair(self.spectra, spectra[row], weights, peak)
             if pair is None or not low <= pair.cycles[0] <= high:
                 tones.append((row, peak, spectra[row], 1.0))
                 continue

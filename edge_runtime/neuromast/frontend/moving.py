@@ -118,7 +118,7 @@ def amplitude_evidence(rig: Rig, amplitudes: Array) -> Evidence:
     count, source = len(amplitudes), rig.source
     values = amplitudes
     if not rig.reads_plain_flow:
-        values = (amplitudes - rig.offsets * (not source.vibrating)) / rig.gains
+        values = (amplitudes - rig.fix_offsets) / rig.gains
         values[:, ~rig.enabled] = np.nan
     faults, code = np.zeros(amplitudes.shape, np.uint8), np.zeros(count, np.uint8)
     sizes = np.abs(amplitudes)

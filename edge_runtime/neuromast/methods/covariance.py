@@ -76,7 +76,7 @@ class CovarianceModel:
         self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[:, :, None]
         # Looking the limits up is quicker than computing them.
         self._limits = residual_limits(rig).astype(fitter.dtype)
-        self._vibrating, self._model_variance = rig.source.vibrating, rig.model_variance
+        self._has_wake, self._model_variance = rig.source.has_wake, rig.model_variance
         # Of the sorted powers: the loudest, and all but as many loud ones as there are unknowns.
         rank = np.arange(len(rig.channels))[::-1]
         self._ranked_sums = np.array([rank == 0, rank >= rig.unknowns], fitter.dtype)
@@ -160,7 +160,7 @@ class CovarianceModel:
         if self._model_variance:
             expected += self._model_variance
         variance = noise + np.maximum(misfit - expected, 0) * weight
-        if self._vibrating:
+        if not self._has_wake:
             return variance, noise, noise * bound + self._thresholds.misfit_share
         return variance, noise_variance(problem, misfit), noise * bound + unmeasured
 

@@ -65,7 +65,7 @@ class Mle(ModelMethod):
         with np.errstate(all="ignore"):
             self._tabulated = {fitter: tabulate(fitter, self.table) for fitter in self.assessors}
         self._silence = SilenceCheck(rig)
-        self._misfits = None if rig.source.vibrating else MisfitMemory()
+        self._misfits = MisfitMemory() if rig.source.has_wake else None
 
     def fresh(self) -> Self:
         if self._misfits is None:

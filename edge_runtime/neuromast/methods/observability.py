@@ -18,9 +18,8 @@ BLIND = 1e-6
 
 def check_sensors(rig: Rig) -> None:
     """Refuse a rig whose sensors no solver can use. A network can use any."""
-    network = "lstm" if not rig.source.vibrating else "mlp"
-    train = f"train a network with `neuromast train --model {network}`"
-    if not rig.source.vibrating and (rig.pressure & rig.enabled).any():
+    train = f"train a network with `neuromast train --model {rig.source.networks[0]}`"
+    if not rig.is_linear:
         raise NeuromastError(
             f"{rig.origin}: the solvers cannot locate a moving source with pressure sensors, whose "
             f"readings are not linear in its motion; {train}"

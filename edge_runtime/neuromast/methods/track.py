@@ -41,10 +41,10 @@ class Track(Mle):
         super().__init__(rig, table)
         self._period = max(rig.window_samples / rig.sample_rate, 1 / rig.fix_rate)
         # A moving source is reported where it is at the interval's end, not its middle.
-        self._ahead = 0.0 if rig.source.vibrating else 0.5 - 0.5 / rig.window_samples
+        self._ahead = 0.0 if rig.source.may_rest else 0.5 - 0.5 / rig.window_samples
         # On an array with false minima, a moving source crosses places where two paths fit alike.
         # A track may go on along the wrong one, so it only refines the fixes that `mle` accepts.
-        self._validates = rig.source.vibrating or self.table.starts == 1
+        self._validates = rig.source.may_rest or self.table.starts == 1
         self._thresholds = self.double.thresholds
         self._covariance_model = self.assessors[self.double].covariance_model
         self._tracker = self.new_tracker()
@@ -111,7 +111,7 @@ class Track(Mle):
         }
         code = np.select(list(failures.values()), list(failures), Reason.OK)
         widen_for_nonlinearity(covariance, inverse_range_squared)
-        if not self.rig.source.vibrating:
+        if not self.rig.source.may_rest:
             alone = seen.fit.unit_covariance[..., rows] * seen.variance[rows]
             relative = np.minimum(alone.trace() * inverse_range_squared, MOST_NONLINEAR)
             covariance += NONLINEAR_BIAS * relative * alone

@@ -108,7 +108,7 @@ class Tracker:
         overlap = max(1.0, 1 / periods)
         if track is None or not track.update(state, noise * overlap):
             if unambiguous:
-                self._filter = MotionFilter(state, noise, distance, self._rig.source.vibrating)
+                self._filter = MotionFilter(state, noise, distance, self._rig.source.may_rest)
                 self._corroboration = 0.0
                 self._remember(seen, row, residual, 1.0, 1.0)
             return None
@@ -116,7 +116,7 @@ class Tracker:
         gain = covariance[:ndim, :ndim].trace() / noise[:ndim, :ndim].trace() / overlap
         self._remember(seen, row, residual, min(gain, 1.0), overlap)
         # A moving source passes other sensors all the time, so their errors do not last.
-        if self._rig.source.vibrating:
+        if self._rig.source.may_rest:
             spare, weight = problem.degrees_of_freedom[0], seen.excess_weight[row]
             bias = max(bias, self._residuals.bias_variance(spare, weight))
         return Snapshot(seen.time[row], state, covariance, bias * unit_bias, self._corroboration)

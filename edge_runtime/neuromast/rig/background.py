@@ -48,7 +48,8 @@ def read_background(table: Table, channels: int) -> Background:
 def background_patterns(rig: "Rig") -> Array:
     """See `Rig.background`."""
     own = np.empty((0, len(rig.channels)))
-    if not rig.source.vibrating and not rig.stated_background.still:
+    # A steady flow is as an offset, which a tone's amplitude does not hold.
+    if rig.source.reads_offsets and not rig.stated_background.still:
         working = int(rig.enabled.sum())
         most = working // 2 - 1
         if not (rig.pressure & rig.enabled).any():

@@ -16,9 +16,10 @@ from neuromast.physics.compression import TOLERANCE
 from neuromast.physics.response import Response
 from neuromast.physics.surroundings import Surroundings
 from neuromast.rig.background import Background, background_patterns
-from neuromast.rig.parts import Channel, Mount, Sensor, Source
+from neuromast.rig.parts import Channel, Mount, Sensor
 from neuromast.rig.response import build_response, own_flow
 from neuromast.rig.solutions import Solutions
+from neuromast.rig.sources import Source
 from neuromast.rig.table import Table
 
 USUAL_BAUD = 115_200
@@ -292,7 +293,17 @@ class Rig:
     @property
     def noise_factor(self) -> float:
         """From the white noise in one sample to that in the amplitude or mean behind one fix."""
-        return math.sqrt((1 + self.source.vibrating) / self.window_samples)
+        return math.sqrt(self.source.noise_gain / self.window_samples)
+
+    @property
+    def fix_offsets(self) -> Array:
+        """What the amplitudes or means behind a fix read in still water, in the samples' unit."""
+        return self.offsets * self.source.reads_offsets
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether every working channel's reading is linear in the source's moment."""
+        return self.source.linear_pressure or not (self.pressure & self.enabled).any()
 
     @cached_property
     def fix_noise(self) -> Array | None:
@@ -335,7 +346,7 @@ class Rig:
             return np.floor(count * self.samples_per_fix + 0.5).astype(np.int64)
 
         starts = hops(numbers)
-        return starts, starts + self.window_samples if self.source.vibrating else hops(numbers + 1)
+        return starts, self.source.span_ends(starts, hops(numbers + 1), self.window_samples)
 
     def fix_count(self, samples: int) -> int:
         """How many fixes are complete after this many samples."""

@@ -9,7 +9,7 @@ from neuromast import limits
 from neuromast.errors import NeuromastError
 from neuromast.rig.background import read_background
 from neuromast.rig.model import FRESH_WATER_DENSITY, Rig
-from neuromast.rig.parts import Mount, Source
+from neuromast.rig.parts import Mount
 from neuromast.rig.sensors import (
     MAX_METRES,
     read_channels,
@@ -17,6 +17,7 @@ from neuromast.rig.sensors import (
     read_rotation,
     read_time_column,
 )
+from neuromast.rig.sources import MovingSource, Source, VibratingSource
 from neuromast.rig.surroundings import read_surroundings
 from neuromast.rig.table import Table
 
@@ -144,7 +145,7 @@ def _read_source(table: Table, sample_rate: float) -> Source:
             remedy = 'remove that, or write kind = "vibrating"'
             log.warning("%s: a moving source has no use for %s; %s", table.origin, unused, remedy)
         speed = table.number("speed", positive=True, most=limits.MAX_SPEED)
-        return Source("moving", radius=radius, speed=speed, count=int(count))
+        return MovingSource(radius=radius, speed=speed, count=int(count))
 
     if "speed" in table.values:
         table.fail("speed", 'is for kind = "moving"; remove it')
@@ -175,7 +176,7 @@ def _read_source(table: Table, sample_rate: float) -> Source:
     if any(first <= low and high <= last for first, last in ignore):
         table.fail("ignore", "leaves nothing of source.frequency; narrow it")
     known = window, frequency, band, radius, amplitude, phase
-    return Source("vibrating", *known, count=int(count), ignore=ignore)
+    return VibratingSource(*known, count=int(count), ignore=ignore)
 
 
 def _read_ignored(table: Table) -> tuple[tuple[float, float], ...]:
@@ -189,7 +190,7 @@ def _read_ignored(table: Table) -> tuple[tuple[float, float], ...]:
 def _check_size(rig: Rig, top: Table) -> None:
     most = min(limits.MAX_WINDOW_SAMPLES, limits.MAX_WINDOW_VALUES // len(rig.channels))
     if rig.window_samples > most:
-        key, verb = ("source.window", "shorten") if rig.source.vibrating else ("fix_rate", "raise")
+        key, verb = rig.source.fewer_samples
         top.fail(
             key,
             f"puts {rig.window_samples:,} samples behind each fix, and the limit for "

@@ -159,7 +159,7 @@ def _ranking(rig: Rig, methods: dict[str, dict[str, Any]]) -> list[str]:
     """
     rivals = {name: f["on_recordings"] for name, f in methods.items() if "on_recordings" in f}
     if not rivals:
-        if rig.source.vibrating and "mle" in methods:
+        if not rig.source.has_wake and "mle" in methods:
             return ["mle"]
         rivals = {n: f.get("in_tank", f) for n, f in methods.items() if n in ("mle", *NETWORKS)}
     return sorted(rivals, key=lambda name: -_merit(rivals[name]))

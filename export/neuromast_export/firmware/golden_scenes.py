@@ -101,7 +101,7 @@ def _fitting_level(rig: Rig) -> float:
 
 def _amplitudes(rig: Rig, rows: Array, noise: Array, rng: np.random.Generator) -> Array:
     values = rows + rng.standard_normal(rows.shape) * noise * rig.noise_factor
-    return (values + rig.offsets * (not rig.source.vibrating)).astype(np.float32)
+    return (values + rig.fix_offsets).astype(np.float32)
 
 
 def _loudest_sensor(rig: Rig, rows: Array) -> Array:

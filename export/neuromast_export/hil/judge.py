@@ -134,7 +134,7 @@ def _pair(
     starts = np.maximum(ends - rig.window_samples + 1, 0)
     truth = leg.truth[(starts + ends) // 2 if result.method == "mle" else ends]
     jumped = np.zeros(len(ends), bool)
-    if rig.source.vibrating:
+    if rig.source.may_rest:
         jumped = np.abs(leg.truth[starts] - leg.truth[ends]).sum(axis=1) > 0
     return theirs, ours, np.where(jumped[:, None], np.nan, truth), ~jumped
 

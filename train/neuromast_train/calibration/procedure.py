@@ -75,7 +75,7 @@ def calibrate(rig: Rig, runs: Sequence[Run], names: Sequence[str] | None = None)
                 f"the {what} of {_listed(rig.channel_names, missing, rig.enabled)}; that takes a "
                 "few seconds of quiet water from a working channel"
             )
-    if not rig.source.vibrating and (rig.pressure & rig.enabled).any():
+    if not rig.is_linear:
         result.undetermined.append(
             "the gains, as a moving source's pressure is not linear in its motion; fit them with "
             "a vibrating source, or train the network on your recordings, which needs no gains"
@@ -266,7 +266,7 @@ def _why_unusable(result: Calibration, unexplained_share: float, places: int) ->
         return f"{what}; {places} place(s) are too few to calibrate on, so record about a dozen"
     if reason == Reason.OUTSIDE_REGION:
         return f"{what}; widen the region to hold the places, or check the truth's frame"
-    if not result.rig.source.vibrating:
+    if result.rig.source.has_wake:
         return (
             f"{what}; the solvers cannot model a wake or restless water, so train a network on "
             "the recordings instead, which needs no gains"

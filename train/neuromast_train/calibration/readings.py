@@ -160,7 +160,7 @@ def gather_sightings(
         if not len(fixes):
             useless.append(name)
             continue
-        if rig.source.vibrating:
+        if rig.source.may_rest:
             parts = _still_stretches(evidence[fixes], truth)
             parts = parts[:: 1 + len(parts) // MOST_PLACES_PER_RUN]
         else:

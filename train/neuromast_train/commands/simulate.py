@@ -20,13 +20,12 @@ from neuromast.bundle import Bundle, load_rig_or_bundle
 from neuromast.errors import NeuromastError
 from neuromast.link.text import encode_lines
 from neuromast.link.wire import encode_samples
-from neuromast.physics.dipole import dipole_moment
 from neuromast.recordings import Run, write_recording
 from neuromast.rig import Rig
 from neuromast.writing import check_replaceable
+from neuromast_train.simulator.scene import simulated_scene
 from neuromast_train.simulator.several import moving_together, state_apart, vibrating_together
 from neuromast_train.simulator.tank import Tank, TankOptions
-from neuromast_train.simulator.tank_scene import Scene
 from neuromast_train.simulator.thruster import thruster_flow
 from neuromast_train.simulator.vibrating import Sphere, vibrating_run
 
@@ -188,11 +187,7 @@ def _moving(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
 def _with_thruster(
     rig: Rig, chunks: Iterable[tuple[int, Run]], hertz: float
 ) -> Iterator[tuple[int, Run]]:
-    if rig.source.vibrating:
-        strength = Sphere.of(rig).strength
-    else:
-        scene = Scene.of(rig)
-        strength = dipole_moment(scene.radius, scene.speed)
+    strength, _ = simulated_scene(rig)
     index, current = 0, 0
     for number, chunk in chunks:
         index, current = index * (number == current), number

@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     from neuromast_train.networks.report import summary
     from neuromast_train.networks.store import REPORT
 
-    name = args.model or ("mlp" if rig.source.vibrating else "lstm")
+    name = args.model or rig.source.networks[0]
     job = rig, name, args.output, recordings, args.seed
     if args.recipe == "paper":
         description = train_paper_recipe(*job, effort=args.effort, progress=True)

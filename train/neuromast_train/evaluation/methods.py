@@ -8,7 +8,7 @@ import numpy as np
 from neuromast import Bundle, Fixes, Locator, NeuromastError, Rig
 from neuromast.methods.registry import NETWORKS, SOLVERS
 from neuromast.recordings import Recording
-from neuromast.rig.parts import dipole_strength
+from neuromast.rig.sources import dipole_strength
 from neuromast.runtime.replay import replay
 
 PAPER = "paper_"

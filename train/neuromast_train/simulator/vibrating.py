@@ -8,7 +8,7 @@ from neuromast.arrays import Array
 from neuromast.physics.response import Response
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
-from neuromast.rig.parts import dipole_strength
+from neuromast.rig.sources import dipole_strength
 from neuromast_train.simulator.sensors import simulated_noise, to_samples
 
 # The sphere of Bot 2021 stands in where the rig leaves the strength open.

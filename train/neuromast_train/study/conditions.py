@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neuromast.errors import NeuromastError
-from neuromast.rig import Channel, Rig, Source
+from neuromast.rig import Channel, Rig
+from neuromast.rig.sources import VibratingSource
 from neuromast_train.simulator.sensors import simulated_noise
 from neuromast_train.simulator.vibrating import Sphere
 from neuromast_train.study.states import TRAINING_COUNTS
@@ -82,7 +83,7 @@ def study_rig(rig: Rig) -> Rig:
         for c, noise in zip(rig.channels, simulated_noise(rig), strict=True)
         if c.enabled
     )
-    source = Source("vibrating", rig.source.window, **vars(sphere))
+    source = VibratingSource(rig.source.window, **vars(sphere))
     return Rig(rig.sample_rate, rig.fix_rate, rig.region, source, channels, origin=rig.origin)
 
 
