@@ -1,10 +1,25 @@
 import ast
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
 
 import pytest
 
 from support import ROOT
 
 HOST_LIBRARIES = {"tensorflow", "keras", "sklearn", "matplotlib", "onnx", "distributed", "optuna"}
+# ROS comes from the user's own installation, and no package of it can be required.
+USERS_OWN = {"rclpy", "diagnostic_msgs"}
+
+
+def imports_in(folder):
+    files = list((ROOT / folder).rglob("*.py"))
+    assert files
+    for file in files:
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            yield from names + ([node.module or ""] if isinstance(node, ast.ImportFrom) else [])
 
 
 @pytest.mark.parametrize(
@@ -17,10 +32,20 @@ HOST_LIBRARIES = {"tensorflow", "keras", "sklearn", "matplotlib", "onnx", "distr
     ],
 )
 def test_imports_go_one_way(folder, forbidden):
-    files = list((ROOT / folder).rglob("*.py"))
-    assert files
-    for file in files:
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
-            assert not {name.split(".")[0] for name in names} & forbidden, file
+    assert not {name.split(".")[0] for name in imports_in(folder)} & forbidden
+
+
+def test_every_import_is_declared_and_public():
+    def plain(requirement):
+        return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    declared = set(map(plain, project["dependencies"] + extras["host"] + extras["mavlink"]))
+    declared.add("distributed")  # As dask[distributed].
+    providers = packages_distributions()
+    for name in {n for folder in ("edge_runtime", "train", "export") for n in imports_in(folder)}:
+        top = name.split(".")[0]
+        if top not in {*sys.stdlib_module_names, *USERS_OWN} and not top.startswith("neuromast"):
+            assert declared & set(map(plain, providers.get(top, [top]))), name
+            assert "._" not in name
