@@ -3,6 +3,7 @@
     python benchmarks/networks_training.py recipes build/tank/models
     python benchmarks/networks_training.py start TRAINED_LSTM_FOLDER
     python benchmarks/networks_training.py memory
+    python benchmarks/networks_training.py optimiser
 
 All data are simulated. `recipes` trains the paper's networks to convergence, which takes a while.
 """
@@ -11,22 +12,33 @@ import argparse
 import resource
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from neuromast import Locator
+from neuromast.arrays import Array
 from neuromast.networks import load_network
 from neuromast.rig import load_preset, parse_rig
 from neuromast_train.baselines import wolf
-from neuromast_train.networks import train_network
+from neuromast_train.networks import rounds, train_network
+from neuromast_train.networks.batches import replay
+from neuromast_train.networks.optimiser import WARM_UP, Soap
 from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
+from neuromast_train.networks.preprocessing import draft_card
+from neuromast_train.networks.sampler import sampler_for
+from neuromast_train.networks.simulated import simulated_corpus
+from neuromast_train.networks.store import Checkpoint
 from neuromast_train.simulator.tank import PAPER_PATHS, moving_runs, repeated_runs
 from neuromast_train.tank_study.plan import COMPARED_ELM
 from neuromast_train.tank_study.trials import Result, at_paper_steps
 
 TEST_RUNS, TEST_SEED = 300, 777
 RECORDED_RUNS = 50
+COMPARED_STEPS = 2000
 
 
 def show(name: str, found: Result) -> None:
@@ -94,9 +106,56 @@ def memory() -> None:
     print(f"{len(inputs)} windows fitted to {miss:.1e} m, in {peak:.1f} GB at the peak")
 
 
+class Adam:
+    """Keras's AdamW behind the interface of `Soap`, with its schedule and a clipped gradient."""
+
+    def __init__(self, matrices: list[Array], steps: int, rate: float, decay: float) -> None:
+        from neuromast_train.networks.backend import keras, tf
+
+        self.matrices, self.state = matrices, {"step": np.array(0)}
+        warm_up = round(WARM_UP * steps)
+        schedule = keras.optimizers.schedules.CosineDecay(
+            0.0, steps - warm_up, 0.01, warmup_target=rate, warmup_steps=warm_up
+        )
+        adam = keras.optimizers.AdamW(schedule, decay, beta_2=0.98, global_clipnorm=1.0)
+        self._variables = [keras.Variable(matrix) for matrix in matrices]
+        adam.build(self._variables)
+        self._apply = tf.function(lambda gradients: adam.apply(gradients, self._variables))
+
+    def step(self, gradients: list[Array]) -> None:
+        self._apply(gradients)
+        for matrix, variable in zip(self.matrices, self._variables, strict=True):
+            matrix[:] = variable.numpy()
+
+
+def optimiser() -> None:
+    """The tank's `lstm` with SOAP, and with Adam at several rates and with more steps."""
+    rig = load_preset("tank")
+    corpus = simulated_corpus(rig, 0, 0.25)
+    card = draft_card(rig, "lstm", corpus)
+    sampler, validation = sampler_for(rig, card, corpus), replay(card, corpus.validation)
+    plan, steps = rounds.PLANS["lstm"], COMPARED_STEPS
+    trials = [(Soap, plan.rate, steps), *((Adam, rate, steps) for rate in (0.003, 0.01, 0.02))]
+    for kind, rate, count in [*trials, (Adam, 0.01, 3 * steps)]:
+        began = time.process_time()
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            patch.object(rounds, "Soap", kind),
+            patch.dict(rounds.PLANS, lstm=replace(plan, rate=rate)),
+            threadpool_limits(1),
+        ):
+            checkpoint = Checkpoint(Path(folder), "")
+            _, curve = rounds.train_in_rounds(sampler, validation, count, 0, checkpoint)
+        print(
+            f"{kind.__name__} at {rate}, {count} steps: {100 * min(e for _, e in curve):.2f} cm "
+            f"in {time.process_time() - began:.0f} s",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=("recipes", "start", "memory"))
+    parser.add_argument("experiment", choices=("recipes", "start", "memory", "optimiser"))
     parser.add_argument("folder", type=Path, nargs="?", default=Path("build/tank/models"))
     parser.add_argument("--models", nargs="+", default=["lstm", "elm"])
     args = parser.parse_args()
@@ -104,5 +163,7 @@ if __name__ == "__main__":
         recipes(args.folder, args.models)
     elif args.experiment == "start":
         start(args.folder)
-    else:
+    elif args.experiment == "memory":
         memory()
+    else:
+        optimiser()

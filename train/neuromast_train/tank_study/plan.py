@@ -50,6 +50,8 @@ class Size:
     """Of each ELM's nodes."""
     effort: float = 1.0
     path_runs: int = 200
+    sweep_repeats: int = 1
+    """Each path once each way. The paper's six times would make the sweep take hours."""
     experiments: tuple[str, ...] = EXPERIMENTS
 
 
@@ -69,6 +71,7 @@ def tasks_for(rig: Rig, size: Size, seed: int) -> dict[str, Callable[[], Result]
     elm = replace(COMPARED_ELM, downsampling=rig.window_samples)
     main = Data(rig, seed, size.paths, size.repeats)
     noisy = Data(rig, seed, 2, size.noise_repeats, noisy=True)
+    swept = replace(main, repeats=size.sweep_repeats)
     tasks: dict[str, Callable[[], Result]] = {}
     for fold in range(size.folds):
         for experiment, data in (("comparison", main), ("noise", noisy)):
@@ -98,6 +101,6 @@ def tasks_for(rig: Rig, size: Size, seed: int) -> dict[str, Callable[[], Result]
             factor = max(1, round(recipe.downsampling * rig.window_samples / 16))
             recipe = replace(sized(recipe, size.sweep_epochs), downsampling=factor)
             tasks[f"sweep/paper-{default.model}/{setting}/0"] = partial(
-                trials.paper_trial, main, 0, recipe
+                trials.paper_trial, swept, 0, recipe
             )
     return {key: task for key, task in tasks.items() if key.split("/")[0] in size.experiments}
