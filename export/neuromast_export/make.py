@@ -60,14 +60,14 @@ def _usual_models(rig: Rig, recorded: bool) -> list[str]:
     """An `elm` is too weak for recordings, under way, and for an array that no solver can serve."""
     if rig.source.count > 1:
         return []
-    best = ["mlp" if rig.source.vibrating else "lstm"]
+    best = [rig.source.networks[0]]
     try:
         Mle(rig)
     except NeuromastError:
         return best
-    if recorded or trains_under_way(rig):
+    if recorded or trains_under_way(rig, "elm"):
         return best
-    return [] if rig.source.vibrating else [*best, "elm"]
+    return [*best, "elm"] if rig.source.has_wake else []
 
 
 def _step(output: Path, recipe: str, words: list[object], whole: bool = True) -> None:

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from neuromast.errors import NeuromastError
+from neuromast.networks.processing import relative_flow, scaled
 from neuromast.recordings import Run
 from neuromast.rig import parse_rig, preset_text
 from neuromast_train.networks.clips import Clip, clip_of
 from neuromast_train.networks.corpus import recorded_corpus
 from neuromast_train.networks.preprocessing import draft_card
-from neuromast_train.networks.simulated import simulated_corpus
+from neuromast_train.networks.simulated import simulated_corpus, trains_under_way
 from neuromast_train.simulator.tank import moving_runs, moving_stream, repeated_runs
 from neuromast_train.simulator.vibrating import vibrating_run
 from support import preset_with
@@ -79,12 +80,35 @@ def test_the_card_finds_the_offsets_and_leaves_out_a_dead_channel(tank):
     np.testing.assert_allclose(card.baseline, 0.5, atol=1.5e-3)
 
 
-def test_a_rig_that_is_not_still_trains_under_way():
-    rig = parse_rig(preset_text("tank") + "[background]\nstill = false\n")
-    corpus = simulated_corpus(rig, 0, share=0.01)
-    steps = [np.median(np.diff(c.truth[c.labelled, 0])) for c in corpus.train if c.labelled.any()]
-    assert 0.1 < np.mean(np.array(steps) * 15.625 < -0.22) < 0.5
-    assert draft_card(rig, "lstm", corpus).background.shape == (3, 14)
+@pytest.mark.parametrize(
+    ("key", "name", "under_way"),
+    [
+        ("", "lstm", True),
+        ("", "elm", False),
+        ("still = true", "lstm", False),
+        ("still = false", "elm", True),
+    ],
+)
+def test_a_network_trains_under_way_unless_the_water_is_still(key, name, under_way):
+    rig = parse_rig(f"{preset_text('tank')}[background]\n{key}\n")
+    assert trains_under_way(rig, name) == under_way
+
+
+def test_the_vehicles_own_flow_is_removed_under_way_and_nothing_at_rest(tank):
+    corpus = simulated_corpus(tank, 0, share=0.01, under_way=True)
+    passed = (np.diff(c.truth[c.labelled, 0]) for c in corpus.under_way if c.labelled.any())
+    assert all(np.median(steps) * 15.625 < -0.13 for steps in passed)
+    card = draft_card(tank, "lstm", corpus)
+    values = Clip.join(corpus.held_out).values[:, card.channels]
+    at_rest, moving = relative_flow(card, scaled(card, values))
+    assert moving.mean() < 0.01
+    np.testing.assert_array_equal(at_rest[~moving], scaled(card, values)[~moving])
+    slow, fast = (
+        relative_flow(card, scaled(card, values + speed * tank.axes[card.channels, 0]))
+        for speed in (0.1, 0.5)
+    )
+    assert slow[1].all()
+    np.testing.assert_allclose(slow[0], fast[0], atol=1e-6)
 
 
 @pytest.mark.parametrize(("speed", "least", "most"), [(0.13, 0.15, 0.45), (None, 0.65, 0.95)])

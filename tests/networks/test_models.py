@@ -18,7 +18,6 @@ from neuromast.errors import NeuromastError
 from neuromast.fixes import Fixes, Reason
 from neuromast.networks import load_network
 from neuromast.networks.processing import Rezero, scaled
-from neuromast.physics.background import orthonormal
 from neuromast.recordings import write_recording
 from neuromast.rig import preset_text
 from neuromast_export.firmware.native import NativeLibrary
@@ -214,19 +213,19 @@ def test_the_sensor_model_refuses_what_a_credulous_network_accepts(tank, lstm, h
 
 def test_own_motion_changes_no_fix_of_a_network_that_removes_it(tank, lstm, home, tmp_path):
     model, rng = load_trained(home / "lstm"), np.random.default_rng(0)
-    card = model.card
-    patterns = orthonormal(tank.background[:, card.channels] / (card.scale * card.floor))
-    model.card, model.layers = replace(card, background=patterns), rounded_layers(model.layers)
-    felt, _ = scenes.towed(tank, [np.array([x, 0.07, 0]) for x in (-0.31, 0.31)])
+    model.layers = rounded_layers(model.layers)
+    felt, truth = scenes.towed(tank, [np.array([x, 0.07, 0]) for x in (-0.31, 0.31)])
     still = rng.normal(felt, scenes.NOISE)
-    still[600:, :2] = np.nan
-    moving = (still + own_flow(tank, np.arange(len(still)) / 250, rng)).astype(np.float32)
-    rest, ours = (Locator(tank, model.method(tank)).locate(s) for s in (still, moving))
-    theirs = NativeLibrary(write_c(tank, tmp_path, [model])).locate(tank, "lstm", moving)
-    assert rest.valid[40:].sum() > 5
+    still[900:, :2] = np.nan
+    time = np.arange(len(still)) / 250
+    one, other = ((still + own_flow(tank, time, rng)).astype(np.float32) for _ in range(2))
+    first, ours = (Locator(tank, model.method(tank)).locate(s) for s in (one, other))
+    theirs = NativeLibrary(write_c(tank, tmp_path, [model])).locate(tank, "lstm", other)
+    places = truth[np.rint(first.time * 250).astype(int)]
+    assert np.median(position_error(first.position, places)) < 0.04
     for fixes in (ours, theirs):
-        assert (fixes.code == rest.code).mean() > 0.95
-        assert np.median(position_error(fixes.position, rest.position)) < 2e-4
+        assert (fixes.code == first.code).mean() > 0.95
+        assert np.median(position_error(fixes.position, first.position)) < 2e-4
 
 
 def test_a_shaker_that_turns_after_the_recordings_is_not_misplaced():

@@ -16,6 +16,7 @@ from neuromast.rig import load_preset
 from neuromast_train.networks import train_network
 from scenes import physics
 from scenes.rows import Row
+from scenes.vehicle import own_flow
 
 RADIUS, SPEED, NOISE = 0.03, 0.13, 0.93e-3
 END, NEAR, FAR = 0.31, 0.0515, 0.1465
@@ -122,6 +123,19 @@ def jet(rig, rng):
     return felt, np.full((len(time), 3), np.nan)
 
 
+def under_way(scene: Scene) -> Scene:
+    def moving(rig, rng):
+        felt, truth = scene(rig, rng)
+        return felt + own_flow(rig, np.arange(len(felt)) / rig.sample_rate, rng), truth
+
+    return moving
+
+
+def empty(rig, rng):
+    count = round(5 * rig.sample_rate)
+    return np.zeros((count, len(rig.channels))), np.full((count, 3), np.nan)
+
+
 TANK_SCENES: dict[str, Scene] = {
     "a sphere crosses": crosses,
     "it stops in mid-array": stops,
@@ -134,6 +148,9 @@ TANK_SCENES: dict[str, Scene] = {
     "a wave of 1 mm/s, 0.6 m and 1.6 Hz": wave(0.6, 1.6),
     "it circles": circles,
     "a jet sweeps along the array": jet,
+    "under way, a sphere crosses": under_way(crosses),
+    "under way, in empty water": under_way(empty),
+    "under way, one passes 10 cm above the plane": under_way(passes_above),
 }
 
 

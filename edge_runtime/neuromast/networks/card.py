@@ -74,7 +74,12 @@ class Card:
     """(wavelengths, patterns, channels): orthonormal bases of plane waves, in floors."""
     most_waviness: float = 0.0
     background: Array = field(default_factory=lambda: np.empty(0))
-    """(patterns, channels), orthonormal and in floors: the own flow that leaves every input."""
+    """(patterns, channels), orthonormal and in floors: the vehicle's own flow. If there
+    are any, a last feature says whether they were removed from the input."""
+    background_onset: float = 0.0
+    """They are removed from a row that has this much power in them, in floors squared. Below it
+    the array is at rest, and that part of the flow is the source's."""
+    least_presence_under_way: float = 0.0
 
     @property
     def dimensions(self) -> int:
@@ -91,7 +96,7 @@ class Card:
 
     @property
     def feature_count(self) -> int:
-        flags = len(self.channels) * (self.most_missing > 0)
+        flags = len(self.channels) * (self.most_missing > 0) + (len(self.background) > 0)
         return max(1, len(self.rates)) * self.signal_count + self.vibrating + flags
 
     @property

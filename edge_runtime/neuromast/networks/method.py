@@ -66,7 +66,7 @@ class NetworkMethod(Method):
     def _fill(self, fixes: Fixes, rows: Array, evidence: Evidence, restart: Array) -> None:
         card, size = self.card, self.card.dimensions
         values = evidence.values[:, card.channels]
-        flow = processing.scaled(card, values)
+        flow, under_way = processing.relative_flow(card, processing.scaled(card, values))
         power, sign, turn = (np.full(len(rows), value) for value in (np.inf, 1.0, 2 * np.pi))
         if card.vibrating:
             features, sign = processing.vibrating_features(card, flow)
@@ -76,13 +76,15 @@ class NetworkMethod(Method):
                 fixes.snr[rows] = 10 * np.log10(np.maximum(power - 1, 1e-3))
             turn = np.pi * (1 + is_signed(self.rig, evidence))
         else:
-            flow, features = self._moving_features(flow, evidence, restart)
+            flow, features = self._moving_features(flow, evidence, restart, under_way)
 
         outputs = self.network.run(features, restart)
         estimate = processing.decode(card, features, np.isnan(values), outputs)
         if self._residual:
             variance = np.trace(estimate.covariance, axis1=1, axis2=2)
-            residual, waviness = self._residual(flow, estimate.position, variance, restart)
+            residual, waviness = self._residual(
+                flow, estimate.position, variance, restart, under_way
+            )
             estimate = estimate._replace(residual=residual, waviness=waviness)
         fixes.position[rows], fixes.covariance[rows] = 0, 0
         fixes.position[rows, :size] = estimate.position
@@ -92,7 +94,7 @@ class NetworkMethod(Method):
         fixes.code[rows] = processing.objections(card, estimate, power)
 
     def _moving_features(
-        self, flow: Array, evidence: Evidence, restart: Array
+        self, flow: Array, evidence: Evidence, restart: Array, under_way: Array
     ) -> tuple[Array, Array]:
         """The flow less its zero, and the features."""
         card, fluctuation = self.card, None
@@ -103,7 +105,6 @@ class NetworkMethod(Method):
                     "show; give it the samples, with `locate` or `stream`"
                 )
             fluctuation = processing.scaled_fluctuation(card, evidence.fluctuation)
-        flow = processing.relative_flow(card, flow)
         if not card.high_pass_rate:
             flow = np.array([self._rezero.step(*row) for row in zip(flow, restart, strict=True)])
-        return flow, self._features(flow, fluctuation, restart)
+        return flow, self._features(flow, fluctuation, restart, under_way)

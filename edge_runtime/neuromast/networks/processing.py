@@ -5,8 +5,8 @@ For each fix, with `values` the card's channels and NaN for a missing one:
 1. If the front end objects, or more than `most_missing` are missing (TOO_FEW_CHANNELS), the fix is
    invalid and nothing below runs. The next fix restarts: memories, network state, streak and the
    Rezero's level begin anew, and only its baseline is kept.
-2. flow = `scaled(values)`. For a moving source, `relative_flow` takes off the vehicle's own, and
-   `Rezero` the drift, unless the card has a high-pass filter.
+2. flow = `scaled(values)`. For a moving source, `relative_flow` takes off the vehicle's own while
+   it is under way, and `Rezero` the drift, unless the card has a high-pass filter.
 3. `MovingFeatures` or `vibrating_features`, then one step of the network.
 4. `decode` the outputs, and check them against the sensor model (residual.py). Then `objections`
    and `settle` judge them.
@@ -53,12 +53,20 @@ def without_background(card: Card, rows: Array) -> Array:
     return left.reshape(rows.shape)
 
 
-def relative_flow(card: Card, flow: Array) -> Array:
-    """Scaled flow less the vehicle's own, where the card allows for that."""
-    if not len(card.background):
-        return flow
+def background_power(card: Card, flow: Array) -> tuple[Array, Array]:
+    """The power of scaled flow in the card's patterns, in floors squared, and the rest of it."""
     floor = card.floor.astype(flow.dtype)
-    return without_background(card, flow / floor) * floor
+    rest = without_background(card, flow / floor)
+    return np.nansum((flow / floor - rest) ** 2, axis=-1), rest * floor
+
+
+def relative_flow(card: Card, flow: Array) -> tuple[Array, Array]:
+    """Scaled flow less the vehicle's own, and in which rows the vehicle is under way."""
+    if not len(card.background):
+        return flow, np.zeros(flow.shape[:-1], bool)
+    power, rest = background_power(card, flow)
+    under_way = power >= card.background_onset
+    return np.where(under_way[..., None], rest, flow), under_way
 
 
 class Rezero:
@@ -99,7 +107,9 @@ class MovingFeatures:
         self._age = np.zeros((*streams, 1), dtype)
         self._memories = np.zeros((len(card.rates), *streams, card.signal_count), dtype)
 
-    def __call__(self, flow: Array, fluctuation: Array | None, restart: Array) -> Array:
+    def __call__(
+        self, flow: Array, fluctuation: Array | None, restart: Array, under_way: Array
+    ) -> Array:
         """For the next rows of flow and fluctuation, (n, ..., channels), in units of the scale.
 
         A missing channel reads zero.
@@ -117,7 +127,8 @@ class MovingFeatures:
         recalled = self._recall(signals, restart)
         # Linear for weak flow and a square root for strong, since flow spans several decades.
         recalled[..., :count] *= 0.5 / np.sqrt(np.sqrt(1 + recalled[..., :count] ** 2))
-        return _with_flags(card, recalled.reshape(*flow.shape[:-1], -1), missing)
+        features = _with_flags(card, recalled.reshape(*flow.shape[:-1], -1), missing)
+        return np.append(features, under_way[..., None], -1) if len(card.background) else features
 
     def _changes(self, flow: Array, restart: Array) -> Array:
         """Each channel's change since its last reading, or zero where there is none."""
@@ -196,6 +207,7 @@ class Estimate(NamedTuple):
     covariance: Array
     misfit: Array
     loudness: Array
+    under_way: Array
     residual: Array | float = 0.0
     waviness: Array | float = 0.0
     """These two are from `ResidualCheck`, where the card has one."""
@@ -219,6 +231,7 @@ def decode(card: Card, features: Array, missing: Array, outputs: Array) -> Estim
         covariance=root @ root.transpose(0, 2, 1),
         misfit=_misfit(card, features, missing, outputs[:, : size + 2]),
         loudness=loudness(card, features),
+        under_way=(features[:, -1] > 0) & (len(card.background) > 0),
     )
 
 
@@ -251,7 +264,8 @@ def signal_power(values: Array, noise: Array) -> Array:
 def objections(card: Card, estimate: Estimate, power: Array | float = np.inf) -> Array:
     """A Reason per fix; the first that applies wins. `power` is infinite where noise is unknown."""
     position, variance = estimate.position, np.trace(estimate.covariance, axis1=1, axis2=2)
-    absent, quiet = estimate.presence < card.least_presence, estimate.loudness <= card.quiet_limit
+    bar = np.where(estimate.under_way, card.least_presence_under_way, card.least_presence)
+    absent, quiet = estimate.presence < bar, estimate.loudness <= card.quiet_limit
     tests = (
         (Reason.NO_SOURCE, (power < card.least_power) | (absent & quiet)),
         (Reason.UNFAMILIAR, absent | ~(estimate.misfit <= card.most_misfit)),

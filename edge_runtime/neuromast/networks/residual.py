@@ -45,23 +45,26 @@ class ResidualCheck:
         weights = card.model_gains / (card.scale * card.floor)
         return basis * weights[:, None], response.inverse_range_squared(geometry)
 
-    def fit(self, flow: Array, position: Array) -> tuple[Array, Array, Array]:
+    def fit(self, flow: Array, position: Array, under_way: Array) -> tuple[Array, Array, Array]:
         """The data and the best dipole's readings, (n, channels) in floors, and 1/range².
 
         Both are zero in a missing channel.
         """
         present, (basis, inverse_range_squared) = ~np.isnan(flow), self.basis(position)
         data, basis = np.where(present, flow / self._card.floor, 0), basis * present[..., None]
-        if len(self._card.background):
-            patterns = np.where(present[:, None], basis.swapaxes(1, 2), np.nan)
-            basis = np.nan_to_num(without_background(self._card, patterns)).swapaxes(1, 2)
+        if under_way.any():
+            patterns = np.where(present[:, None], basis.swapaxes(1, 2), np.nan)[under_way]
+            cleared = np.nan_to_num(without_background(self._card, patterns))
+            basis[under_way] = cleared.swapaxes(1, 2)
         basis /= np.sqrt((basis**2).sum(axis=(1, 2), keepdims=True)) + 1e-30
         across = basis.swapaxes(1, 2)
         normal = across @ basis + RIDGE * np.eye(self._card.dimensions)
         fitted = basis @ np.linalg.solve(normal, across @ data[..., None])
         return data, fitted[..., 0], inverse_range_squared
 
-    def __call__(self, flow: Array, position: Array, variance: Array, restart: Array) -> Array:
+    def __call__(
+        self, flow: Array, position: Array, variance: Array, restart: Array, under_way: Array
+    ) -> Array:
         """Running means, (2, n, ...), for flow (n, ..., channels).
 
         The first is the dipole's residual over its allowance. The second, the waviness, is the
@@ -70,7 +73,7 @@ class ResidualCheck:
         card, ratios = self._card, np.zeros((2, restart.size))
         with np.errstate(all="ignore"):
             rows = flow.reshape(restart.size, -1), position.reshape(restart.size, -1)
-            data, fitted, inverse_range_squared = self.fit(*rows)
+            data, fitted, inverse_range_squared = self.fit(*rows, under_way.ravel())
             share = (
                 card.model_error + POSITION_SENSITIVITY * variance.ravel() * inverse_range_squared
             )

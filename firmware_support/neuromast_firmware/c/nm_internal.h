@@ -88,7 +88,8 @@ typedef struct {
     float feature_limit, level_rate, still_limit, drift_limit, creep_rate, high_pass_rate;
     float half_length, sigma, sigma_gain;
     float least_power, least_presence, most_misfit, most_variance, quiet_limit;
-    float model_error, residual_rate, most_residual, most_waviness;
+    float least_presence_under_way;
+    float model_error, residual_rate, most_residual, most_waviness, background_onset;
     int wavelengths, wave_patterns, pattern_count;
     const float *wave_bases, *background;
 } nm_network;

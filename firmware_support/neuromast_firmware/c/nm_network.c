@@ -34,15 +34,23 @@ static void remove_background(const nm_network *network, const float *flow, nm_r
     }
 }
 
-static void relative_flow(const nm_network *network, float *flow) {
+/* Take the vehicle's own flow off, and return 1, if it is under way. */
+static int relative_flow(const nm_network *network, float *flow) {
     nm_row row = {0.0f};
+    float power = 0.0f;
     NM_EACH(k, network->channel_count) {
         if (!nm_is_nan(flow[k])) row[network->channels[k]] = flow[k] / network->floor[k];
     }
     remove_background(network, flow, &row, 1);
     NM_EACH(k, network->channel_count) {
+        float own = flow[k] / network->floor[k] - row[network->channels[k]];
+        if (!nm_is_nan(own)) power += own * own;
+    }
+    if (!network->pattern_count || power < network->background_onset) return 0;
+    NM_EACH(k, network->channel_count) {
         if (!nm_is_nan(flow[k])) flow[k] = row[network->channels[k]] * network->floor[k];
     }
+    return 1;
 }
 #endif
 
@@ -103,9 +111,6 @@ static void recall(const nm_network *network, nm_memory *memory, int signal, flo
 static int moving_features(const nm_network *network, nm_memory *memory,
                            const nm_evidence *evidence, float *flow, float *features) {
     const int count = network->channel_count, filtered = network->high_pass_rate > 0.0f;
-#if NM_MOST_PATTERNS
-    relative_flow(network, flow);
-#endif
     if (!filtered) rezero(network, memory, flow);
     memory->age = memory->running ? memory->age + 1.0f : 1.0f;
     const float kept = 1.0f - nm_max(1.0f / memory->age, network->high_pass_rate);
@@ -168,7 +173,8 @@ static float misfit(const nm_network *network, const float *outputs, const float
 
 #if NM_HAS_MODEL_CHECK
 /* What a dipole at the fix leaves unexplained, over what it may leave: networks/residual.py. */
-static float residual(const nm_network *network, const float *flow, const nm_fix *fix) {
+static float residual(const nm_network *network, const float *flow, const nm_fix *fix,
+                      int under_way) {
     nm_row weights = {0.0f}, rows[SIZE + 1] = {{0.0f}};
     nm_geometry geometry;
     float system[SIZE + 1][SIZE + 1], trace = 1e-37f, explained = 0.0f, left = 0.0f;
@@ -179,7 +185,9 @@ static float residual(const nm_network *network, const float *flow, const nm_fix
     }
     nm_basis(fix->position, weights, &geometry, rows);
 #if NM_MOST_PATTERNS
-    remove_background(network, flow, rows, SIZE);
+    if (under_way) remove_background(network, flow, rows, SIZE);
+#else
+    (void)under_way;
 #endif
     nm_gram(rows, SIZE + 1, system[0], SIZE + 1);
     NM_EACH(i, SIZE) trace += system[i][i];
@@ -260,9 +268,8 @@ static void decode(const nm_network *network, const float *outputs, nm_fix *fix)
     nm_set_estimate(fix, position, covariance);
 }
 
-static uint8_t objection(const nm_network *network, const nm_fix *fix, float power, float presence,
+static uint8_t objection(const nm_network *network, const nm_fix *fix, float power, int absent,
                          int quiet, float unlikeness) {
-    const int absent = presence < network->least_presence;
     if (power < network->least_power || (absent && quiet)) return NM_REASON_NO_SOURCE;
     if (absent || !(unlikeness <= network->most_misfit)) return NM_REASON_UNFAMILIAR;
     NM_EACH(i, SIZE) {
@@ -290,6 +297,11 @@ void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *e
         nm_fill(memory->cell, 0, sizeof memory->cell);
         return;
     }
+#if NM_MOST_PATTERNS
+    const int under_way = relative_flow(network, flow);
+#else
+    const int under_way = 0;
+#endif
 #if NM_VIBRATING
     const int features = vibrating_features(network, flow, values, &sign);
 #else
@@ -297,7 +309,9 @@ void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *e
 #endif
     NM_EACH(i, features)
         values[i] = nm_clip(values[i], -network->feature_limit, network->feature_limit);
-    NM_EACH(c, network->most_missing ? count : 0) values[features + c] = (float)nm_is_nan(flow[c]);
+    const int flags = network->most_missing ? count : 0;
+    NM_EACH(c, flags) values[features + c] = (float)nm_is_nan(flow[c]);
+    if (network->pattern_count) values[features + flags] = (float)under_way;
     nm_copy(newest, values, sizeof(float) * (size_t)network->signal_count);
     const int quiet = loudness(network, values) <= network->quiet_limit;
 
@@ -306,13 +320,14 @@ void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *e
     float power = signal_power(network, evidence);
     if (power < NM_INFINITY) fix->snr_db = nm_decibels(nm_max(power - 1.0f, 1e-3f));
     fix->azimuth = nm_azimuth(values[SIZE + 1] * sign, values[SIZE] * sign, evidence->is_signed);
-    fix->reason = objection(network, fix, power, values[SIZE + 2], quiet,
+    const float bar = under_way ? network->least_presence_under_way : network->least_presence;
+    fix->reason = objection(network, fix, power, values[SIZE + 2] < bar, quiet,
                             misfit(network, values, newest, flow));
 #if NM_HAS_MODEL_CHECK
     if (network->model_weights) {
         const float rate = memory->running ? network->residual_rate : 1.0f;
-        int fails =
-            exceeds(&memory->residual, residual(network, flow, fix), rate, network->most_residual);
+        int fails = exceeds(&memory->residual, residual(network, flow, fix, under_way), rate,
+                            network->most_residual);
         fails |= exceeds(&memory->waviness, waviness(network, flow), rate, network->most_waviness);
         if (fails && !fix->reason) fix->reason = NM_REASON_MISFIT;
     }

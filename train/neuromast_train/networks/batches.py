@@ -25,6 +25,7 @@ class Batch:
     presence: Array
     """1 with a source, -1 with none or with nonsense, and 0 for context."""
     flow: Array
+    under_way: Array
 
     @classmethod
     def of(
@@ -32,14 +33,14 @@ class Batch:
     ) -> "Batch":
         """`inputs` are rows from `inputs_of`."""
         flow, fluctuation = np.split(inputs, [len(card.channels)], axis=-1)
+        flow, under_way = processing.relative_flow(card, flow)
         if card.vibrating:
             features, sign = processing.vibrating_features(card, flow)
             target[..., -2:] *= sign[..., None]
         else:
-            flow = processing.relative_flow(card, flow)
             streams = processing.MovingFeatures(card, flow.shape[1:-1], np.float32)
-            features = streams(flow, fluctuation, restart)
-        return cls(features, restart, target, presence, flow)
+            features = streams(flow, fluctuation, restart, under_way)
+        return cls(features, restart, target, presence, flow, under_way)
 
     @property
     def missing(self) -> Array:

@@ -70,7 +70,7 @@ def truth_of(rig: Rig, truth: Array, starts: Array, ends: Array) -> Array:
     last = np.array(truth[ends - 1], float)
     last[:, rig.dimensions : 3] = 0
     unknown = ~np.isfinite(last[:, :3]).all(axis=1)
-    if rig.source.vibrating:
+    if rig.source.may_rest:
         # A window in which the source was moved has no one position.
         moved = np.linalg.norm(truth[starts, :2] - last[:, :2], axis=1)
         unknown |= moved > 0.05 * np.ptp(rig.bounds, axis=0).max()

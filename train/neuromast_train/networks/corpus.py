@@ -38,8 +38,9 @@ class Corpus:
     """The recorded samples behind `held_out`."""
     variants: list[Clip] = field(default_factory=list)
     """More training data, made from `train`."""
-    under_way: bool = False
-    """The clips leave out the vehicle's own flow, which the network must then remove."""
+    under_way: list[Clip] = field(default_factory=list)
+    """More training data, of objects that a vehicle passes. They leave out its own flow. If there
+    are any, the network learns to work under way."""
     trials: dict[str, list[Clip]] = field(default_factory=dict)
     """More validation data: hard scenes, in each of which the valid fixes must be right."""
 
@@ -74,7 +75,7 @@ def _split(rig: Rig, clips: list[Clip], seed: int) -> tuple[list[list[Clip]], bo
         clips = [part for clip in clips for part in _passes(rig, clip)]
     groups = path_groups(rig, clips)
     paths = groups.max() + 1
-    shuttling = not rig.source.vibrating and np.median(list(map(_repeats, clips))) >= LEAST_REPEATS
+    shuttling = not rig.source.may_rest and np.median(list(map(_repeats, clips))) >= LEAST_REPEATS
     if len(clips) < LEAST_GROUPS or (shuttling and paths < AMPLE_GROUPS):
         return _split_each(clips, seed), False
     if paths < LEAST_GROUPS:
@@ -153,7 +154,7 @@ def _passes(rig: Rig, clip: Clip) -> list[Clip]:
     """A long recording, cut halfway through each stretch without truth, or wherever it jumps."""
     rows = np.flatnonzero(~np.isnan(clip.truth[:, 0]))
     jumps = np.linalg.norm(np.diff(clip.truth[rows, :3], axis=0), axis=1)
-    if rig.source.vibrating:
+    if rig.source.may_rest:
         breaks = jumps > 0
     else:
         breaks = (np.diff(rows) > 0.5 * rig.fix_rate + 1) | (jumps > 10 * np.median(jumps))
@@ -171,7 +172,7 @@ def path_groups(rig: Rig, clips: Sequence[Clip]) -> Array:
     # Fixes fall at different places along a path each time, so allow one step in its direction.
     steps = [np.abs(np.diff(clip.truth[clip.labelled, :3], axis=0)) for clip in clips[:200]]
     slack = SAME_PATH * np.ptp(rig.bounds, axis=0).max()
-    if not rig.source.vibrating and any(map(len, steps)):
+    if not rig.source.may_rest and any(map(len, steps)):
         slack = slack + np.median(np.concatenate(steps), axis=0)
     groups = np.full(len(clips), -1)
     while (free := np.flatnonzero(groups < 0)).size:

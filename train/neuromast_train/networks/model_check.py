@@ -32,12 +32,12 @@ def with_model_check(rig: Rig, card: Card, batch: Batch) -> Card:
     if card.vibrating:
         card = replace(card, residual_rate=1.0)
     for _ in range(GAIN_ROUNDS):
-        data, fitted, _ = ResidualCheck(rig, card).fit(flow, places)
+        data, fitted, _ = ResidualCheck(rig, card).fit(flow, places, batch.under_way[rows])
         # Every clear row counts alike, however loud, and a prior keeps an idle channel's gain.
         weights = 1 / (count * CLEAR_POWER + (data**2).sum(axis=1))
         change = (weights @ (data * fitted) + 0.1) / (weights @ fitted**2 + 0.1)
         card = replace(card, model_gains=card.model_gains * change)
-    data, fitted, _ = ResidualCheck(rig, card).fit(flow, places)
+    data, fitted, _ = ResidualCheck(rig, card).fit(flow, places, batch.under_way[rows])
     power, left = (data**2).sum(axis=1), ((data - fitted) ** 2).sum(axis=1)
     loud = power >= np.quantile(power, 0.75)
     error = np.median((left - count)[loud] / power[loud])
@@ -52,6 +52,9 @@ def _wave_bases(rig: Rig, card: Card) -> Array:
     patterns = rig.axes[card.channels].T * unit / np.abs(unit).max()
     phases = np.outer(2 * np.pi * WAVES_ALONG_ARRAY, along / (np.ptp(along) or 1.0))[:, None]
     waves = np.concatenate([np.cos(phases) * patterns, np.sin(phases) * patterns], axis=1)
-    _, sizes, bases = np.linalg.svd(without_background(card, waves), full_matrices=False)
+    if len(card.background):
+        at_rest = waves if card.background_onset else waves[:0]
+        waves = np.concatenate([at_rest, without_background(card, waves)])
+    _, sizes, bases = np.linalg.svd(waves, full_matrices=False)
     used = sizes > 1e-6 * sizes.max()
     return (bases * used[..., None])[:, : used.sum(axis=1).max()]

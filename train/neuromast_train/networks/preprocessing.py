@@ -9,7 +9,7 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.frontend.health import masked_median
 from neuromast.networks.card import Card
-from neuromast.networks.processing import Rezero, fluctuation_power, scaled
+from neuromast.networks.processing import Rezero, background_power, fluctuation_power, scaled
 from neuromast.physics.background import orthonormal
 from neuromast.rig import Rig
 from neuromast_train.networks.clips import Clip, at_most
@@ -33,13 +33,16 @@ HIGH_PASS_TIME = 40
 """In fixes at the usual pace: about half a crossing."""
 WANDERING_OFFSETS = 2.0
 """Offsets cannot be relied on if the runs' medians scatter by this many times their own rms."""
+LOUD_SHARE, ONSET_RATIO = 0.02, 16.0
+"""The array counts as under way from this many times the background power that the loudest share
+of the sources' rows reaches. That is also well above the sensors' offsets."""
 TELLING_FLUCTUATION = 1.5
 """Fluctuation is read if its strong spells have this many times the power of its weak ones."""
 
 
 def pace_of(rig: Rig, clips: list[Clip]) -> float:
     """How many times slower than `STEPS_PER_LENGTH` the objects move; at least 1."""
-    if rig.source.vibrating:
+    if rig.source.may_rest:
         return 1.0
     # Truth from a camera jitters and repeats, so the speed is taken over a good stretch.
     places = np.concatenate([clip.truth[:SURVEYED_ROWS, :3] for clip in clips[:200]])
@@ -116,9 +119,18 @@ def draft_card(rig: Rig, name: str, corpus: Corpus) -> Card:
     )
     card = replace(card, fluctuation_floor=_fluctuation_floor(rig, card, corpus.train, pace))
     if corpus.under_way:
-        patterns = orthonormal(rig.background[:, channels] / (card.scale * card.floor))
-        card = replace(card, background=patterns[patterns.any(axis=1)])
+        card = _with_background(rig, card, scaled(card, values[data.labelled]))
     return card if vibrating or drifting else _spare_slow_objects(card, corpus.validation)
+
+
+def _with_background(rig: Rig, card: Card, flow: Array) -> Card:
+    """`flow` is that of sources at an array at rest."""
+    patterns = orthonormal(rig.background[:, card.channels] / (card.scale * card.floor))
+    card = replace(card, background=patterns[patterns.any(axis=1)])
+    if rig.stated_background.still is False:
+        return card
+    onset = ONSET_RATIO * np.quantile(background_power(card, flow)[0], 1 - LOUD_SHARE)
+    return replace(card, background_onset=float(onset))
 
 
 def centre_of(clip: Clip) -> Array:

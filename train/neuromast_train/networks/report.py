@@ -62,7 +62,7 @@ def sample_path(rig: Rig, truth: Array, estimates: Mapping[str, Array]) -> Figur
     axes = figure.subplot_mosaic("aa;xy")
     _draw_tank(axes["a"], rig)
     for name, places in {"truth": truth, **estimates}.items():
-        style = "." if name != "truth" else "k+" if rig.source.vibrating else "k-"
+        style = "." if name != "truth" else "k+" if rig.source.may_rest else "k-"
         axes["a"].plot(*(CM * places[rows, :2].T), style, label=name, markersize=5)
         for column, axis in enumerate("xy"):
             axes[axis].plot(CM * places[rows, column], style, markersize=4)

@@ -35,10 +35,11 @@ TRIALS = {
     "beside": "objects outside the region",
 }
 """The scenes that set the thresholds. The last is an outside pass of the usual object."""
+PASSING = "objects that the vehicle passes"
 # Shares of each scene's runs: in another lab's tank, and on curved paths.
 ELSEWHERE, CURVED = 0.25, {"usual": 0.06, "varied": 0.3, "wild": 0.3}
-UNDER_WAY = 0.4
-"""The share of the passes that are made under way, where the rig asks for that."""
+PASSED, PASSED_SCENES = 0.08, ("usual", "usual", "varied", "outside")
+"""So many more runs are of objects that a vehicle passes at its cruising speed."""
 UNSTATED = 0.85
 """The share of usual runs with another size or speed, where the rig does not state that."""
 SIZES, SPEEDS = (0.65, 1.6), (0.6, 1.6)
@@ -49,7 +50,9 @@ FAINT = 0.02
 """Noise left in the simulator's training runs, so that the front end sees no flat channel."""
 
 
-def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = False) -> Corpus:
+def simulated_corpus(
+    rig: Rig, seed: int, share: float = 1.0, progress: bool = False, under_way: bool = False
+) -> Corpus:
     """`share` scales the amount of data."""
     rng = np.random.default_rng([seed, 1])
     if rig.source.vibrating:
@@ -59,12 +62,14 @@ def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = F
     affordable = SIMULATED_SAMPLES / (crossing * len(rig.channels))
     count = max(100, round(min(SIMULATED_RUNS * share, affordable)))
 
-    def clips(scenes: Sequence[str], noise: float, streams: int = 0) -> list[Clip]:
+    def clips(
+        scenes: Sequence[str], noise: float, streams: int = 0, cruising: bool = False
+    ) -> list[Clip]:
         """A run of each scene, then streams in which wakes linger."""
         names = tqdm(
             [*scenes, *["stream"] * streams], "simulating", disable=not progress, leave=False
         )
-        return [_clip(tank, name, noise, rng) for name in names]
+        return [_clip(tank, name, noise, cruising, rng) for name in names]
 
     def water(pieces: int) -> list[Clip]:
         runs = (tank.record([], 20 * crossing, rng) for _ in range(pieces))
@@ -82,19 +87,20 @@ def simulated_corpus(rig: Rig, seed: int, share: float = 1.0, progress: bool = F
         clips(list(scenes), FAINT, count // 50), validation, held_out, "simulator", noise
     )
     corpus.trials = {label: clips([name] * held, 1.0) for name, label in TRIALS.items()}
-    if trains_under_way(rig):
-        corpus.under_way = True
-        corpus.trials["objects under way"] = clips(["cruising"] * held, 1.0)
+    if under_way:
+        passed = list(rng.choice(PASSED_SCENES, round(PASSED * count)))
+        corpus.under_way = clips(passed, FAINT, cruising=True)
+        corpus.trials[PASSING] = clips(["usual"] * held, 1.0, cruising=True)
     return corpus
 
 
-def trains_under_way(rig: Rig) -> bool:
-    """Only where the rig asks, since it costs valid fixes in still water. Pressure is left out."""
-    stated = rig.stated_background.still is False
-    return stated and len(rig.background) > 0 and not rig.pressure.any()
+def trains_under_way(rig: Rig, name: str) -> bool:
+    """Pressure is left out. An `elm` is too small for both, and stays at rest unless told."""
+    wanted = name != "elm" or rig.stated_background.still is False
+    return wanted and len(rig.background) > 0 and not (rig.source.vibrating or rig.pressure.any())
 
 
-def _clip(tank: Tank, scene: str, noise: float, rng: np.random.Generator) -> Clip:
+def _clip(tank: Tank, scene: str, noise: float, cruising: bool, rng: np.random.Generator) -> Clip:
     """A large, far object looks much like a small, near one, and a fast one like a large one. So a
     network's ellipses hold only if it has met them all, whatever the rig states.
     """
@@ -109,8 +115,7 @@ def _clip(tank: Tank, scene: str, noise: float, rng: np.random.Generator) -> Cli
     size, speed = map(factor, spans.get(scene, (SIZES, SPEEDS)), chances)
     if rng.random() < ELSEWHERE and not tank.scene.ideal:
         tank = tank.elsewhere(rng)
-    cruises = scene in ("usual", "varied", "outside", "beside") and trains_under_way(tank.rig)
-    if scene == "cruising" or (cruises and rng.random() < UNDER_WAY):
+    if cruising:
         tank = tank.cruising()
     swinging = speed != 1 and rng.random() < 0.4
     tank = tank.with_motion(rng.random() < CURVED.get(scene, 0), swinging, False)

@@ -61,7 +61,8 @@ class Outcome(NamedTuple):
             batch_size = batch.restart.shape[::-1]
             position = found.position.reshape(*batch_size, -1).swapaxes(0, 1)
             variance = np.trace(found.covariance, axis1=1, axis2=2).reshape(batch_size).T
-            residual = ResidualCheck(rig, card)(batch.flow, position, variance, batch.restart)
+            check = ResidualCheck(rig, card)
+            residual = check(batch.flow, position, variance, batch.restart, batch.under_way)
             found = found._replace(residual=by_stream(residual[0]), waviness=by_stream(residual[1]))
         presence, size = by_stream(batch.presence), card.dimensions
         rows = np.arange(len(presence))
@@ -83,6 +84,10 @@ class Outcome(NamedTuple):
         """Rows with a source that the network believes in, or the better half of them."""
         there, belief = self.presence > 0, self.found.presence
         return there & (belief >= min(0, np.median(belief[there]))) if there.any() else there
+
+    @property
+    def is_under_way(self) -> bool:
+        return bool(self.found.under_way.mean() > 0.5)
 
     def valid(self, card: Card) -> Array:
         return processing.settle(card, processing.objections(card, self.found), 0)[0] == 0
@@ -133,7 +138,12 @@ def with_thresholds(
         wrong = (scene.presence != 0) & (scene.distances > WRONG_SIGMAS**2) & far
         share = WRONG_FIXES if (scene.presence > 0).any() else FALSE_FIXES
         limits.append(Limit(name, scene, wrong, int(np.count_nonzero(scene.presence)), share))
-    card = _most_useful(card, usual, limits)
+    # Under way, a part of every flow is lost with the background, so that has a bar of its own.
+    at_rest = [limit for limit in limits if not limit.scene.is_under_way]
+    under_way = [limit for limit in limits if limit.scene.is_under_way]
+    card = _most_useful(card, usual, at_rest or under_way)
+    if at_rest and under_way:
+        card = _least_strict(card, usual, under_way, ["least_presence_under_way"])
     notes = [
         f"With {limit.name}, {found:.1%} of the simulated fixes are valid and wrong, though half "
         "of the sound ones are refused already. Train longer, or keep the region nearer the array."
@@ -167,22 +177,26 @@ def _with_bars(card: Card, scenes: Sequence[Outcome], water: Array) -> Card:
     )
 
 
+def _excess(card: Card, limits: Sequence[Limit]) -> float:
+    return max(limit.found(card) / limit.share for limit in limits)
+
+
+def _least_strict(card: Card, usual: Outcome, limits: Sequence[Limit], bars: list[str]) -> Card:
+    """The card with these bars on belief as low as the limits allow."""
+    beliefs = np.quantile(usual.found.presence[usual.seen], np.linspace(0, 0.7, 100) ** 2)
+    cards = [replace(card, **dict.fromkeys(bars, belief)) for belief in beliefs.tolist()]
+    return cards[bisect_left(cards[:-1], True, key=lambda each: _excess(each, limits) <= 1)]
+
+
 def _most_useful(card: Card, usual: Outcome, limits: Sequence[Limit]) -> Card:
     """The bars on belief and waviness that leave the most valid fixes, or else are the safest."""
-
-    def excess(some: Card) -> float:
-        return max(limit.found(some) / limit.share for limit in limits)
-
-    def least_strict(some: Card) -> Card:
-        cards = [replace(some, least_presence=float(belief)) for belief in beliefs]
-        return cards[bisect_left(cards[:-1], True, key=lambda each: excess(each) <= 1)]
-
-    beliefs = np.quantile(usual.found.presence[usual.seen], np.linspace(0, 0.7, 100) ** 2)
-    bars = [card.most_waviness]
+    bars, beliefs = [card.most_waviness], ["least_presence", "least_presence_under_way"]
     if len(card.wave_bases):
         bars += np.quantile(np.asarray(usual.found.waviness)[usual.seen], WAVINESS_BARS).tolist()
-    choices = (least_strict(replace(card, most_waviness=bar)) for bar in bars)
-    return min(choices, key=lambda c: (max(excess(c), 1), -usual.valid(c)[usual.seen].sum()))
+    choices = (_least_strict(replace(card, most_waviness=b), usual, limits, beliefs) for b in bars)
+    return min(
+        choices, key=lambda c: (max(_excess(c, limits), 1), -usual.valid(c)[usual.seen].sum())
+    )
 
 
 def _widening(card: Card, scenes: Sequence[Outcome], rows: Sequence[Array]) -> float:

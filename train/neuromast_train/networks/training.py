@@ -25,9 +25,9 @@ from neuromast_train.networks.observation_model import with_observation_model
 from neuromast_train.networks.preprocessing import draft_card, pace_of
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import PLANS, steps_for_recordings, train_in_rounds
-from neuromast_train.networks.sampler import AugmentedSampler
+from neuromast_train.networks.sampler import sampler_for
 from neuromast_train.networks.scores import fixes_for, score
-from neuromast_train.networks.simulated import simulated_corpus
+from neuromast_train.networks.simulated import PASSING, simulated_corpus, trains_under_way
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
 from neuromast_train.networks.thresholds import with_thresholds
 from neuromast_train.networks.turning import turned_clips
@@ -63,7 +63,7 @@ def train_network(
     """
     if name not in NETWORKS:
         raise NeuromastError(f"there is no network {name!r}; choose {', '.join(NETWORKS)}")
-    if name == "lstm" and rig.source.vibrating:
+    if name not in rig.source.networks:
         raise NeuromastError(
             f"{rig.origin}: the source vibrates, and lstm is for moving ones; choose mlp or elm"
         )
@@ -79,7 +79,7 @@ def train_network(
     else:
         store.claim_folder(Path(folder))
         share = effort * (ELM_DATA_SHARE if name == "elm" else 1)
-        corpus = simulated_corpus(rig, seed, share, progress)
+        corpus = simulated_corpus(rig, seed, share, progress, trains_under_way(rig, name))
     return train_on(rig, name, Path(folder), corpus, seed, effort, earlier, progress)
 
 
@@ -125,7 +125,7 @@ def train_on(
             parts = Clip.join(corpus.train), Clip.join(corpus.validation)
             variants, turned = (turned_clips(rig, card, part, rng) for part in parts)
             corpus = replace(corpus, variants=variants, trials={"turned": turned})
-        sampler, validation = AugmentedSampler(rig, card, corpus), replay(card, watched)
+        sampler, validation = sampler_for(rig, card, corpus), replay(card, watched)
         if not (validation.presence > 0).any() or not sampler.labels:
             raise NeuromastError(
                 f"{rig.origin}: too few fixes with truth have all their channels; disable the "
@@ -146,16 +146,22 @@ def train_on(
             )
 
         rows, held_out = round(MADE_UP_WATER * np.clip(effort, 0.25, 1)), corpus.held_out
-        water = sampler.made_up_clips(rows, [seed, 7]) if corpus.noise is None else []
+        water = sampler.water.clips(rows, [seed, 7]) if corpus.noise is None else []
         if water:
-            held_out = held_out + sampler.made_up_clips(rows // 3, [seed, 8])
+            held_out = held_out + sampler.water.clips(rows // 3, [seed, 8])
         elif not card.vibrating:
-            water = sampler.badly_zeroed([c for c in corpus.validation if c.empty.all()], [seed, 7])
+            water = sampler.water.badly_zeroed(
+                [c for c in corpus.validation if c.empty.all()], [seed, 7]
+            )
         shipped = rounded_layers(layers)
         card = with_observation_model(sampler, shipped, seed, effort)
         trials = dict(corpus.trials)
         if not card.vibrating:
-            trials["waves and jets"] = sampler.made_up_clips(3 * rows, [seed, 10], waves=True)
+            trials["waves and jets"] = sampler.water.clips(3 * rows, [seed, 10], waves=True)
+        if corpus.under_way:
+            passing = trials.pop(PASSING)
+            trials |= {f"{scene} under way": sampler.under_way(c) for scene, c in trials.items()}
+            trials[PASSING] = sampler.under_way(passing)
         usual = replay(card, corpus.validation + water)
         hard = {scene: replay(card, clips) for scene, clips in trials.items()}
         card, notes = with_thresholds(rig, card, shipped, usual, hard)
@@ -194,7 +200,7 @@ def _starting_model(folder: Path, name: str) -> Trained:
 
 
 def _adapted_layers(earlier: Trained, card: Card) -> list[Layer]:
-    """Its layers, with zero weights for a new fluctuation, and none for one that is gone."""
+    """Its layers, with zero weights for a new feature, and none for one that is gone."""
     then, (first, *others) = earlier.card, earlier.layers
     sizes = [(c.vibrating, len(c.rates), c.most_missing > 0, c.output_count) for c in (then, card)]
     if sizes[0] != sizes[1] or not np.array_equal(then.channels, card.channels):
@@ -206,4 +212,6 @@ def _adapted_layers(earlier: Trained, card: Card) -> list[Layer]:
     memories, rest = np.split(first.kernel, [depth * then.signal_count])
     kernel = np.zeros((depth, card.signal_count, first.units), np.float32)
     kernel[:, :shared] = memories.reshape(depth, then.signal_count, -1)[:, :shared]
-    return [first._replace(kernel=np.vstack([*kernel, rest])), *others]
+    flags = np.zeros((card.feature_count - depth * card.signal_count, first.units), np.float32)
+    flags[: len(rest)] = rest[: len(flags)]
+    return [first._replace(kernel=np.vstack([*kernel, flags])), *others]
