@@ -3,6 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 # The shell reads these from its environment, so any file name stays one word.
 export RIG RECORDINGS MODELS TARGET FORCE
+# The install compiles nothing, so without a cache each command would compile SciPy afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
 .PHONY: help export hil test lint bench clean
