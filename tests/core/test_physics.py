@@ -58,10 +58,13 @@ def test_the_derivatives_match_differences(seed, size, count):
         np.testing.assert_allclose(row, (ahead - behind) / 2e-6, atol=1e-8)
 
 
-def test_one_small_system_is_solved_as_in_a_batch():
-    system = np.array([[2.0, 1, 4], [1, 3, 7]])[..., None]
-    np.testing.assert_allclose(solve(system.copy())[:, 0, 0], [1, 2])
-    np.testing.assert_allclose(solve(system.repeat(50, axis=2))[:, 0, 7], [1, 2])
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_one_system_is_solved_as_in_a_batch(size):
+    root = np.random.default_rng(size).standard_normal((size, size + 3))
+    system = np.c_[root @ root.T, root][..., None]
+    expected = np.linalg.solve(root @ root.T, root)
+    for count in (1, 3, 50):
+        np.testing.assert_allclose(solve(system.repeat(count, axis=2))[..., -1], expected)
     with np.errstate(all="ignore"):
         assert not np.isfinite(solve(0 * system)).any()
 

@@ -155,8 +155,12 @@ def measure_tone(raw: Array, response: Array, allowed: Array, usable: Array) -> 
     """
     bins, unit = _tapered(raw), _tapered(response)
     # The amplitude is that which explains the centre bin.
-    parts = bins[..., NOISE_BINS :: len(BINS)] @ np.linalg.inv(unit[..., NOISE_BINS :: len(BINS)])
-    power = parts @ unit
+    centre = slice(NOISE_BINS, None, len(BINS))
+    # Windows that share a response make one large product, which is quicker than many small ones.
+    grouped = bins.reshape(*unit.shape[:2], -1, bins.shape[-1])
+    parts = grouped[..., centre] @ np.linalg.inv(unit[..., centre])
+    power = (parts @ unit).reshape(bins.shape)
+    parts = parts.reshape(*bins.shape[:-1], 2)
     bins -= power
     np.square(bins, power)
 

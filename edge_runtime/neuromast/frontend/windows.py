@@ -70,7 +70,10 @@ class Windows:
         rig = self.rig
         if self.segments:
             lowest, highest = (self.segments.reduce(side) for side in (np.minimum, np.maximum))
-            stretch = np.sort(self.samples[self.starts[0] : self.starts[-1] + self.length].T.copy())
+            stretch = self.samples[self.starts[0] : self.starts[-1] + self.length]
+            # Float32 sorts twice as fast. A tie that rounding makes only costs a closer look.
+            stretch = np.array((stretch - np.nan_to_num(stretch[0])).T, np.float32, order="C")
+            stretch.sort()
             tied = np.tile((stretch[:, 2:] == stretch[:, :-2]).any(axis=1), (len(self), 1))
         else:
             low, high = self._extremes
