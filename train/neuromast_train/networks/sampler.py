@@ -217,7 +217,8 @@ class MovingSampler(AugmentedSampler):
         gone = vanishing[clip] & (within >= (rng.random(len(lot)) * lengths)[clip])
         inputs[gone] = self.water.noise(np.bincount(clip[gone], minlength=1), rng, 1.5)
         adrift = (lot >= WATER) & (lot < WATER + ADRIFT) & (not self.card.high_pass_rate)
-        sizes = np.exp(rng.uniform(*np.log(WILD_OFFSET), size=len(lot)))
+        low, high = np.log(WILD_OFFSET)
+        sizes = np.exp(rng.uniform(low, high, len(lot)))
         flow += self._offsets(adrift * sizes, rng)[clip]
         return super()._spoil(inputs, clip, within, lot, rng) | (adrift | wavy)[clip] | gone
 
