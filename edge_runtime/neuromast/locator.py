@@ -167,7 +167,8 @@ def _peak_solver(rig: Rig) -> Solver | None:
 
 
 def _as_table(values: ArrayLike, rig: Rig, what: str) -> Array:
-    table = np.atleast_2d(np.asarray(values))
+    table = np.asarray(values)
+    table = table if table.ndim > 1 else table.reshape(1, -1)
     if table.dtype.kind not in "fiu":
         raise NeuromastError(f"{what} must be real numbers, not {table.dtype}")
     if hasattr(values, "mask") and np.ma.is_masked(values):

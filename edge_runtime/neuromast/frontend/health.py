@@ -1,5 +1,7 @@
 """Which channels can be trusted for one fix."""
 
+from functools import cache
+
 import numpy as np
 
 from neuromast.arrays import Array
@@ -43,6 +45,7 @@ def sits_on_a_rail(windows: Array, lowest: Array, highest: Array) -> Array:
     return clipped
 
 
+@cache
 def step_picks(length: int) -> Array:
     """Samples of a window that show its converter's step. The golden ratio suits every tone."""
     return np.unique((np.arange(STEP_SAMPLES) * 0.618034 % 1 * length).astype(int))
@@ -76,13 +79,16 @@ def usable_channels(rig: Rig, faults: Array) -> Array:
 
 def gap_code(rig: Rig, faults: Array) -> Array:
     """GAP for each row of faults in which every channel is missing, and otherwise OK."""
+    if not np.count_nonzero(faults):
+        return np.zeros(len(faults), np.uint8)
     return (faults[:, rig.enabled] == Fault.MISSING).all(axis=1) * np.uint8(Reason.GAP)
 
 
 def masked_median(values: Array, keep: Array) -> Array:
     """Median over the last axis of the kept values, that axis staying as length one."""
     ordered = np.sort(np.where(keep, values, np.inf), axis=-1)
-    count = np.broadcast_to(keep, ordered.shape).sum(axis=-1, keepdims=True)
+    count: Array = np.empty(ordered.shape[:-1], np.intp)
+    count[...] = keep.sum(axis=-1)
     rows, count = ordered.reshape(-1, ordered.shape[-1]), count.ravel()
     index = np.arange(len(rows))
     middle = (rows[index, (count - 1) // 2] + rows[index, count // 2]) / 2

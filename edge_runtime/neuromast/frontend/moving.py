@@ -122,9 +122,10 @@ def amplitude_evidence(rig: Rig, amplitudes: Array) -> Evidence:
         values[:, ~rig.enabled] = np.nan
     faults, code = np.zeros(amplitudes.shape, np.uint8), np.zeros(count, np.uint8)
     sizes = np.abs(amplitudes)
-    if np.count_nonzero(sizes) + np.count_nonzero(sizes < health.LARGEST_SAMPLE) < 2 * sizes.size:
+    present = sizes < health.LARGEST_SAMPLE
+    if np.count_nonzero(np.logical_and(present, sizes)) < sizes.size:
         faults[amplitudes == 0] = Fault.FLAT
-        faults[~(sizes < health.LARGEST_SAMPLE)] = Fault.MISSING
+        faults[~present] = Fault.MISSING
         faults *= rig.enabled
         values, code = np.where(faults, np.nan, values), health.gap_code(rig, faults)
     if source.vibrating and len(rig.background):

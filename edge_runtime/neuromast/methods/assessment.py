@@ -58,4 +58,4 @@ class Assessor:
         fixes.position[:, ndim:] = 0
         fixes.position[:, :ndim] = position.T
         fixes.covariance[:] = 0
-        fixes.covariance[:, :ndim, :ndim] = ((covariance + covariance.swapaxes(0, 1)) / 2).T
+        fixes.covariance[:, :ndim, :ndim] = (covariance + covariance.swapaxes(0, 1)).T * 0.5

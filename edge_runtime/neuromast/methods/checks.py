@@ -7,6 +7,7 @@ from neuromast.evidence import Evidence
 from neuromast.fixes import Reason
 from neuromast.methods.covariance import Uncertainty
 from neuromast.methods.fit import Fit, Fitter, Problem
+from neuromast.physics.linalg import trace
 from neuromast.thresholds import noise_bound
 
 _MOTION_REASONS = (Reason.OUTSIDE_REGION, Reason.MISFIT, Reason.STRENGTH, Reason.IMPRECISE)
@@ -39,7 +40,7 @@ class Checks:
         passed = np.zeros((len(self._reasons), len(code)), bool)
         for row, check in enumerate(self._checks):
             passed[row] = check(fit, uncertainty)
-        np.copyto(code, self._reasons[passed.argmin(axis=0)], where=code == 0)
+        np.putmask(code, np.logical_not(code), self._reasons.take(passed.argmin(axis=0)))
         if not np.count_nonzero(code):
             return
         undetected = code == self._thresholds.undetected
@@ -79,5 +80,5 @@ class Checks:
         return fit.ambiguous is None or ~fit.ambiguous
 
     def precise(self, fit: Fit, uncertainty: Uncertainty) -> Array:
-        relative_variance = np.abs(uncertainty.covariance.trace() * fit.inverse_range_squared)
+        relative_variance = np.abs(trace(uncertainty.covariance) * fit.inverse_range_squared)
         return relative_variance < self._thresholds.precision**2

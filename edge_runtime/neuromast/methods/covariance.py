@@ -7,7 +7,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.methods.fit import Fit, Fitter, Problem, noise_variance
-from neuromast.physics.linalg import dot, gram, solve
+from neuromast.physics.linalg import dot, gram, solve, trace
 from neuromast.thresholds import noise_bound, residual_limits
 
 # Sensor errors gather in the loudest channels, where the fit absorbs them. The residual that noise
@@ -37,11 +37,12 @@ LEAST_ROOM = 1e-4
 
 def widen_for_nonlinearity(covariance: Array, inverse_range_squared: Array | float) -> None:
     """In place, for covariances (dimensions, dimensions, ...) from the linear model."""
-    diagonal = np.einsum("ii...->i...", covariance)
-    variance = np.add.reduce(diagonal)
+    variance = trace(covariance)
     relative = np.minimum(variance * inverse_range_squared, MOST_NONLINEAR)
     covariance *= 1 + NONLINEAR_GROWTH * relative
-    diagonal += NONLINEAR_BEND * relative * variance
+    bend = NONLINEAR_BEND * relative * variance
+    for axis in range(len(covariance)):
+        covariance[axis, axis] += bend
 
 
 class Uncertainty(NamedTuple):

@@ -123,7 +123,9 @@ class Fitter:
         self._unknowns = unknowns = rig.unknowns
         self._fitted = unknowns + len(patterns)
         self._damping = (1 + DAMPING * np.eye(unknowns, unknowns + 1)).astype(dtype)[:, :, None]
+        # As arrays these spare NumPy a conversion in every step.
         self._most_step_squared = np.array(STEP_LIMIT**2, dtype)
+        self._strength_gate = np.array(self.thresholds.strength_gate, dtype)
         # Right-hand sides after the step's: the stated strength's constraint, then the unit
         # vectors that give the position's covariance.
         self._sides = np.zeros((unknowns, 1 + self.ndim, 1), dtype)
@@ -217,6 +219,7 @@ class Fitter:
         jacobian, basis, gradient = rows[:unknowns], rows[:ndim], rows[ndim:unknowns]
         residual = rows[unknowns]
         system = np.empty((unknowns, unknowns + 2 + ndim, len(problem.scale)), self.dtype)
+        basis_and_data = rows[: ndim + 1]
         for remaining in range(steps - 1, -1, -1):
             if known:
                 basis[:], inverse_range_squared = known.rows[0], known.inverse_range_squared
@@ -226,8 +229,9 @@ class Fitter:
                 response.basis_at(geometry, basis)
             problem.weigh(basis)
             rows[ndim] = problem.data
-            moment = solve(gram(basis, rows[: ndim + 1]))[:, 0]
-            np.subtract(problem.data, dot(basis, moment[:, None]), residual)
+            moment = solve(gram(basis, basis_and_data))
+            np.subtract(problem.data, dot(basis, moment), residual)
+            moment = moment[:, 0]
             if known:
                 gradient[:], known = dot(known.rows[1:], moment[:, None, None]), None
             else:
@@ -271,7 +275,7 @@ class Fitter:
         left: Callable[[], tuple[Array, Array]],
     ) -> tuple[Array, Array, Array]:
         """The step with the stated strength imposed, unless the data speak against it."""
-        change, gate = solved[:, 0], self.thresholds.strength_gate
+        change, gate = solved[:, 0], self._strength_gate
         if problem.strength is None:
             error, cost = np.zeros((2, len(problem.scale)), self.dtype)
             return change, error, cost

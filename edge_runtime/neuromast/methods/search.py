@@ -84,9 +84,10 @@ class SearchTable:
         if weights is None:
             shares = data @ bases
             shares *= shares
-            for share in shares[1:]:
-                shares[0] += share
-            return shares[0]
+            total = shares[0]
+            for axis in range(1, len(shares)):
+                total += shares[axis]
+            return total
         ndim = len(bases)
         shares = (data * weights) @ bases
         system = np.empty((ndim, ndim + 1, *shares.shape[1:]), data.dtype)

@@ -87,7 +87,7 @@ class DipoleField:
         if self._off_plane:
             square += self._height_squared
             axial_term += self._height_along
-        inverse_square = np.divide(1, square, square)
+        inverse_square = np.reciprocal(square, square)
         inverse_cube = np.sqrt(inverse_square)
         inverse_cube *= inverse_square
         axial_term *= inverse_square

@@ -28,6 +28,12 @@ def gram(left: Array, right: Array) -> Array:
     return np.einsum("icn,jcn->ijn", left, right)
 
 
+def trace(matrices: Array) -> Array:
+    """Of covariances in two or three dimensions, (k, k, ...). NumPy's own is slower."""
+    total = matrices[0, 0] + matrices[1, 1]
+    return total if len(matrices) == 2 else total + matrices[2, 2]
+
+
 def solve(system: Array) -> Array:
     """Solve positive definite systems [A | B], (k, k + m, n), for A⁻¹B, (k, m, n).
 

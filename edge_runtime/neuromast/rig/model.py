@@ -346,7 +346,7 @@ class Rig:
             return np.floor(count * self.samples_per_fix + 0.5).astype(np.int64)
 
         starts = hops(numbers)
-        return starts, self.source.span_ends(starts, hops(numbers + 1), self.window_samples)
+        return starts, self.source.span_ends(starts, lambda: hops(numbers + 1), self.window_samples)
 
     def fix_count(self, samples: int) -> int:
         """How many fixes are complete after this many samples."""

@@ -1,6 +1,7 @@
 """The two kinds of source, and what follows from being one or the other."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -56,7 +57,7 @@ class Source:
         """The frequency for which the sensor model states pressure, in Hz."""
         raise NotImplementedError
 
-    def span_ends(self, starts: Array, next_starts: Array, window: int) -> Array:
+    def span_ends(self, starts: Array, next_starts: Callable[[], Array], window: int) -> Array:
         """Where the samples behind each fix end, from where they and the next fix's begin."""
         raise NotImplementedError
 
@@ -87,7 +88,7 @@ class VibratingSource(Source):
         """The front end scales a tone at another frequency to this one."""
         return self.frequency or math.sqrt(math.prod(self.band or ()))
 
-    def span_ends(self, starts: Array, next_starts: Array, window: int) -> Array:
+    def span_ends(self, starts: Array, next_starts: Callable[[], Array], window: int) -> Array:
         return starts + window
 
 
@@ -107,5 +108,5 @@ class MovingSource(Source):
         """One radian a second."""
         return 0.5 / math.pi
 
-    def span_ends(self, starts: Array, next_starts: Array, window: int) -> Array:
-        return next_starts
+    def span_ends(self, starts: Array, next_starts: Callable[[], Array], window: int) -> Array:
+        return next_starts()
