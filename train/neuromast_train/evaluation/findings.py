@@ -96,8 +96,11 @@ def _ellipses(evaluation: Evaluation, method: MethodResult) -> Finding:
     distances = outcomes.mahalanobis[outcomes.scored]
     factor = np.sqrt(np.quantile(distances, 0.95) / CHI_SQUARED_95[outcomes.dimensions])
     verdict = f"the 95% ellipses fail. They hold {held}"
-    verdict += f", and would have to be {factor:.1f} times as wide." if factor > 1.05 else "."
-    verdict += wrong
+    if factor > 1.05:
+        verdict += f", and would have to be {factor:.1f} times as wide"
+    elif too_wrong:
+        verdict += f", but over 1 fix in {1 / MOST_WRONG:.0f} misses by far"
+    verdict += f".{wrong}"
     return Finding(method.name, True, verdict, list(_advice(evaluation, method)))
 
 
