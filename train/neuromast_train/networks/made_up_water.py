@@ -19,7 +19,7 @@ from neuromast_train.simulator.tank_water import (
 
 WAVE_SIZES, RIPPLE_SIZES = (0.5, 15.0), (0.2, 1.5)
 """Amplitudes in floors, of a wave in empty water and of one beside a source."""
-JETS, JET_SIZES = 0.5, (1.5, 14.0)
+JETS, JET_SIZES = 0.65, (1.5, 14.0)
 """The share of the waves that are a passing jet instead. To pressure, an object looks like one."""
 WAVE_PERIODS = (0.07, 2.0)
 """In crossings."""
@@ -66,7 +66,13 @@ class MadeUpWater:
         sizes *= rng.lognormal(0, 0.4, (clips, 1)) * self.card.fluctuation_floor
         return np.hstack([flow, within * sizes[clip]])
 
-    def waves(self, lengths: Array, rng: np.random.Generator, sizes: tuple[float, float]) -> Array:
+    def waves(
+        self,
+        lengths: Array,
+        rng: np.random.Generator,
+        sizes: tuple[float, float],
+        jets: float = JETS,
+    ) -> Array:
         """Stretches of flow in travelling waves, some crossed by a second one, (n, channels)."""
         card, flows = self.card, [np.empty((0, len(self._axes)))]
         floors = np.zeros(len(card.floor))
@@ -80,7 +86,7 @@ class MadeUpWater:
                 pattern = wave_patterns(self.rig, rng)[card.channels]
                 flow += share * (np.exp(-2j * np.pi * turns) * pattern).real
                 period *= rng.choice([1, rng.uniform(0.6, 1.6)])
-            if rng.random() < JETS and not self.rig.pressure.any():
+            if rng.random() < jets and not self.rig.pressure.any():
                 crossings = np.arange(length) / self._crossing
                 flow = jet_readings(self.rig, crossings, rng)[:, card.channels]
                 size = min(sizes[1], np.exp(rng.uniform(*np.log(JET_SIZES))))
@@ -88,15 +94,23 @@ class MadeUpWater:
             flows.append(flow * size * floors / card.scale + offsets)
         return np.concatenate(flows)
 
-    def clips(self, rows: int, seed: list[int], waves: bool = False) -> list[Clip]:
-        """Empty water about as restless as the training data's, for when none was recorded."""
+    def trials(self, rows: int, seed: list[int]) -> dict[str, list[Clip]]:
+        """Waves and jets apart, so that the easier of them cannot dilute the other's errors."""
+        shares = {"waves": 0.0} if self.rig.pressure.any() else {"waves": 0.0, "jets": 1.0}
+        return {name: self.clips(rows, seed, jets) for name, jets in shares.items()}
+
+    def clips(self, rows: int, seed: list[int], jets: float | None = None) -> list[Clip]:
+        """Empty water about as restless as the training data's, for when none was recorded.
+
+        With `jets`, that share of the clips holds a jet, and the rest hold waves.
+        """
         length = self._clip_length
         rig, card, rng = self.rig, self.card, np.random.default_rng(seed)
         lengths = np.full(rows // length + 1, length)
         inputs = self.noise(lengths, rng, 1.5)
         flow, fluctuation = np.split(inputs, [len(card.channels)], axis=1)
-        if waves:
-            flow += self.waves(lengths, rng, WAVE_SIZES)
+        if jets is not None:
+            flow += self.waves(lengths, rng, WAVE_SIZES, jets)
         values = np.full((len(flow), len(rig.channels)), np.nan)
         values[:, card.channels] = flow * card.scale + card.baseline
         clip = Clip.of_nothing(values)

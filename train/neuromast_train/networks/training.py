@@ -35,6 +35,8 @@ from neuromast_train.networks.turning import turned_clips
 Recording = Run | str | os.PathLike[str]
 MADE_UP_WATER = 12_000
 """Fixes of made-up empty water for setting the thresholds; a third as many are held out."""
+DISTURBED_WATER = 6
+"""Times as many hold waves, and jets. False fixes come in bursts, so they need many clips."""
 ELM_DATA_SHARE = 0.4
 EXAMPLE_STATES = 60
 MOST_CHANNELS = 192
@@ -157,7 +159,7 @@ def train_on(
         card = with_observation_model(sampler, shipped, seed, effort)
         trials = dict(corpus.trials)
         if not card.vibrating:
-            trials["waves and jets"] = sampler.water.clips(3 * rows, [seed, 10], waves=True)
+            trials |= sampler.water.trials(DISTURBED_WATER * rows, [seed, 10])
         if corpus.under_way:
             passing = trials.pop(PASSING)
             trials |= {f"{scene} under way": sampler.under_way(c) for scene, c in trials.items()}

@@ -24,6 +24,8 @@ SWELL = ((0.02, 0.7), (0.2, 0.6), (2.0, 0.4))
 SWELL_SHARED = 0.5
 WAVELENGTHS, JET_WIDTHS = (0.25, 4.0), (0.05, 0.3)
 """As shares of the region's length."""
+JET_REACH = 0.6
+"""The same, from the region's middle. A jet that passes this starts again from the other end."""
 
 
 def dipole_readings(response: Response, motion: Sequence[Array], core: float) -> Array:
@@ -101,9 +103,12 @@ def jet_readings(rig: Rig, crossings: Array, rng: np.random.Generator) -> Array:
     """A patch of current sweeps along the array. Readings (n, channels), up to 1."""
     low, high = rig.bounds
     along, length = (high - low).argmax(), (high - low).max()
-    travel = rng.choice([-1, 1]) * (crossings * rng.lognormal(0, 0.35) + rng.uniform(-0.8, 0))
-    centre = (low + high)[along] / 2 + length * ((travel[:, None] + 0.8) % 1.6 - 0.8)
-    width, direction = length * rng.uniform(*JET_WIDTHS), rng.standard_normal(3) * [1, 1, 0.3]
+    travel = rng.choice([-1, 1]) * (crossings * rng.lognormal(0, 0.35) + rng.uniform(-JET_REACH, 0))
+    wrapped = (travel[:, None] + JET_REACH) % (2 * JET_REACH) - JET_REACH
+    centre = (low + high)[along] / 2 + length * wrapped
+    # Drawn on a logarithmic scale, because the narrow jets are the ones that look like an object.
+    width = length * np.exp(rng.uniform(*np.log(JET_WIDTHS)))
+    direction = rng.standard_normal(3) * [1, 1, 0.3]
     felt = rig.axes @ direction / np.linalg.norm(direction)
     return felt * np.exp(-(((rig.positions[:, along] - centre) / width) ** 2))
 
