@@ -155,5 +155,5 @@ def _sweep(found: list[Outcome]) -> Figure:
     colours = [f"C{list(dict.fromkeys(groups)).index(group)}" for group in groups]
     axes.bar_label(axes.barh(names, means, color=colours), fmt="%.2f", padding=2)
     axes.axvline(means[0], color="0.4", lw=0.8)
-    axes.set(xlabel="mean error (cm)", ylim=(len(found), -1))
+    axes.set(xlabel="mean error (cm)", xmargin=0.1, ylim=(len(found), -1))
     return figure
