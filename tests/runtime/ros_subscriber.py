@@ -31,7 +31,13 @@ def main(rig_file, frames_file):
     near, far = os.openpty()
     tty.setraw(far)
     command = [sys.executable, "-m", "neuromast", "run", rig_file, "--port", os.ttyname(far)]
-    command += ["--ros", "--ros-remap", "/neuromast/pose:=/port/pose"]
+    command += [
+        "--ros",
+        "--ros-remap",
+        "/neuromast/pose:=/port/pose",
+        "--ros-remap",
+        "__node:=port",
+    ]
     runtime = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
     rclpy.init()
     node, heard = rclpy.create_node("listener"), {}

@@ -9,9 +9,7 @@ import pytest
 from neuromast.fixes import Fixes, Reason
 from neuromast.link import wire
 from neuromast.outputs import mavlink
-from neuromast.outputs.obstacles import Report, Sectors
 from neuromast.outputs.result import Result
-from neuromast.outputs.vehicle import VehicleFrame
 from neuromast.recordings.pieces import Piece
 from neuromast.rig import parse_rig
 from runtime.harness import HERE, samples_of
@@ -62,15 +60,14 @@ class ArduPilot(Autopilot):
 
 
 class Px4(Autopilot):
-    """Looks up one distance every 10°. Only one below the stated maximum is an obstacle."""
+    """Looks up one distance every 10°, and brakes for any but unknown, even past the maximum."""
 
     kind, reads = 12, "OBSTACLE_DISTANCE"
-    obstacles = clear = ()
+    obstacles = ()
 
     def take(self, message):
         slots = {a: message.distances[-(-a // message.increment)] for a in range(0, 360, 10)}
-        self.obstacles = {a: cm for a, cm in slots.items() if cm < message.max_distance}
-        self.clear = [a for a, cm in slots.items() if message.max_distance <= cm < UNKNOWN]
+        self.obstacles = {a: cm for a, cm in slots.items() if cm != UNKNOWN}
 
 
 @pytest.fixture
@@ -121,27 +118,20 @@ def test_clear_is_not_repeated_once_the_samples_stop(mounted, link, monkeypatch)
         pilot.listen(until=lambda: pilot.heard and not pilot.healthy)
 
 
-def test_px4_hears_clear_only_for_no_source_and_only_where_the_region_is(mounted, link):
+def test_px4_brakes_for_a_source_and_never_for_quiet_water(mounted, link):
     pilot = Px4(link)
     with closing(mavlink.Mavlink(pilot.address, mounted, 1)) as output:
-        pilot.listen(until=lambda: pilot.healthy)
-        assert not pilot.clear and not pilot.obstacles
         output.send(result(mounted, Reason.NO_SOURCE))
-        pilot.listen(until=lambda: pilot.clear)
-        # The region's near corners bear 16° and 132°.
-        assert pilot.clear == list(range(20, 140, 10))
-        output.send(result(mounted, Reason.OK))
-        pilot.listen(until=lambda: pilot.obstacles)
-        assert pilot.obstacles == {50: 39} and not pilot.clear
-        output.send(result(mounted, Reason.GAP))
-        pilot.listen(until=lambda: not pilot.obstacles)
-        assert pilot.healthy and not pilot.clear
-
-
-def test_a_region_around_the_vehicle_covers_every_sector(rig):
-    frame = VehicleFrame(parse_rig(rig.text + "[mount]\nposition = [0, -0.2, 0]\n"))
-    distances = Sectors(frame).distances(Report(np.empty((0, 3)), True, {}))
-    assert UNKNOWN not in distances[:36] and set(distances[36:]) == {UNKNOWN}
+        pilot.listen(until=lambda: len(pilot.heard) > 2)
+        sent = [message for message in pilot.messages if message.get_type() == pilot.reads]
+        assert {cm for message in sent for cm in message.distances} == {UNKNOWN}
+        for reason in (Reason.NO_SOURCE, Reason.GAP):
+            output.send(result(mounted, Reason.OK))
+            pilot.listen(until=lambda: pilot.obstacles)
+            assert pilot.obstacles == {50: 39}
+            output.send(result(mounted, reason))
+            pilot.listen(until=lambda: not pilot.obstacles)
+            assert pilot.healthy
 
 
 def test_the_runtime_sends_forward_right_down(rig, rig_file, cable, start, link):

@@ -36,8 +36,9 @@ class LiteNetwork:
     def open(cls, file: Path, card: Card) -> Self:
         if not find_spec(PACKAGE):
             raise NeuromastError(
-                f"{file}: needs {PACKAGE}, which is not installed (an Intel Mac has none, and a "
-                "32-bit system only for Python 3.11); install it, or use --method mle"
+                f"{file}: needs {PACKAGE}, which is not installed (it exists for Python 3.11 to "
+                "3.14, on a 32-bit system for 3.11, and not for an Intel Mac); install it, or use "
+                "--method mle"
             )
         if PACKAGE == "tflite_runtime" and np.lib.NumpyVersion(np.__version__).major > 1:
             raise NeuromastError(

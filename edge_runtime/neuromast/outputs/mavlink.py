@@ -142,8 +142,7 @@ class Mavlink(Outlet[Report]):
         mav, sectors = self._link.mav, self._sectors
         sensor, frame = self._names.MAV_DISTANCE_SENSOR_UNKNOWN, self._names.MAV_FRAME_BODY_FRD
         # To ArduPilot any message without an obstacle means clear water. Only PX4 knows "unknown".
-        can_tell = report.clear or len(report.points) > 0
-        if self._autopilot == "px4" or (self._autopilot is None and can_tell):
+        if self._autopilot == "px4" or (self._autopilot is None and len(report.points)):
             layout = SECTOR_DEGREES, sectors.least, sectors.most
             distances = sectors.distances(report)
             mav.obstacle_distance_send(milliseconds * 1000, sensor, distances, *layout, 0, 0, frame)

@@ -47,24 +47,19 @@ class Report:
 
 
 class Sectors:
-    """Horizontal distances around the vehicle, in centimetres, clockwise from straight ahead."""
+    """Horizontal distances around the vehicle, in centimetres, clockwise from straight ahead.
+
+    A sector without a source is unknown, and never clear. The array cannot feel a wall, and PX4
+    takes the distance that means clear for an obstacle just beyond our reach.
+    """
 
     def __init__(self, frame: VehicleFrame) -> None:
-        corners = (frame.corners() * LEFT_UP_TO_RIGHT_DOWN)[:, :2]
-        distances = np.linalg.norm(corners, axis=1)
+        distances = np.linalg.norm(frame.corners()[:, :2], axis=1)
         self.least = 1
         self.most = min(math.ceil(100 * distances.max()) + 1, UNKNOWN_DISTANCE - 2)
-        # The region is convex. Unless it surrounds the origin, its corners leave half a turn free.
-        bearings = np.sort(_bearing(corners[distances > 1e-9]))
-        gaps = np.diff(bearings, append=bearings[0] + 360)
-        past_corner = (np.arange(0, 360, SECTOR_DEGREES) - bearings[gaps.argmax()]) % 360
-        in_gap = (past_corner > 1e-6) & (past_corner < gaps.max() - 1e-6)
-        self._covered = np.flatnonzero(~in_gap | (gaps.max() < 180 - 1e-6))
 
     def distances(self, report: Report) -> list[int]:
         slots = np.full(SECTOR_SLOTS, UNKNOWN_DISTANCE)
-        if report.clear:
-            slots[self._covered] = self.most + 1
         sectors = np.rint(_bearing(report.points) / SECTOR_DEGREES) % (360 // SECTOR_DEGREES)
         # Receivers take a distance at or beyond the stated limits for no obstacle.
         centimetres = 100 * np.linalg.norm(report.points[:, :2], axis=1)

@@ -10,7 +10,7 @@ from neuromast.errors import NeuromastError
 from neuromast.fixes import Reason
 from neuromast.outputs.outlet import Outlet
 from neuromast.outputs.result import Result
-from neuromast.outputs.topics import ARRAY_FRAME, VEHICLE_FRAME, Topics
+from neuromast.outputs.topics import VEHICLE_FRAME, Topics
 from neuromast.outputs.vehicle import VehicleFrame
 from neuromast.recordings.formats.mcap_log import SAMPLES, topic_types
 from neuromast.rig import Rig
@@ -103,7 +103,9 @@ class RosNode(Outlet[Result]):
             self._context.try_shutdown()
 
     def _mount(self) -> Any:
-        message = _message_type("geometry_msgs/msg/TransformStamped")(child_frame_id=ARRAY_FRAME)
+        # Each array's node has a name of its own, so their frames do not collide in tf.
+        frame = self._node.get_fully_qualified_name().lstrip("/")
+        message = _message_type("geometry_msgs/msg/TransformStamped")(child_frame_id=frame)
         message.header.frame_id = VEHICLE_FRAME
         message.header.stamp = self._node.get_clock().now().to_msg()
         shift, turn = message.transform.translation, message.transform.rotation

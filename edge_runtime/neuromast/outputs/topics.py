@@ -16,7 +16,7 @@ from neuromast.recordings.formats.mcap_log import FIXES, OUTAGES, SAMPLES, pose_
 from neuromast.recordings.pieces import Piece
 from neuromast.rig import Rig
 
-VEHICLE_FRAME, ARRAY_FRAME = "base_link", "neuromast"
+VEHICLE_FRAME = "base_link"
 UNKNOWN_ANGLE_VARIANCE = math.pi**2 / 3
 Message = tuple[str, Result, bytes]
 """The topic, the latest result behind the message, and its content in CDR."""
