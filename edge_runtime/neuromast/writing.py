@@ -1,4 +1,4 @@
-"""How every command writes a file: whole or not at all, and never over a user's work.
+"""How every command writes a file or a folder: whole or not at all, never over a user's work.
 
 A command replaces a file only if the same command wrote it and nobody has changed it since, or if
 it is given `--force`. It knows its files by their checksums, which a hidden ledger in each folder
@@ -11,7 +11,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -22,8 +22,6 @@ from neuromast.errors import NeuromastError
 LEDGER = ".neuromast-written"
 WORKSPACE_PREFIX = ".neuromast-draft-"
 MAX_STALE_ENTRIES = 1000
-ONE_RUN_SECONDS = 30.0
-"""Files that a command writes as it ends are no further apart in time than this."""
 _command: ContextVar[str | None] = ContextVar("command", default=None)
 _force: ContextVar[bool] = ContextVar("force", default=False)
 
@@ -53,8 +51,12 @@ def refuse_to_replace(path: Path, why: str) -> None:
 def check_replaceable(*files: Path) -> None:
     """Refuse now what `replacing` would refuse, so that no long job is run for nothing."""
     command = _command.get()
-    for file in files:
-        place = file.resolve()
+    places = [file.resolve() for file in files]
+    for file, place in zip(files, places, strict=True):
+        if places.count(place) > 1:
+            raise NeuromastError(f"{file}: is named for two outputs; give each its own name")
+        if _in_workspace(place):
+            continue
         if place.exists() and not place.is_file():
             raise NeuromastError(f"{file}: is not a file; choose another name")
         if command is None or forced() or not place.exists() or not place.stat().st_size:
@@ -75,51 +77,103 @@ def replacing(file: Path) -> Iterator[Path]:
         yield draft
         # The user may have saved the file while the draft was being written.
         check_replaceable(file)
-        _record(file.resolve(), draft)
+        if not _in_workspace(place := file.resolve()):
+            _record(place.parent, draft)
 
 
 def write_text(file: Path, text: str) -> None:
     with replacing(file) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="replace")
+
+
+def check_folder(folder: Path, names: Sequence[str]) -> None:
+    """Refuse now what `replacing_folder` would refuse."""
+    if folder.exists() and not folder.is_dir():
+        raise NeuromastError(f"{folder}: is a file; name a folder")
+    _clear_abandoned(folder)
+    check_replaceable(*(folder / name for name in names))
 
 
 @contextmanager
-def atomic(target: Path) -> Iterator[Path]:
-    """A path at which to make a file or a folder, which replaces `target` if the block ends well.
+def replacing_folder(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """An empty folder to write to. Its files arrive in `folder` together, if the rule allows it.
 
-    It has the target's name. The rule is not applied, so this is for a command's private state, and
-    for a caller that has checked for itself.
+    `names` are all the files that the command can write there. Those that this run does not write
+    are removed, so that no earlier result is taken for a new one.
     """
-    place = target.resolve()
+
+    def outdated(draft: Path) -> Sequence[str]:
+        written = sorted(file.name for file in draft.iterdir())
+        check_folder(folder, list({*names, *written}))
+        for name in written:
+            _record(folder if folder.exists() else draft, draft / name)
+        return names
+
+    check_folder(folder, names)
+    with atomic_folder(folder, outdated) as draft:
+        yield draft
+
+
+@contextmanager
+def atomic(file: Path) -> Iterator[Path]:
+    """A path of the same name to write to, which replaces `file` if the block ends well.
+
+    The rule is not applied, so this is for a command's private state, and for a caller that has
+    checked for itself.
+    """
+    place = file.resolve()
+    if _in_workspace(place):
+        yield place
+        return
+    with _blaming(file), workspace(place.parent) as scratch:
+        draft = scratch / place.name
+        yield draft
+        _finish(draft, place)
+        draft.replace(place)
+
+
+@contextmanager
+def atomic_folder(folder: Path, outdated: Callable[[Path], Iterable[str]]) -> Iterator[Path]:
+    """An empty folder to write to, whose files arrive in `folder` if the block ends well.
+
+    `outdated` is then given the draft. It may refuse, or names further files to remove. Nothing
+    else in `folder` is touched. All old files leave before any new one arrives, so the two are
+    never seen together, and the next command that writes there completes a swap that was killed.
+    """
+    place = folder.resolve()
+    home = place if place.exists() else place.parent
+    with _blaming(folder), workspace(home) as scratch:
+        inside, work = place.relative_to(home), scratch.parent
+        draft = scratch / inside
+        draft.mkdir(exist_ok=True)
+        yield draft
+        leaving = set(map(Path, outdated(draft)))
+        for file in filter(Path.is_file, draft.rglob("*")):
+            leaving.add(name := file.relative_to(draft))
+            _finish(file, place / name)
+        (work / "old").mkdir()
+        for name in leaving:
+            if (place / name).is_file() or (place / name).is_symlink():
+                (work / "old" / inside / name).parent.mkdir(parents=True, exist_ok=True)
+                (place / name).rename(work / "old" / inside / name)
+        # After this, a swap that is cut short is completed. Before it, the swap is undone.
+        (work / "old").rename(work / "replaced")
+        _move_missing(scratch, home)
+    for emptied in sorted({up for name in leaving for up in name.parents[:-1]}, reverse=True):
+        with suppress(OSError):
+            (place / emptied).rmdir()
+
+
+@contextmanager
+def _blaming(target: Path) -> Iterator[None]:
+    """Report a failure in a draft, such as a full disk, under the name that the user gave."""
     try:
-        with workspace(place.parent) as scratch:
-            draft, old = scratch / place.name, scratch.with_name("old")
-            yield draft
-            for file in draft.rglob("*") if draft.is_dir() else [draft]:
-                _sync(file)
-            if place.exists():
-                shutil.copymode(place, draft)
-            if place.is_dir() and draft.is_dir():
-                old.mkdir()
-                place.rename(old / place.name)
-            draft.replace(place)
+        yield
     except OSError as error:
-        if error.filename is not None and WORKSPACE_PREFIX not in str(error.filename):
+        elsewhere = error.filename is not None and not _in_workspace(Path(str(error.filename)))
+        if elsewhere:
             raise
         raise NeuromastError(f"{target}: {error.strerror or error}; write it elsewhere") from None
-
-
-def adopt(files: Sequence[Path], last: Sequence[Path]) -> None:
-    """Take over a folder of this command's files that has no ledger, as older releases left it.
-
-    The files in `last` were written as that run ended, so a file that is clearly newer than one of
-    them has been changed since.
-    """
-    if all(file.is_file() for file in last) and not (last[0].parent / LEDGER).exists():
-        end = min(file.stat().st_mtime for file in last) + ONE_RUN_SECONDS
-        for file in files:
-            if file.is_file() and file.stat().st_mtime <= end:
-                _record(file.resolve(), file)
 
 
 def checksum(file: Path) -> str:
@@ -127,13 +181,12 @@ def checksum(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _record(place: Path, content: Path) -> None:
+def _record(folder: Path, file: Path) -> None:
     """Entries are appended, so that neither a parallel run nor a crash loses an earlier one."""
-    # A draft that is written inside another draft is recorded by the outer one.
-    if (command := _command.get()) is not None and WORKSPACE_PREFIX not in str(place):
-        entry = json.dumps([place.name, command, checksum(content)])
+    if (command := _command.get()) is not None:
+        entry = json.dumps([file.name, command, checksum(file)])
         # Where the ledger is another user's, the only cost is that the next run needs --force.
-        with suppress(PermissionError), (place.parent / LEDGER).open("a") as ledger:
+        with suppress(PermissionError), (folder / LEDGER).open("a") as ledger:
             ledger.write(entry + "\n")
 
 
@@ -158,11 +211,7 @@ def workspace(folder: Path) -> Iterator[Path]:
     It is locked while in use, which is how an abandoned one is told from a parallel run's.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    for work in folder.glob(f"{WORKSPACE_PREFIX}*/new"):
-        with suppress(OSError):
-            with (work.parent / "lock").open("rb+") as lock:
-                _lock(lock)
-            _clear(work.parent)
+    _clear_abandoned(folder)
     work = Path(tempfile.mkdtemp(prefix=WORKSPACE_PREFIX, dir=folder))
     try:
         with (work / "lock").open("wb") as lock:
@@ -173,6 +222,11 @@ def workspace(folder: Path) -> Iterator[Path]:
             yield work / "new"
     finally:
         _clear(work)
+
+
+def _in_workspace(path: Path) -> bool:
+    """A draft's own files need no further draft, and no ledger."""
+    return WORKSPACE_PREFIX in str(path)
 
 
 def _lock(stream: IO[bytes]) -> None:
@@ -187,15 +241,31 @@ def _lock(stream: IO[bytes]) -> None:
         fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+def _clear_abandoned(folder: Path) -> None:
+    for work in folder.glob(f"{WORKSPACE_PREFIX}*/new"):
+        with suppress(OSError):
+            with (work.parent / "lock").open("rb+") as lock:
+                _lock(lock)
+            _clear(work.parent)
+
+
 def _clear(work: Path) -> None:
-    """Remove a workspace, but first put back a folder whose replacement never arrived."""
-    for old in work.glob("old/*"):
-        if not (work.parent / old.name).exists():
-            old.rename(work.parent / old.name)
+    """Remove a workspace, after completing its swap or undoing one that had only begun."""
+    _move_missing(work / ("new" if (work / "replaced").exists() else "old"), work.parent)
     shutil.rmtree(work, ignore_errors=True)
 
 
-def _sync(file: Path) -> None:
-    if file.is_file() and not file.is_symlink() and os.access(file, os.W_OK):
-        with file.open("rb+") as stream:
-            os.fsync(stream.fileno())
+def _move_missing(source: Path, folder: Path) -> None:
+    for entry in sorted(source.glob("*")):
+        if not os.path.lexists(folder / entry.name):
+            entry.rename(folder / entry.name)
+        elif entry.is_dir():
+            _move_missing(entry, folder / entry.name)
+
+
+def _finish(draft: Path, place: Path) -> None:
+    """Put a draft safely on the disk, with the permissions of the file that it replaces."""
+    with draft.open("rb+") as stream:
+        os.fsync(stream.fileno())
+    if place.is_file():
+        shutil.copymode(place, draft)

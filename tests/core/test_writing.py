@@ -1,5 +1,5 @@
+import errno
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -9,9 +9,17 @@ import pytest
 from neuromast import NeuromastError, load_bundle
 from neuromast.cli.main import main
 from neuromast.rig import preset_text
-from neuromast.writing import LEDGER, atomic, replacing, write_text, writing_as
+from neuromast.writing import (
+    LEDGER,
+    atomic,
+    check_folder,
+    replacing,
+    replacing_folder,
+    write_text,
+    writing_as,
+)
 from neuromast_export.bundle.staging import staged, write_manifest
-from neuromast_train.networks.store import claim_folder
+from neuromast_train.networks import store
 from support import ROOT
 
 FORMAT_1 = ROOT / "tests" / "bundle" / "format1"
@@ -95,13 +103,37 @@ def test_a_killed_runs_draft_is_cleared_and_a_running_ones_is_not(tmp_path):
     assert names(tmp_path) == ["b", "running"]
 
 
-def test_a_folder_comes_back_after_a_kill_in_mid_swap(tmp_path):
-    write_text(tmp_path / "bundle" / "notes", "mine")
-    code = "pathlib.Path.replace = lambda *_: os._exit(9)\n"
-    killed_while(code + "with atomic(pathlib.Path('bundle')) as draft: draft.mkdir()", tmp_path)
-    assert not (tmp_path / "bundle").exists()
-    export(tmp_path / "bundle", force=True)
-    assert names(tmp_path) == ["bundle"] and (tmp_path / "bundle" / "notes").read_text() == "mine"
+def write_folder(folder, text, files="ab"):
+    with writing_as("evaluate"), replacing_folder(folder, "abc") as draft:
+        for name in files:
+            write_text(draft / name, text)
+
+
+@pytest.mark.parametrize("renames", range(6))
+def test_old_and_new_files_are_never_mixed_wherever_a_swap_is_killed(tmp_path, renames):
+    write_folder(folder := tmp_path / "out", "old", "abc")
+    code = f"""
+from neuromast.writing import replacing_folder, writing_as
+rename, left = pathlib.Path.rename, iter(range({renames}))
+pathlib.Path.rename = lambda *paths: os._exit(9) if next(left, None) is None else rename(*paths)
+with writing_as("evaluate"), replacing_folder(pathlib.Path("out"), "abc") as draft:
+    for name in "ab": (draft / name).write_text("new")
+"""
+    killed_while(code, tmp_path)
+    assert len({file.read_text() for file in folder.glob("?")}) <= 1
+    with writing_as("evaluate"):
+        check_folder(folder, "abc")
+    found = {name: (folder / name).read_text() for name in names(folder)}
+    assert found in (dict.fromkeys("abc", "old"), dict.fromkeys("ab", "new"))
+
+
+def test_a_folder_that_fails_does_not_appear_and_a_later_one_drops_stale_files(tmp_path):
+    with pytest.raises(TypeError):
+        write_folder(tmp_path / "out", None)
+    assert names(tmp_path) == []
+    write_folder(tmp_path / "out", "old", "abc")
+    write_folder(tmp_path / "out", "new")
+    assert names(tmp_path / "out") == ["a", "b"]
 
 
 def export(bundle, force=False, rig_text="rig", files=()):
@@ -137,15 +169,33 @@ def test_export_keeps_an_edited_manifest_and_a_file_whose_name_it_now_needs(tmp_
         export(bundle)
 
 
-def test_a_model_of_the_first_release_is_trained_again_unless_it_was_changed_later(tmp_path):
-    folders = [tmp_path / "untouched", tmp_path / "edited"]
-    for folder in folders:
-        shutil.copytree(FORMAT_1 / "trained", folder)
-        (folder / "report.html").write_text("a report")
-        for file in folder.iterdir():
-            os.utime(file, (1e9, 1e9))
-    (folders[1] / "report.html").write_text("with my notes")
-    with writing_as("train"):
-        claim_folder(folders[0])
-        with pytest.raises(NeuromastError, match=r"report\.html"):
-            claim_folder(folders[1])
+def test_export_leaves_the_users_entries_as_they_are(tmp_path):
+    export(bundle := tmp_path / "bundle", files=["old.txt"])
+    (bundle / ".git" / "refs").mkdir(parents=True)
+    (bundle / "notes").write_text("mine")
+    inodes = [path.stat().st_ino for path in (bundle, bundle / "notes")]
+    export(bundle)
+    assert names(bundle) == [".git", "manifest.json", "notes", "rig.toml"]
+    assert (bundle / ".git" / "refs").is_dir()
+    assert [path.stat().st_ino for path in (bundle, bundle / "notes")] == inodes
+
+
+def test_a_failed_retraining_leaves_the_model_that_it_started_from(tmp_path):
+    def save(model, effort):
+        with writing_as("train"), store.replacing_model(model) as draft:
+            store.save_model(draft, {"effort": effort}, weights={"bias": [effort]})
+            if effort > 1:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+    save(model := tmp_path / "m", 1)
+    before = {file.name: file.read_bytes() for file in model.iterdir()}
+    with pytest.raises(NeuromastError, match="m: No space left"):
+        save(model, 2)
+    assert {file.name: file.read_bytes() for file in model.iterdir()} == before
+
+
+def test_two_outputs_cannot_share_a_name(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rig.toml").write_text(preset_text("dipole"))
+    assert main(["locate", "rig.toml", "in.npz", "-o", "z.png", "--plot", "./z.png"]) == 1
+    assert "two outputs" in capsys.readouterr().err

@@ -325,7 +325,7 @@ def test_training_resumes_to_the_very_same_weights(dipole, tmp_path, monkeypatch
     needed, count, last = count, 0, saves
     with pytest.raises(KeyboardInterrupt):
         train_network(dipole, name, tmp_path / "parts", effort=0.001)
-    with pytest.raises(NeuromastError, match="not finished"):
+    with pytest.raises(NeuromastError, match="this is no model"):
         load_trained(tmp_path / "parts")
     resumed = train_network(dipole, name, tmp_path / "parts", effort=0.001)
     assert count == needed, "no step is done twice"

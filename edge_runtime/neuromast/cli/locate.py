@@ -55,10 +55,10 @@ def run(args: argparse.Namespace) -> int:
             for replayed in replay(locator, recording, partial(progress, number)):
                 writer.write(replayed, recording.file)
                 tally.add(replayed)
+        if plot and tally.total:
+            with replacing(args.plot) as draft:
+                plot(locator.rig, *tally.kept(), draft)
     print(tally.summary(), file=sys.stderr)
-    if plot and tally.total:
-        with replacing(args.plot) as draft:
-            plot(locator.rig, *tally.kept(), draft)
     return 0
 
 
@@ -67,5 +67,7 @@ def _load_plot(args: argparse.Namespace) -> Callable[..., None]:
 
     if args.plot.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise NeuromastError(f"--plot {args.plot}: give a name that ends in .png, .svg or .pdf")
-    check_replaceable(args.plot)
+    # The fixes may go to a pipe or a device, which is no file to replace.
+    alike = args.output and args.output.resolve() == args.plot.resolve()
+    check_replaceable(args.plot, *[args.output] if alike else ())
     return metadata.entry_points(group="neuromast.plots")["fixes"].load()

@@ -1,4 +1,4 @@
-"""Build a bundle beside its place, so that a failed export leaves the old one whole.
+"""Build a bundle as a draft, so that a failed export leaves the old one whole.
 
 The rule of `neuromast.writing` holds here too. A bundle's manifest serves as its ledger, so the
 rule follows the bundle wherever it is copied.
@@ -7,7 +7,6 @@ rule follows the bundle wherever it is copied.
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,25 +14,38 @@ from typing import Any
 
 from neuromast.bundle import MANIFEST, RIG_FILE
 from neuromast.errors import NeuromastError
-from neuromast.writing import atomic, checksum, refuse_to_replace
+from neuromast.writing import WORKSPACE_PREFIX, atomic_folder, checksum, refuse_to_replace
 
 OWN_CHECKSUM = "manifest_sha256"
 
 
 @contextmanager
 def staged(target: Path, rig_text: str | None = None) -> Iterator[Path]:
-    """An empty folder that replaces `target` if the block ends well.
+    """An empty folder whose files replace the bundle at `target` if the block ends well.
 
-    Files that the user added to the old bundle are carried over. Its rig may have been edited if
-    it now reads `rig_text`, because exporting that loses nothing.
+    What the user added to the old bundle is left untouched. Its rig may have been edited if it
+    now reads `rig_text`, because exporting that loses nothing.
     """
-    with atomic(target) as new:
+
+    def outdated(draft: Path) -> set[str]:
         _check_unchanged(target, rig_text)
-        new.mkdir()
-        yield new
+        listed = {*(_old_manifest(target) or {"files": ()})["files"], MANIFEST}
+        # A manifest can be edited, so only files that lie in the bundle count as its own.
+        ours = {name for name in listed if (target / name).resolve().is_relative_to(home)}
+        for name in (file.relative_to(draft) for file in draft.rglob("*") if file.is_file()):
+            if (target / name).is_dir():
+                raise NeuromastError(f"{target / name}: is a folder; move it out of the bundle")
+            if name.as_posix() not in ours and os.path.lexists(target / name):
+                why = "exists already, and is not from `neuromast export`"
+                refuse_to_replace(target / name, why)
+        return ours
+
+    home = target.resolve()
+    if target.exists() and not target.is_dir():
+        raise NeuromastError(f"{target}: exists and is not a bundle; choose a new folder")
+    with atomic_folder(target, outdated) as draft:
         _check_unchanged(target, rig_text)
-        if target.exists():
-            _carry_over(target, new)
+        yield draft
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
@@ -58,10 +70,10 @@ def _old_manifest(folder: Path) -> dict[str, Any] | None:
 
 
 def _check_unchanged(target: Path, rig_text: str | None) -> None:
-    if target.exists() and not target.is_dir():
-        raise NeuromastError(f"{target}: exists and is not a bundle; choose a new folder")
     if (manifest := _old_manifest(target)) is None:
-        if target.exists() and any(target.iterdir()):
+        if target.exists() and any(
+            not entry.name.startswith(WORKSPACE_PREFIX) for entry in target.iterdir()
+        ):
             refuse_to_replace(target, "exists and is not a bundle")
         return
     changed = [
@@ -77,16 +89,3 @@ def _check_unchanged(target: Path, rig_text: str | None) -> None:
         others = f", as was {', '.join(changed[1:])}" if changed[1:] else ""
         why = f"was changed after `neuromast export` wrote it{others}"
         refuse_to_replace(target / changed[0], why)
-
-
-def _carry_over(old: Path, new: Path) -> None:
-    ours = {*(_old_manifest(old) or {"files": ()})["files"], MANIFEST}
-    for file in old.rglob("*"):
-        name = file.relative_to(old)
-        if name.as_posix() in ours or not (file.is_symlink() or file.is_file()):
-            continue
-        if os.path.lexists(new / name):
-            refuse_to_replace(file, "exists already, and is not from `neuromast export`")
-        else:
-            (new / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(file, new / name, follow_symlinks=False)

@@ -2,17 +2,18 @@
 
 import argparse
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from neuromast.errors import NeuromastError
-from neuromast.writing import adopt, check_replaceable, replacing, workspace
+from neuromast.writing import check_folder, check_replaceable, replacing_folder
 
 PAGE, JUNIT = "report.html", "junit.xml"
 TARGET_FILES = ("firmware.elf", "target.log", "fixes.jsonl")
-FORMAT_1_MARKER = ".neuromast-hil"
+UNFINISHED = "unfinished"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,21 +46,28 @@ def run(args: argparse.Namespace) -> int:
     kind, home = "port" if args.port else args.target or "runtime", bundle.path.resolve()
     folder = args.output or home.with_name(f"{home.name}-hil") / kind
     junit = args.junit or folder / JUNIT
-    _claim(folder, junit, home)
+    for path in (folder, junit):
+        if path.resolve().is_relative_to(home):
+            raise NeuromastError(f"{path}: lies in the bundle, which export replaces; go beside it")
+    apart = junit.resolve().parent != folder.resolve()
+    names = [PAGE, *TARGET_FILES, JUNIT if apart else junit.name]
+    check_folder(folder, names)
+    check_replaceable(junit)
 
     options = runner.Options(methods, args.sweep, args.seed, args.timeout)
-    with threadpool_limits(1), _target_files(folder) as scratch:
-        if args.port:
-            opening = targets.port_target(args.port, args.baud or bundle.rig.baud)
-        else:
-            opening = targets.TARGETS[kind](bundle, scratch)
-        with opening as target:
-            results = runner.run_scenarios(bundle, target, options)
-    results += runner.check_output(target, results)
+    with replacing_folder(folder, names) as draft:
+        with threadpool_limits(1), _keeping_logs(draft, folder / UNFINISHED):
+            if args.port:
+                opening = targets.port_target(args.port, args.baud or bundle.rig.baud)
+            else:
+                opening = targets.TARGETS[kind](bundle, draft)
+            with opening as target:
+                results = runner.run_scenarios(bundle, target, options)
+        results += runner.check_output(target, results)
+        title = f"HIL: {home.name} on {target.name}"
+        report.write_page(title, bundle.rig, results, draft / PAGE)
+        report.write_junit(title, results, junit if apart else draft / junit.name)
 
-    title = f"HIL: {home.name} on {target.name}"
-    report.write_junit(title, results, junit)
-    report.write_page(title, bundle.rig, results, folder / PAGE)
     table = [report.HEADER, *report.rows(results)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
@@ -71,29 +79,18 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _claim(folder: Path, junit: Path, bundle: Path) -> None:
-    """Make sure that only an earlier run's files are replaced, and none of them outlives it."""
-    for path in (folder, junit):
-        if path.resolve().is_relative_to(bundle):
-            raise NeuromastError(f"{path}: lies in the bundle, which export replaces; go beside it")
-    files = [junit, *(folder / name for name in (PAGE, *TARGET_FILES))]
-    if (folder / FORMAT_1_MARKER).exists():
-        adopt([*files[1:], folder / JUNIT], last=[folder / PAGE, folder / JUNIT])
-    check_replaceable(*files)
-    for file in files:
-        file.unlink(missing_ok=True)
-
-
 @contextmanager
-def _target_files(folder: Path) -> Iterator[Path]:
-    """A place for the target's image and logs. They go to `folder` even if the run fails."""
-    with workspace(folder) as scratch:
-        try:
-            yield scratch
-        finally:
-            for file in filter(Path.exists, (scratch / name for name in TARGET_FILES)):
-                with replacing(folder / file.name) as draft:
-                    file.rename(draft)
+def _keeping_logs(draft: Path, folder: Path) -> Iterator[None]:
+    """A run that breaks off leaves the last report whole, and its own logs apart from it."""
+    try:
+        yield
+    except NeuromastError:
+        if logs := [draft / name for name in TARGET_FILES if (draft / name).exists()]:
+            with replacing_folder(folder, TARGET_FILES) as kept:
+                for log in logs:
+                    shutil.move(log, kept)
+            print(f"neuromast: the target's logs are in {folder}", file=sys.stderr)
+        raise
 
 
 def _whole(text: str) -> int:

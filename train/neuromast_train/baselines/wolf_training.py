@@ -68,6 +68,7 @@ def train_paper_recipe(
         "curve": list(enumerate(fitted.curve, 1)),
         "curve_unit": "epochs",
     }
-    store.save_model(folder, description, weights=fitted.weights)
-    write_report(folder, rig, description, test.truth, position, test.run == test.run[0])
+    with store.replacing_model(folder) as draft:
+        store.save_model(draft, description, weights=fitted.weights)
+        write_report(draft, rig, description, test.truth, position, test.run == test.run[0])
     return description

@@ -8,7 +8,7 @@ from neuromast import NeuromastError, load_rig
 from neuromast.cli.recordings import add_truth_argument
 from neuromast.recordings import Run, find_recordings, load_runs
 from neuromast.rig import parse_rig
-from neuromast.writing import check_replaceable, write_text
+from neuromast.writing import check_replaceable, replacing, write_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,11 +76,16 @@ def run(args: argparse.Namespace) -> int:
         print(remark)
     for sentence in result.undetermined:
         print(f"not determined: {sentence}")
-    write_report(rig, result, report)
     if result.failure:
+        if output.exists():
+            # The earlier rig stays, and so does the report that describes it.
+            report = output.with_name(f"{output.stem}-refused.html")
+        write_report(rig, result, report)
         raise NeuromastError(f"{output}: not written, because {result.failure}. See {report}")
     if result.text == rig.text:
         print("the recordings give no reason to change the rig")
-    write_text(output, result.text)
+    with replacing(output) as draft:
+        write_text(draft, result.text)
+        write_report(rig, result, report)
     print(f"wrote {output} and {report}", file=sys.stderr)
     return 0

@@ -9,7 +9,7 @@ from pathlib import Path
 from neuromast.cli.recordings import add_truth_argument, progress_bar
 from neuromast.errors import NeuromastError
 from neuromast.runtime import use_one_thread
-from neuromast.writing import check_replaceable
+from neuromast.writing import check_folder, replacing_folder
 from neuromast_train.evaluation import outputs
 
 SPACINGS = (0.09, 0.05, 0.03, 0.01)
@@ -54,14 +54,11 @@ def run(args: argparse.Namespace) -> int:
     folder = args.output
     if not 0 <= args.skip < math.inf:
         raise NeuromastError(f"--skip must be 0 or more seconds, not {args.skip:g}")
-    if folder.exists() and not folder.is_dir():
-        raise NeuromastError(f"{folder}: is a file; give -o a folder")
-    written = [folder / name for name in outputs.FILES]
-    check_replaceable(*written)
+    check_folder(folder, outputs.FILES)
     opened = load_rig_or_bundle(args.rig)
     rig = opened.rig if isinstance(opened, Bundle) else opened
     # The report's folder may be the recordings' own.
-    ours = {file.resolve() for file in written}
+    ours = {(folder / name).resolve() for name in outputs.FILES}
     recordings = find_recordings(args.recordings, rig, args.truth, ignore=ours)
     names = [name.strip() for text in args.method for name in text.split(",")]
     lineup = choose_methods(opened, names, recordings, args.spacing, _say)
@@ -73,9 +70,10 @@ def run(args: argparse.Namespace) -> int:
     from neuromast_train.evaluation.report import write_report
 
     findings = findings_of(evaluation)
-    results.write_results(evaluation, folder / outputs.RESULTS)
-    results.write_recording_results(evaluation, folder / outputs.BY_RECORDING)
-    write_report(evaluation, findings, folder)
+    with replacing_folder(folder, outputs.FILES) as draft:
+        results.write_results(evaluation, draft / outputs.RESULTS)
+        results.write_recording_results(evaluation, draft / outputs.BY_RECORDING)
+        write_report(evaluation, findings, draft)
     shown = SUMMARY + ("found_share", "ghosts") * evaluation.methods[0].several
     print(*tables.as_lines(tables.figure_table(evaluation, *shown, intervals=False)), sep="\n")
     for finding in findings:

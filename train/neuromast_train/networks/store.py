@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -15,22 +16,16 @@ from neuromast.errors import NeuromastError, refuse_newer
 from neuromast.networks.card import Card
 from neuromast.networks.method import NetworkMethod
 from neuromast.rig import Rig
-from neuromast.writing import (
-    adopt,
-    atomic,
-    check_replaceable,
-    refuse_to_replace,
-    replacing,
-    write_text,
-)
+from neuromast.writing import atomic, check_folder, replacing_folder, write_text
 from neuromast_train.networks.clips import Clip
 from neuromast_train.networks.held_out import MODEL_VALUES, Stretch, read_stretches, stretch_arrays
 from neuromast_train.networks.layers import FloatNetwork, Layer
 
 FORMAT, FORMAT_VERSION = "neuromast-model", 2
 DESCRIPTION, WEIGHTS, HELD_OUT = "model.json", "weights.npz", "held_out.npz"
-HELD_SAMPLES, CHECKPOINT, REPORT = "held_samples.npz", "checkpoint.npz", "report.html"
+HELD_SAMPLES, REPORT = "held_samples.npz", "report.html"
 PLOTS = ("error_map.png", "sample_path.png", "learning_curve.png")
+FILES = (DESCRIPTION, WEIGHTS, HELD_OUT, HELD_SAMPLES, REPORT, *PLOTS)
 _DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, FileNotFoundError)
 
 
@@ -101,32 +96,26 @@ def rig_traits(rig: Rig) -> dict[str, Any]:
 
 def claim_folder(folder: Path) -> None:
     """Make sure that training here overwrites nothing but an earlier, unchanged model."""
-    names = DESCRIPTION, WEIGHTS, HELD_OUT, HELD_SAMPLES, REPORT, *PLOTS
-    files = [folder / name for name in names]
-    try:
-        is_model = json.loads((folder / DESCRIPTION).read_bytes())["format"] == FORMAT
-    except _DAMAGE:
-        is_model = False
-    if is_model:
-        adopt(files, last=[file for file in files[:2] if file.exists()])
-        check_replaceable(*files)
-        return
-    for file in filter(Path.exists, (*files, folder / CHECKPOINT)):
-        refuse_to_replace(file, "exists already, and is not part of a trained model")
-    _describe(folder, {"unfinished": True})
+    check_folder(folder, FILES)
 
 
-def save_model(folder: Path, description: dict[str, Any], **files: Mapping[str, Array]) -> None:
-    """Write each set of arrays as NAME.npz. Until all are there, the model counts as unfinished."""
-    _describe(folder, {"unfinished": True})
-    (folder / HELD_SAMPLES).unlink(missing_ok=True)
+@contextmanager
+def replacing_model(folder: Path) -> Iterator[Path]:
+    """An empty folder for a model and its report. An earlier model stays until both are whole."""
+    with replacing_folder(folder, FILES) as draft:
+        yield draft
+    _checkpoint_file(folder).unlink(missing_ok=True)
+
+
+def save_model(folder: Path, description: dict[str, Any], **files: Mapping[str, Any]) -> None:
+    """Write the description, and each set of arrays as NAME.npz, into a `replacing_model` draft."""
     for name, arrays in files.items():
-        _save_arrays(folder / f"{name}.npz", arrays)
-    _describe(folder, description)
-    (folder / CHECKPOINT).unlink(missing_ok=True)
+        np.savez(folder / f"{name}.npz", **arrays)
+    whole = {"format": FORMAT, "format_version": FORMAT_VERSION, **description}
+    write_text(folder / DESCRIPTION, json.dumps(whole, indent=1))
 
 
-def save_trained(rig: Rig, trained: Trained) -> None:
+def save_trained(rig: Rig, trained: Trained, folder: Path) -> None:
     weights: dict[str, Array] = {}
     for number, layer in enumerate(trained.layers):
         weights |= {f"kernel{number}": layer.kernel, f"bias{number}": layer.bias}
@@ -134,7 +123,7 @@ def save_trained(rig: Rig, trained: Trained) -> None:
     if trained.held_samples:
         files["held_samples"] = stretch_arrays(rig, trained.held_samples, MODEL_VALUES)
     parts = {"layers": [layer.kind for layer in trained.layers], "card": trained.card.as_json()}
-    save_model(trained.folder, trained.description | parts, **files)
+    save_model(folder, trained.description | parts, **files)
 
 
 def load_trained(folder: Path | str) -> Trained:
@@ -181,10 +170,12 @@ class Checkpoint:
     """The state of an unfinished training. It serves only a training with the same `key`."""
 
     def __init__(self, folder: Path, key: str) -> None:
-        self._file, self._key = folder / CHECKPOINT, key
+        self._file, self._key = _checkpoint_file(folder), key
 
     def save(self, arrays: Mapping[str, Array]) -> None:
-        _save_arrays(self._file, {"key": np.array(self._key), **arrays})
+        stored: dict[str, Any] = {"key": np.array(self._key), **arrays}
+        with atomic(self._file) as draft:
+            np.savez(draft, **stored)
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         """Fill the arrays in place, or leave them be if there is nothing to resume."""
@@ -204,11 +195,7 @@ def _clip_arrays(clips: Sequence[Clip]) -> dict[str, Array]:
     return arrays | {"edges": np.cumsum([0, *map(len, clips)])}
 
 
-def _describe(folder: Path, description: dict[str, Any]) -> None:
-    whole = {"format": FORMAT, "format_version": FORMAT_VERSION, **description}
-    write_text(folder / DESCRIPTION, json.dumps(whole, indent=1))
-
-
-def _save_arrays(file: Path, arrays: Mapping[str, Any]) -> None:
-    with (atomic if file.name == CHECKPOINT else replacing)(file) as draft:
-        np.savez(draft, **arrays)
+def _checkpoint_file(folder: Path) -> Path:
+    """Hidden beside the folder, which holds a whole model or nothing."""
+    place = folder.resolve()
+    return place.with_name(f".{place.name}.checkpoint.npz")

@@ -185,10 +185,11 @@ def train_on(
         "rig": store.rig_traits(rig),
     }
     trained = replace(trained, description=description)
-    store.save_trained(rig, trained)
     position = np.where(fixes.valid[:, None], fixes.position, np.nan)
     example = slice(EXAMPLE_STATES if card.vibrating else len(held_out[0]))
-    write_report(folder, rig, description, Clip.join(held_out).truth, position, example)
+    with store.replacing_model(folder) as draft:
+        store.save_trained(rig, trained, draft)
+        write_report(draft, rig, description, Clip.join(held_out).truth, position, example)
     return trained
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from neuromast.errors import NeuromastError, refuse_newer
-from neuromast.writing import atomic, check_replaceable
+from neuromast.writing import atomic, check_folder, replacing_folder
 from neuromast_train.study import RECORD
 from neuromast_train.study.conditions import study_rig
 from neuromast_train.study.jobs import run_jobs
@@ -27,8 +27,9 @@ def run_study(
         entries = tuned_entries(plan, runner) if plan.study.trials else plan.entries
         results = run_jobs(runner, [entry.job for entry in entries], plan.study.analysis)
     scores = score(plan, entries, results)
-    write_tables(folder, plan, scores)
-    write_report(folder / "report.html", plan, scores)
+    with replacing_folder(folder, OUTPUTS) as draft:
+        write_tables(draft, plan, scores)
+        write_report(draft / "report.html", plan, scores)
     return scores
 
 
@@ -42,7 +43,7 @@ def _claim(folder: Path, plan: Plan) -> None:
         "--states": digest(plan.states),
         "--quick": study.quick,
     }
-    check_replaceable(*(folder / name for name in OUTPUTS))
+    check_folder(folder, OUTPUTS)
     if not file.exists():
         if (folder / "tasks").exists():
             raise NeuromastError(f"{folder / 'tasks'}: is not this study's; choose another folder")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from neuromast.errors import NeuromastError
 from neuromast.rig import Rig, load_preset
-from neuromast.writing import check_replaceable, replacing
+from neuromast.writing import check_folder, replacing_folder
 from neuromast_train.simulator.tank_scene import Scene
 from neuromast_train.tank_study.plan import EXPERIMENTS, FULL, QUICK, tasks_for
 from neuromast_train.tank_study.report import write_report
@@ -43,10 +43,10 @@ def run_tank_study(
             f"{rig.origin}: the study needs {LEAST_CROSSING_FIXES} fixes or more while the "
             "sphere crosses the region; raise fix_rate, or lower simulation.speed"
         )
-    check_replaceable(folder / RESULTS, folder / REPORT)
+    check_folder(folder, (RESULTS, REPORT))
     size = QUICK if quick else FULL
     size = replace(size, experiments=tuple(experiments) or EXPERIMENTS, folds=folds or size.folds)
     found = outcomes(run_tasks(tasks_for(rig, size, seed), folder / TASKS, scheduler, workers))
-    with replacing(folder / RESULTS) as draft:
-        write_results(draft, found)
-    write_report(folder / REPORT, rig, size, found)
+    with replacing_folder(folder, (RESULTS, REPORT)) as draft:
+        write_results(draft / RESULTS, found)
+        write_report(draft / REPORT, rig, size, found)
