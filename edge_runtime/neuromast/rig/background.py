@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from neuromast import limits
 from neuromast.arrays import Array
 from neuromast.physics.background import orthonormal, remove
 from neuromast.rig.table import Table
@@ -27,10 +28,12 @@ class Background(NamedTuple):
     """None leaves it to the array's shape."""
     patterns: tuple[tuple[float, ...], ...] = ()
     """A value per channel, in m/s or Pa."""
+    speed: tuple[float, float] | None = None
+    """The vehicle's lowest and highest speed through the water, in m/s."""
 
 
 def read_background(table: Table, channels: int) -> Background:
-    table.allow("still", "patterns")
+    table.allow("still", "patterns", "speed")
     rows = table.values.get("patterns", [])
     if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows):
         table.fail("patterns", "must be a list of lists, such as `neuromast calibrate` writes")
@@ -42,7 +45,13 @@ def read_background(table: Table, channels: int) -> Background:
         )
     each = (Table({"patterns": row}, table.origin, table.prefix) for row in rows)
     patterns = tuple(row.numbers("patterns", [channels]) or () for row in each)
-    return Background(table.flag("still", False) if "still" in table else None, patterns)
+    still = table.flag("still", False) if "still" in table else None
+    speed = table.numbers("speed", [1, 2], most=limits.MAX_SPEED)
+    if speed and not (0 <= speed[0] <= speed[-1] and speed[-1] > 0):
+        table.fail("speed", f"must be [low, high] in m/s, from zero up, not {list(speed)}")
+    if speed and still:
+        table.fail("speed", "contradicts background.still = true; keep one")
+    return Background(still, patterns, (speed[0], speed[-1]) if speed else None)
 
 
 def background_patterns(rig: "Rig") -> Array:
@@ -55,7 +64,8 @@ def background_patterns(rig: "Rig") -> Array:
         if not (rig.pressure & rig.enabled).any():
             most = min(most, working - rig.unknowns - KEPT_SPARE)
         own = _independent(rig, _own_patterns(rig))[: max(most, 0)]
-        if rig.stated_background.still is None and len(own) and _cost(rig, own) > MOST_COST:
+        asked = rig.stated_background.still is False or rig.stated_background.speed
+        if not asked and len(own) and _cost(rig, own) > MOST_COST:
             own = own[:0]
     learnt = np.reshape(rig.stated_background.patterns, (-1, len(rig.channels)))
     return _independent(rig, np.concatenate([own, learnt]))

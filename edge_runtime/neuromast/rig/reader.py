@@ -21,7 +21,7 @@ from neuromast.rig.sources import MovingSource, Source, VibratingSource
 from neuromast.rig.surroundings import read_surroundings
 from neuromast.rig.table import Table
 
-PRESETS = ("dipole", "tank", "pressure", "auv")
+PRESETS = ("dipole", "tank", "pressure", "auv", "cruise")
 HOST_TABLES = ("budget", "node", "simulation")
 VIBRATING_KEYS = ("window", "frequency", "amplitude", "phase", "ignore")
 # The front end tells a tone from a steady current, and from its own alias, beyond this many bins.

@@ -9,6 +9,7 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.physics.boundaries import mirror_images
 from neuromast.physics.dipole import Taps
+from neuromast.physics.own_motion import PortFlow, rigid_velocity
 from neuromast.physics.response import PressurePorts, Response
 from neuromast.rig.solutions import Site, Solution, Solutions
 
@@ -56,6 +57,24 @@ def own_flow(rig: "Rig") -> Array:
         site, parts = site_of(rig, taps)
         flow += _solution(rig, site, signs @ parts).own_flow
     return flow
+
+
+def port_flow(rig: "Rig") -> PortFlow:
+    """The vehicle's own flow at each pressure port, with any hull and boundaries."""
+    taps, signs = channel_taps(rig)
+    places, signs = taps.positions[taps.potential > 0], signs[:, taps.potential > 0]
+    flow = np.zeros((len(places), 4, 6))
+    if rig.surroundings.hull and len(places):
+        site, parts = site_of(rig, Taps.of_flow(places))
+        flow = (parts @ rig.solutions.own_flow(site)).reshape(flow.shape)
+    return PortFlow(places, rig.density * signs, flow[:, :3] - rigid_velocity(places), flow[:, 3])
+
+
+def port_response(rig: "Rig", dtype: DTypeLike = np.float64) -> Response:
+    """A source's flow at the ports of `port_flow`: for each, u along x, y and z, and then φ."""
+    taps = channel_taps(rig)[0]
+    flow = Taps.of_flow(taps.positions[taps.potential > 0])
+    return Response(*_surround(rig, flow, None), 3, dtype, None, _own_count(rig, flow, False))
 
 
 def solve_surroundings(rig: "Rig") -> Solutions:

@@ -55,10 +55,14 @@ class Solutions:
     def get(self, site: Site, outputs: Array | None = None) -> Solution:
         """The solvers' solution for `outputs`, (channels, 4 × ports), or else the general one."""
         rows = None if outputs is None else tuple(map(tuple, (outputs.round(9) + 0.0).tolist()))
-        key = hashlib.sha256(repr((site, rows)).encode()).hexdigest()[:16]
+        key = _key(site, rows)
         if key not in self._known:
             self._known[key] = _solve(site, rows)
         return self._known[key]
+
+    def own_flow(self, site: Site) -> Array:
+        """That of the general solution, which need not be compressed for it."""
+        return (self._known.get(_key(site, None)) or full_model(site)).own_flow
 
     def save(self, file: Path) -> None:
         arrays: dict = {
@@ -73,6 +77,10 @@ class Solutions:
             for key in {name.split("_")[0] for name in saved}:
                 *taps, mix, own_flow, error = (saved[f"{key}_{number}"] for number in range(6))
                 self._known[key] = Solution(Taps(*taps), mix, own_flow, float(error))
+
+
+def _key(site: Site, outputs: tuple[tuple[float, ...], ...] | None) -> str:
+    return hashlib.sha256(repr((site, outputs)).encode()).hexdigest()[:16]
 
 
 @lru_cache(maxsize=4)
