@@ -39,6 +39,7 @@ class Assessor:
             uncertainty.covariance[:] += np.eye(self._ndim)[..., None] * floor
         self.checks.apply(fixes.code, evidence, problem, fit, uncertainty)
         widen_for_nonlinearity(uncertainty.covariance, fit.inverse_range_squared)
+        uncertainty.covariance[:] += np.eye(self._ndim)[..., None] * uncertainty.body
         self._write(fixes, fit.position if position is None else position, uncertainty)
         fixes.snr[:] = 10 * np.log10(np.abs(1 - fit.misfit) / uncertainty.noise)
         fixes.strength[:] = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale

@@ -6,6 +6,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
+from neuromast.methods.body import body_variance, least_wake_misfit
 from neuromast.methods.fit import Fit, Fitter, Problem, noise_variance
 from neuromast.physics.linalg import dot, gram, solve, trace
 from neuromast.thresholds import noise_bound, residual_limits
@@ -65,6 +66,8 @@ class Uncertainty(NamedTuple):
     """The part of `covariance` that is the source's own path within the window."""
     unsteady: Array | None
     """Whether the source clearly moved within the window. None if that cannot show."""
+    body: Array
+    """The variance of a moving body's centre about its dipole, which `covariance` leaves out."""
 
 
 class CovarianceModel:
@@ -125,7 +128,16 @@ class CovarianceModel:
             weight,
             motion,
             unsteady,
+            self._body(problem, fit),
         )
+
+    def _body(self, problem: Problem, fit: Fit) -> Array:
+        if not self._has_wake:
+            return np.zeros_like(fit.misfit)
+        spare = problem.degrees_of_freedom
+        shown = noise_variance(problem, fit.misfit) * np.maximum(spare, 1)
+        share = np.minimum(shown / least_wake_misfit(spare), 1)
+        return share * body_variance(self._rig.source.radius, fit.inverse_range_squared)
 
     def swing_floor(self, inverse_range_squared: Array | float) -> Array:
         """The variance that the sphere's own swing adds along each axis."""

@@ -1,13 +1,10 @@
 """`mle`: a lookup-table search, then a fixed number of Gauss-Newton steps."""
 
-import copy
-from typing import Self
-
 import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
-from neuromast.fixes import Fixes, Reason
+from neuromast.fixes import Fixes
 from neuromast.methods.assessment import Assessor
 from neuromast.methods.base import Method
 from neuromast.methods.covariance import Uncertainty
@@ -17,7 +14,6 @@ from neuromast.methods.search import SearchTable
 from neuromast.methods.silence import SilenceCheck
 from neuromast.methods.starts import best_fit, tabulate
 from neuromast.methods.tuning import tuned_table
-from neuromast.methods.wake import MisfitMemory
 from neuromast.rig import Rig
 
 # With channels left out, wrong positions fit more easily, so the solver looks at least this hard.
@@ -65,37 +61,9 @@ class Mle(ModelMethod):
         with np.errstate(all="ignore"):
             self._tabulated = {fitter: tabulate(fitter, self.table) for fitter in self.assessors}
         self._silence = SilenceCheck(rig)
-        self._misfits = MisfitMemory() if rig.source.has_wake else None
-
-    def fresh(self) -> Self:
-        if self._misfits is None:
-            return self
-        other = copy.copy(self)
-        other._misfits = MisfitMemory()
-        return other
 
     def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
-        solution = self.solve_block(fitter, evidence, fixes)
-        if not evidence.from_amplitudes:
-            self.distrust_chance_fits(fixes, *solution)
-
-    def distrust_chance_fits(
-        self, fixes: Fixes, problem: Problem, fit: Fit, uncertainty: Uncertainty
-    ) -> tuple[Array, Array]:
-        """Trust no interval of a moving source more than the ones before it deserved.
-
-        Returns the variance that each ellipse now rests on, and the usual one.
-        """
-        variance = uncertainty.variance
-        if self._misfits is None or problem.variance is None:
-            return variance, variance
-        usual = self._misfits.usual(variance, problem.variance)
-        widening = np.fmax(usual / variance, 1)
-        fixes.covariance[:] *= widening[:, None, None]
-        spread = fit.unit_covariance.trace() * usual * fit.inverse_range_squared
-        imprecise = spread >= self.double.thresholds.precision**2
-        fixes.code[fixes.valid & imprecise] = Reason.IMPRECISE
-        return variance * widening, usual
+        self.solve_block(fitter, evidence, fixes)
 
     def solve_block(
         self, fitter: Fitter, evidence: Evidence, fixes: Fixes

@@ -46,11 +46,6 @@ class SeveralSources(Method):
             self.rig.window_samples / self.rig.sample_rate,
         )
 
-    def fresh(self) -> Self:
-        other = copy.copy(self)
-        other._single = self._single.fresh()
-        return other
-
     def estimate(self, evidence: Evidence) -> Fixes:
         firsts = np.flatnonzero(np.diff(evidence.time, prepend=-np.inf))[::BLOCK_INTERVALS]
         blocks = zip(firsts, [*firsts[1:], len(evidence)], strict=False)
@@ -96,7 +91,6 @@ class SeveralSources(Method):
         self, found: Fixes, shown: list[Array], problem: Problem, fit: Fit, uncertainty: Uncertainty
     ) -> list[list[int]]:
         """The slot of each row that is shown, for each interval."""
-        self._single.distrust_chance_fits(found, problem, fit, uncertainty)
         return [list(range(len(rows))) for rows in shown]
 
     def _find_sources(self, evidence: Evidence) -> tuple[Fixes, Problem, Fit, Uncertainty]:

@@ -53,7 +53,7 @@ class Track(Mle):
         return Tracker(self.double, self._covariance_model)
 
     def fresh(self) -> Self:
-        other = copy.copy(super().fresh())
+        other = copy.copy(self)
         other._tracker = self.new_tracker()
         return other
 
@@ -66,17 +66,18 @@ class Track(Mle):
         self, fixes: Fixes, problem: Problem, fit: Fit, uncertainty: Uncertainty
     ) -> Observations:
         """What a tracker needs of the rows that `mle` has written into `fixes`."""
-        variance, lasting = self.distrust_chance_fits(fixes, problem, fit, uncertainty)
+        variance = uncertainty.variance
         motion = 0 * fit.unit_covariance if uncertainty.motion is None else uncertainty.motion
         return Observations(
             fixes.time / self._period,
             problem,
             fit,
             variance,
-            np.maximum(lasting - (0 if problem.variance is None else problem.variance), 0),
+            np.maximum(variance - (0 if problem.variance is None else problem.variance), 0),
             uncertainty.excess_weight,
             (uncertainty.corroborating_power - fit.misfit) / uncertainty.noise,
             motion.T,
+            uncertainty.body,
             None if problem.strength is None else np.log(problem.strength * problem.scale),
         )
 
@@ -123,5 +124,6 @@ class Track(Mle):
         agree = (times == seen.time[rows]) | (cost < JUMP)
         rows, covariance = rows[agree], covariance[..., agree].T
         fixes.code[rows], fixes.position[rows, :ndim] = code[agree], position.T[agree]
+        covariance += np.eye(ndim) * seen.body[rows, None, None]
         fixes.covariance[rows, :ndim, :ndim] = (covariance + covariance.swapaxes(1, 2)) / 2
         fixes.strength[rows] = np.exp(states[agree, ndim])

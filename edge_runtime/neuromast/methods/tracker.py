@@ -39,6 +39,8 @@ class Observations(NamedTuple):
     """The fitted power beyond the loudest sensor, in noise variances."""
     motion: Array
     """The covariance of the source's path within the window, (n, dimensions, dimensions)."""
+    body: Array
+    """The variance of a moving body's centre about its dipole, in m²."""
     stated: Array | None
     """The log of the stated strength."""
 

@@ -33,7 +33,7 @@ COMMON = ("math", "fix", "background", "stream", "link", "self_test")
 SOLVING = ("response", "fit", "assessment")
 FRONT_ENDS = {
     "vibrating": ("tone", "demodulation", "holes", "spectrum", "retuning", "evidence", "phase"),
-    "moving": ("interval", "wake"),
+    "moving": ("interval",),
 }
 
 

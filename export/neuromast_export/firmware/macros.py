@@ -6,7 +6,7 @@ A name that is missing here stops the compiler, and one that Python has lost sto
 from dataclasses import asdict
 
 from neuromast.frontend import health, moving, noise, retuning, spectrum
-from neuromast.methods import covariance, fit, mle, qm, search, silence, starts, wake
+from neuromast.methods import body, covariance, fit, mle, qm, search, silence, starts
 from neuromast.networks import processing, residual
 from neuromast.physics import background
 from neuromast.rig import Rig
@@ -53,8 +53,13 @@ CONSTANTS: dict[str, float] = {
     "SILENCE_MOST_LEFT": silence.MOST_LEFT,
     "SILENCE_MOST_TRIALS": silence.MOST_TRIALS,
     "SILENCE_SPARE_CHANNELS": silence.SPARE_CHANNELS,
-    "WAKE_MEMORY": wake.MEMORY,
-    "WAKE_CHANCE_EXCESS": wake.CHANCE_EXCESS,
+    "BODY_BODY_VOLUME": body.BODY_VOLUME,
+    "BODY_BUBBLE_VOLUME": body.BUBBLE_VOLUME,
+    "BODY_BUBBLE_MEAN_SQUARE": body.BUBBLE_MEAN_SQUARE,
+    "BODY_WAKE_SECTION": body.WAKE_SECTION,
+    "BODY_UNSTATED_RADIUS": body.UNSTATED_RADIUS,
+    "BODY_WAKE_MISFIT": body.WAKE_MISFIT,
+    "BODY_CHANCE": body.CHANCE,
     "QM_ANCHOR_LEVEL": qm.ANCHOR_LEVEL,
     "QM_ANCHOR_WIDTH": qm.ANCHOR_WIDTH,
     "QM_ROUNDS": qm.ROUNDS,

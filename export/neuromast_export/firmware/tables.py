@@ -114,6 +114,7 @@ def add_fit(source: Source, rig: Rig) -> None:
         has_strength=rig.source.strength is not None,
         strength=float(rig.source.strength or 0),
         fix_noise=0.0 if stated is None else float(stated[rig.enabled].min()),
+        radius=float(rig.source.radius or 0),
         model_variance=rig.model_variance,
         sensors=len(rig.sensors),
         sensor_channels=rig.sensor_masks.sum(axis=1).max(),

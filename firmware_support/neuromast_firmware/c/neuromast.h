@@ -34,9 +34,6 @@ typedef struct {
     float covariance[6]; /* xx, xy, xz, yy, yz, zz */
     float strength, frequency, snr_db;
     uint8_t faults[NM_CHANNELS]; /* why a channel was left out, or NM_FAULT_NONE */
-    struct {
-        float variance, noise, spread;
-    } fit; /* private */
 } nm_fix;
 
 extern const char *const nm_channel_names[NM_CHANNELS];
@@ -108,11 +105,6 @@ typedef struct {
     float sums[NM_CHANNELS], squares[NM_CHANNELS], moments[NM_CHANNELS]; /* about `first` */
     float lowest[NM_CHANNELS], highest[NM_CHANNELS];
 } nm_window;
-
-typedef struct {
-    uint32_t intervals;
-    float over_noise, over_signal;
-} nm_misfit_memory;
 #endif
 
 #if NM_HAS_NETWORK
@@ -134,8 +126,6 @@ typedef struct {
     nm_window windows[NM_WINDOWS];
 #if NM_VIBRATING
     nm_phase_monitor phase_monitor;
-#else
-    nm_misfit_memory misfits;
 #endif
 #if NM_HAS_NETWORK
     nm_memory memory;

@@ -190,6 +190,20 @@ static void widen_for_nonlinearity(float covariance[][SIZE], float inverse_range
     }
 }
 
+/* Of a moving body's centre about its dipole: methods/body.py. */
+static float body_variance(const nm_problem *problem, const nm_fit *fit) {
+    const float spare = nm_max((float)problem->degrees_of_freedom, 1.0f);
+    const float least = NM_BODY_WAKE_MISFIT * NM_BODY_WAKE_MISFIT *
+                        nm_exp(nm_log(NM_BODY_CHANCE) * 2.0f / spare);
+    const float share = nm_min(nm_noise_variance(problem, fit->misfit) * spare / least, 1.0f);
+    const float distance = 1.0f / nm_sqrt(fit->inverse_range_squared);
+    const float size = NM_RADIUS > 0.0f ? NM_RADIUS : NM_BODY_UNSTATED_RADIUS * distance;
+    const float length = distance / size, wake = NM_BODY_WAKE_SECTION * length;
+    const float moments =
+        NM_BODY_BUBBLE_VOLUME * NM_BODY_BUBBLE_MEAN_SQUARE + wake * length * length / 3;
+    return share * size * size * moments / (NM_BODY_BODY_VOLUME + NM_BODY_BUBBLE_VOLUME + wake);
+}
+
 /* NM_REASON_NO_SOURCE tells a vehicle that the water is clear, so it takes noise and no more. */
 static int is_quiet(const nm_evidence *evidence, const nm_problem *problem) {
     const float bar = NM_THRESHOLD_DETECTION + nm_noise_bound(NM_ENABLED_CHANNELS);
@@ -255,10 +269,8 @@ void nm_assess(const nm_evidence *evidence, const nm_problem *problem, const nm_
         fix->reason = NM_REASON_MISFIT;
     if (found.unsteady && is_explained_by_motion(fix->reason)) fix->reason = NM_REASON_UNSTEADY;
     widen_for_nonlinearity(found.covariance, fit->inverse_range_squared);
+    NM_EACH(i, NM_VIBRATING ? 0 : SIZE) found.covariance[i][i] += body_variance(problem, fit);
     nm_set_estimate(fix, position, found.covariance);
-    fix->fit.variance = found.variance;
-    fix->fit.noise = problem->has_variance ? problem->variance : NM_NAN;
-    fix->fit.spread = trace((const float *)fit->unit_covariance) * fit->inverse_range_squared;
     fix->strength = nm_sqrt(nm_dot(fit->moment, fit->moment, SIZE)) * problem->scale;
     fix->snr_db = nm_decibels(nm_abs(1.0f - fit->misfit) / found.noise);
     fix->azimuth = nm_azimuth(fit->moment[1], fit->moment[0], evidence->is_signed);

@@ -253,7 +253,6 @@ void nm_start_phase(nm_phase_monitor *monitor, uint32_t first_start);
 void nm_monitor_phase(nm_phase_monitor *monitor, nm_evidence *evidence, nm_fix *fix);
 #else
 void nm_add_sample(nm_window *window, const float *sample);
-void nm_distrust_chance_fit(nm_misfit_memory *memory, nm_fix *fix);
 #endif
 
 /* nm_background.c. `weights` are the channels' inverse deviations, and 0 for those left out. */

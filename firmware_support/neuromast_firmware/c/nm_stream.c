@@ -71,7 +71,7 @@ static void start_fix(nm_evidence *evidence, nm_fix *fix, uint32_t index) {
     fix->reason = NM_REASON_OK;
     NM_EACH(i, 3) fix->position[i] = NM_NAN;
     NM_EACH(i, 6) fix->covariance[i] = NM_NAN;
-    fix->azimuth = fix->strength = fix->snr_db = fix->fit.noise = fix->fit.variance = NM_NAN;
+    fix->azimuth = fix->strength = fix->snr_db = NM_NAN;
     fix->frequency = NM_FREQUENCY;
     nm_fill(fix->faults, 0, sizeof fix->faults);
 }
@@ -86,9 +86,6 @@ NM_RARE void finish_window(nm_state *state, nm_fix *fix) {
     state->oldest = (state->oldest + 1) % NM_WINDOWS;
     state->open--;
     nm_estimate(state, &evidence, fix);
-#if !NM_VIBRATING
-    nm_distrust_chance_fit(&state->misfits, fix);
-#endif
 }
 
 NM_RARE nm_status on_event(nm_state *state, nm_fix *fix) {
