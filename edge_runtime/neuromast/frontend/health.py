@@ -31,17 +31,18 @@ def sits_on_a_rail(windows: Array, lowest: Array, highest: Array) -> Array:
     """Clipping at a level that the rig does not state, for windows (..., samples).
 
     A coarsely quantised sine also repeats its peak, for a share (2/π)√(step/span) of the time.
+    The step is the lesser gap beside the two extremes. A tone in step with the sampling takes few
+    values, so the gap beside a rail says nothing of the converter.
     """
-    clipped = np.zeros(lowest.shape, bool)
-    length = windows.shape[-1]
-    for extreme in (lowest, highest):
-        repeats = (windows == extreme[..., None]).sum(axis=-1, dtype=np.int32)
-        suspect = (repeats > CLIP_COUNT) & (highest > lowest)
-        if suspect.any():
-            gaps = np.abs(windows[suspect] - extreme[suspect][:, None])
-            step = np.where(gaps > 0, gaps, np.inf).min(axis=-1)
-            natural = np.sqrt(step / (highest - lowest)[suspect]) + CLIP_SHARE
-            clipped[suspect] |= repeats[suspect] > CLIP_COUNT + natural * length
+    low, high = ((windows == e[..., None]).sum(axis=-1, dtype=np.int32) for e in (lowest, highest))
+    repeats = np.maximum(low, high)
+    clipped = (repeats > CLIP_COUNT) & (highest > lowest)
+    if clipped.any():
+        extremes = np.stack([lowest[clipped], highest[clipped]])
+        gaps = np.abs(windows[clipped] - extremes[..., None])
+        step = np.where(gaps > 0, gaps, np.inf).min(axis=(0, -1))
+        natural = np.sqrt(step / (extremes[1] - extremes[0])) + CLIP_SHARE
+        clipped[clipped] = repeats[clipped] > CLIP_COUNT + natural * windows.shape[-1]
     return clipped
 
 

@@ -41,15 +41,15 @@ class Checks:
         for row, check in enumerate(self._checks):
             passed[row] = check(fit, uncertainty)
         np.putmask(code, np.logical_not(code), self._reasons.take(passed.argmin(axis=0)))
+        if problem.weights is not None or problem.background is not None:
+            too_few = problem.degrees_of_freedom < self._least_spare
+            code[too_few & (code != Reason.GAP)] = Reason.TOO_FEW_CHANNELS
         if not np.count_nonzero(code):
             return
         undetected = code == self._thresholds.undetected
         code[undetected & ~self.quiet(evidence, problem)] = Reason.MISFIT
         if uncertainty.unsteady is not None:
             code[uncertainty.unsteady & EXPLAINED_BY_MOTION[code]] = Reason.UNSTEADY
-        if problem.weights is not None or problem.background is not None:
-            too_few = problem.degrees_of_freedom < self._least_spare
-            code[too_few & (code != Reason.GAP)] = Reason.TOO_FEW_CHANNELS
 
     def quiet(self, evidence: Evidence, problem: Problem) -> Array:
         """`no_source` tells a vehicle that the water is clear, so it takes noise and no more."""

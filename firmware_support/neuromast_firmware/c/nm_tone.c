@@ -81,10 +81,16 @@ void nm_add_block(nm_window *window, uint32_t filled) {
     if (done < NM_CHANNELS) demodulate_with_holes(window, number, rows, done);
 }
 
+/* The lesser gap beside a channel's two extremes. */
+static float least_gap(const nm_rail *rails) {
+    return nm_min(rails[0].next - rails[0].extreme, rails[1].extreme - rails[1].next);
+}
+
 /* A coarsely quantised sine also repeats its peak: frontend/health.py. */
-static int sits_on_rail(const nm_rail *rail, float span) {
-    float natural = nm_sqrt(nm_abs(rail->extreme - rail->next) / span) + NM_HEALTH_CLIP_SHARE;
-    return span > 0.0f && (float)rail->repeats > NM_HEALTH_CLIP_COUNT + natural * (int)(PICKS * BLOCKS);
+static int sits_on_a_rail(const nm_rail *rails, float span) {
+    const float repeats = nm_max((float)rails[0].repeats, (float)rails[1].repeats);
+    const float natural = nm_sqrt(least_gap(rails) / span) + NM_HEALTH_CLIP_SHARE;
+    return span > 0.0f && repeats > NM_HEALTH_CLIP_COUNT + natural * (int)(PICKS * BLOCKS);
 }
 
 static uint8_t fault_of(const nm_window *window, int c) {
@@ -98,8 +104,7 @@ static uint8_t fault_of(const nm_window *window, int c) {
     if (window->out_of_range[c]) return NM_FAULT_CLIPPED;
     float span = rails[1].extreme - rails[0].extreme;
     if (size == 0.0f && span == 0.0f) return NM_FAULT_FLAT;
-    int clipped = sits_on_rail(rails, span) || sits_on_rail(rails + 1, span);
-    return clipped ? NM_FAULT_CLIPPED : NM_FAULT_NONE;
+    return sits_on_a_rail(rails, span) ? NM_FAULT_CLIPPED : NM_FAULT_NONE;
 }
 
 /* The step between a coarse converter's codes, or 0 where the values seem continuous. A channel
@@ -108,7 +113,7 @@ static void converter_steps(const nm_window *window, float *steps) {
     float gaps[NM_CHANNELS], largest = 0.0f;
     NM_EACH(c, NM_CHANNELS) {
         const nm_rail *low = window->rails[c], *high = low + 1;
-        gaps[c] = nm_min(low->next - low->extreme, high->extreme - high->next);
+        gaps[c] = least_gap(low);
         int coarse = low->repeats > 2 || high->repeats > 2 || high->next <= low->next;
         steps[c] = coarse && gaps[c] < NM_INFINITY ? gaps[c] : 0.0f;
         largest = nm_max(largest, steps[c]);
