@@ -18,13 +18,11 @@ from neuromast.recordings import Run
 from neuromast.rig import Rig, load_preset
 from neuromast_train.networks.clips import Clip, clip_of
 from neuromast_train.networks.scores import score
-from neuromast_train.scoring import position_error
+from neuromast_train.scoring import Outcomes
 from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stream
 from neuromast_train.tank_study.trials import PATH_KINDS
 
 SEED = 4242
-WRONG = 0.04, 4.0
-"""A valid fix is confidently wrong beyond both so many metres and so many of its deviations."""
 AFTERMATH = 16
 """Fixes after an object stops in which a valid fix is judged against its last position."""
 
@@ -34,12 +32,10 @@ def report(rig: Rig, scene: str, name: str, fixes: Fixes, clips: list[Clip]) -> 
     rows = np.arange(len(data))
     last = np.maximum.accumulate(np.where(np.isnan(data.truth[:, 0]), 0, rows))
     truth = np.where((rows - last <= AFTERMATH)[:, None], data.truth[last], np.nan)
-    spread = np.sqrt(np.trace(fixes.covariance, axis1=1, axis2=2))
-    bar = np.maximum(WRONG[0], WRONG[1] * spread)
-    wrong = fixes.valid & (position_error(fixes.position, truth) > bar)
+    wrong = Outcomes.of(fixes, truth, rig.dimensions).figures()["wrong_share"] or 0.0
     figures = (found[key] for key in ("valid_share", "mean_error", "coverage"))
     cells = "".join(f"{'-' if x is None else f'{100 * x:.2f}':>10}" for x in figures)
-    print(f"{scene:32}{name:7}{cells}{100 * wrong.mean():10.3f}", flush=True)
+    print(f"{scene:32}{name:7}{cells}{100 * wrong:10.3f}", flush=True)
 
 
 def faults(rig: Rig, run: Run) -> Iterator[tuple[str, Array]]:

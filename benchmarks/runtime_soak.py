@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from neuromast.link.wire import INDEX_MODULUS, encode_samples
+from neuromast_train.scoring import is_wrong, mahalanobis
 from neuromast_train.simulator.vibrating import vibrating_run
 from runtime import RATE, RIG, Bench
 
 FAULTS = ("flip", "drop", "unplug", "reset")
 STATES, LOOP_SECONDS = 24, 7
-WRONG_SIGMAS = 6
 MOST_GROWTH_MB = 5
 
 
@@ -32,11 +32,12 @@ class Judge:
         self.counts[(fix["reason"] or "valid").partition(":")[0]] += 1
         if fix["valid"]:
             x, y, _, azimuth = self._states[fix["run"] % STATES]
-            error = math.hypot(fix["x"] - x, fix["y"] - y)
-            sigma = math.sqrt(fix["covariance"][0][0] + fix["covariance"][1][1])
+            offset = np.array([[fix["x"] - x, fix["y"] - y]])
+            error = np.linalg.norm(offset, axis=1)
+            wrong = is_wrong(mahalanobis(offset, np.array([fix["covariance"]])), error)[0]
             backward = math.cos(fix["azimuth"] - azimuth) < 0
-            self.counts["wrong"] += error > WRONG_SIGMAS * sigma or backward
-            self.worst = max(self.worst, error)
+            self.counts["wrong"] += bool(wrong or backward)
+            self.worst = max(self.worst, error[0])
 
 
 def main() -> None:

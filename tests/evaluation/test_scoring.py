@@ -30,7 +30,7 @@ def test_each_figure_counts_the_fixes_that_it_should():
         {
             **{"fixes": 6, "valid_share": 4 / 6, "coverage": 0.5, "direction_error": 0.1},
             **{"median_error": 0.0145, "mean_error": 0.015, "p95_error": 0.0285},
-            **{"rms_error": np.sqrt(1382 / 4) / 1000, "wrong": 1, "wrong_share": 1 / 6},
+            **{"rms_error": np.sqrt(1382 / 4) / 1000, "wrong": 1, "wrong_share": 1 / 4},
             **{"empty_fixes": 2, "false_fixes": 1, "false_alarm_share": 0.5},
             **{"found_share": 0.5, "ghosts": 0, "ghost_share": None},
             **{"median_error_all": 0.02, "mean_error_all": 0.112},

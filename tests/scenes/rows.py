@@ -6,8 +6,8 @@ import numpy as np
 
 from neuromast import Fixes
 from neuromast.arrays import Array
+from neuromast_train.scoring import MOST_WRONG, Outcomes
 
-MOST_WRONG = 1 / 300
 LEAST_IN_ELLIPSE = 0.9
 
 
@@ -18,26 +18,24 @@ class Row(NamedTuple):
     valid: int
     wrong: int
     in_ellipse: int
+    findable: bool = True
+    """Whether the source should be found. If not, refusing is right, and all fixes count."""
+    most_wrong: float = MOST_WRONG
 
     @classmethod
-    def of(cls, scene: str, fixes: Fixes, truth: Array, least_error: float = 0.01) -> "Row":
-        """`truth` is (n, 2 or more), and NaN in empty water, where every valid fix is wrong.
-
-        A fix is wrong if it lies outside its 4σ ellipse and over `least_error` metres off.
-        """
-        kept, error = fixes[fixes.valid], (fixes.position[:, :2] - truth[:, :2])[fixes.valid]
-        weighted = np.linalg.solve(kept.covariance[:, :2, :2], error[..., None])[..., 0]
-        mahalanobis = (error * weighted).sum(axis=1)
-        right = (mahalanobis <= 16) | (np.linalg.norm(error, axis=1) <= least_error)
-        counts = len(fixes), len(kept), (~right).sum(), (mahalanobis <= 5.991).sum()
-        return cls(scene, fixes.method, *map(int, counts))
+    def of(cls, scene: str, fixes: Fixes, truth: Array, least_error: float = 0.0) -> "Row":
+        """`truth` is (n, 2 or more), and NaN in empty water, where every valid fix is wrong."""
+        found = Outcomes.of(fixes, np.pad(truth[:, :2], ((0, 0), (0, 1))), 2)
+        wrong = (found.wrong & (found.error > least_error)) | (found.valid & ~found.labelled)
+        counts = len(fixes), found.valid.sum(), wrong.sum(), found.inside.sum()
+        return cls(scene, fixes.method, *map(int, counts), bool(found.labelled.any()))
 
     @property
     def passes(self) -> bool:
-        """So few valid fixes that all of them may be wrong say nothing of the ellipse."""
-        allowed = MOST_WRONG * self.fixes
-        honest = self.in_ellipse >= LEAST_IN_ELLIPSE * self.valid or self.valid <= allowed
-        return self.wrong <= allowed and honest
+        if not self.findable:
+            return self.wrong <= self.most_wrong * self.fixes
+        honest = self.in_ellipse >= LEAST_IN_ELLIPSE * self.valid
+        return self.wrong <= self.most_wrong * self.valid and honest
 
     def __str__(self) -> str:
         share = f"{self.in_ellipse / self.valid:.1%}" if self.valid else ""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrc
 
 from neuromast.arrays import Array
 from neuromast.fixes import Fixes
@@ -17,6 +18,18 @@ POSITION_THRESHOLDS = (0.01, 0.03, 0.05, 0.09)
 CHI_SQUARED_95 = {2: 5.991, 3: 7.815}
 WRONG_SIGMAS, WRONG_METRES = 4.0, 0.01
 """A valid fix is wrong if it is off by both."""
+MOST_WRONG = 1 / 300
+"""The share of the valid fixes that may be wrong, where the source should be found."""
+
+
+def is_wrong(squared_sigmas: Array, error: Array) -> Array:
+    """For valid fixes, from their `mahalanobis` and their error in metres. NaN is not wrong."""
+    return (squared_sigmas > WRONG_SIGMAS**2) & (error > WRONG_METRES)
+
+
+def too_many_wrong(wrong: int, valid: int, share: float = MOST_WRONG, chance: float = 0.05) -> bool:
+    """Whether a method that keeps to `share` gives so many wrong fixes only by that chance."""
+    return bool(wrong and bdtrc(wrong - 1, valid, share) < chance)
 
 
 @dataclass
@@ -97,7 +110,7 @@ class Outcomes:
 
     @property
     def wrong(self) -> Array:
-        return (self.mahalanobis > WRONG_SIGMAS**2) & (self.error > WRONG_METRES)
+        return is_wrong(self.mahalanobis, self.error)
 
     def samples(self) -> dict[str, tuple[Array, Array, str | float]]:
         """Each figure's definition: the rows that count, their values, and how they are summed up.
@@ -114,7 +127,7 @@ class Outcomes:
             "p95_error": (scored, error, 0.95),
             "direction_error": (turned, self.direction_error, 0.5),
             "coverage": (scored, self.inside, "share"),
-            "wrong_share": (self.labelled, self.wrong, "share"),
+            "wrong_share": (scored, self.wrong, "share"),
             "false_alarm_share": (self.empty, self.valid, "share"),
             "found_share": (self.labelled, self.served * (self.valid & ~self.wrong), "share"),
             "ghost_share": (self.spare, self.valid, "share"),

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import ToneEvidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend import health
 from neuromast.frontend.close_tones import find_pair
@@ -37,7 +37,7 @@ TAPER = np.trim_zeros(TAPERING[:, -1, NOISE_BINS])
 """The strongest taper, as weights on neighbouring bins."""
 DIPOLE_LIKE = (Reason.OK, Reason.IMPRECISE, Reason.AMBIGUOUS)
 
-Solver = Callable[[Evidence], Fixes]
+Solver = Callable[[ToneEvidence], Fixes]
 
 
 class Pooled(NamedTuple):
@@ -62,7 +62,9 @@ class BandExtractor(ToneExtractor):
         self._band = np.array(rig.source.band) * self.seconds
         self._band_bins = np.floor(self._band + 0.5).astype(int)
 
-    def __call__(self, samples: Array, first_index: int, starts: Array, ends: Array) -> Evidence:
+    def __call__(
+        self, samples: Array, first_index: int, starts: Array, ends: Array
+    ) -> ToneEvidence:
         windows = Windows(self.rig, samples, starts - first_index, may_share=False)
         spectra = windows.each(self.spectra.transform)
         faults, holed, steps = windows.survey()
@@ -166,13 +168,11 @@ class BandExtractor(ToneExtractor):
                 overtone[unsure] = hidden > least[unsure]
         return overtone
 
-    def _choose(self, peaks: Evidence, rows: Array) -> Evidence:
+    def _choose(self, peaks: ToneEvidence, rows: Array) -> ToneEvidence:
         """One row per window: a valid fix before an invalid one, then not mains, then loudest.
 
         A rig that looks for several sources keeps every peak.
         """
-        assert peaks.frequency is not None
-        assert peaks.snr is not None
         mains, several = (
             is_mains(peaks.frequency, MAINS_BINS / self.seconds),
             self.rig.source.count > 1,

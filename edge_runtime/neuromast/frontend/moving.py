@@ -3,7 +3,7 @@
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, IntervalEvidence
 from neuromast.fixes import Fault
 from neuromast.frontend import health
 from neuromast.frontend.noise import quantisation_variance
@@ -70,7 +70,8 @@ class IntervalExtractor:
         faults *= rig.enabled
         values[~health.usable_channels(rig, faults)] = np.nan
         code = health.gap_code(rig, faults)
-        return Evidence(fix_times(rig, ends), values, faults, code, noise, fluctuation=fluctuation)
+        time = fix_times(rig, ends)
+        return IntervalEvidence(time, values, faults, code, noise, fluctuation=fluctuation)
 
     def _with_quantisation(self, noise: Array, least_jumps: Array, roughness: Array) -> Array:
         """The noise with the bias that a coarse converter leaves, which no mean removes.
@@ -133,4 +134,4 @@ def amplitude_evidence(rig: Rig, amplitudes: Array) -> Evidence:
         rest = remove_weighted(rig.background, weights, np.nan_to_num(values)[..., None])
         values = np.where(weights > 0, rest[..., 0], np.nan)
     time = np.arange(count, dtype=float) / rig.fix_rate
-    return Evidence(time, values, faults, code, from_amplitudes=True)
+    return Evidence(time, values, faults, code)

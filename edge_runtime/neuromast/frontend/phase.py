@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from neuromast.evidence import Evidence
+from neuromast.evidence import ToneEvidence
 from neuromast.fixes import Reason
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds
@@ -32,11 +32,8 @@ class PhaseMonitor:
         """The samples' place in time is no longer known."""
         self._abandoned = True
 
-    def apply(self, evidence: Evidence) -> None:
+    def apply(self, evidence: ToneEvidence) -> None:
         """Mark the rows whose sign is known, and those that contradict the stated phase."""
-        assert evidence.phase is not None
-        assert evidence.phase_margin is not None
-        assert evidence.amplitudes is not None
         if self._abandoned:
             return
         columns = evidence.time, evidence.phase, evidence.phase_margin
@@ -44,7 +41,6 @@ class PhaseMonitor:
         evidence.signed, contradicted = np.array([self._step(*row) for row in rows]).T
         evidence.code[contradicted & (evidence.code == 0)] = Reason.PHASE
         # A weak signal tells the phase less well than the rig does.
-        assert evidence.snr is not None
         detection = self._thresholds.detection
         turn = evidence.signed * evidence.phase * detection / (evidence.snr + detection)
         evidence.amplitudes *= np.exp(1j * turn)[:, None]

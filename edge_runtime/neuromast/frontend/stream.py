@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Fault, Reason
 from neuromast.frontend.phase import PhaseMonitor
 from neuromast.rig import Rig
@@ -79,7 +79,7 @@ class FrontEnd:
         with np.errstate(all="ignore"):
             parts = [self._extract(samples, self._held_from, starts[b], ends[b]) for b in batches]
             evidence = Evidence.join(parts)
-            if self._phase:
+            if self._phase and isinstance(evidence, ToneEvidence):
                 self._phase.apply(evidence)
         keep_from = min(self._await(done), self.index)
         # A copy, since the caller may fill its array anew.

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import ToneEvidence
 from neuromast.fixes import Reason
 from neuromast.frontend import health, noise, retuning
 from neuromast.frontend.demodulation import FixedTone, Spectra
@@ -45,7 +45,9 @@ class ToneExtractor:
         highest = self.rig.source.frequency or max(self.rig.source.band or ())
         return Spectra(self.demodulator, highest * self.seconds)
 
-    def __call__(self, samples: Array, first_index: int, starts: Array, ends: Array) -> Evidence:
+    def __call__(
+        self, samples: Array, first_index: int, starts: Array, ends: Array
+    ) -> ToneEvidence:
         windows = Windows(self.rig, samples, starts - first_index, self._overlapping)
         raw = self._tone.bins(windows)
         faults, holed, steps = windows.survey()
@@ -56,10 +58,8 @@ class ToneExtractor:
         tone = measure_tone(raw, self._tone.response, self._noise_bins, usable)
         evidence = self.evidence(tone, faults.copy(), steps, ends, self.cycles.repeat(len(ends)))
 
-        assert evidence.phase_margin is not None
         (rows,) = np.isnan(evidence.phase_margin).nonzero()
         if len(rows):
-            assert evidence.noise is not None
             weights = np.where(np.isnan(evidence.values[rows]), 0, evidence.noise[rows] ** -2)
             rows, cycles = self._nearby_tones(raw[rows], weights, rows)
         if len(rows):
@@ -93,11 +93,8 @@ class ToneExtractor:
         )
         return rows[found], np.clip(cycles[found], 2, self.demodulator.length / 2 - 1.5)
 
-    def _adopt(self, evidence: Evidence, rows: Array, retuned: Evidence) -> None:
+    def _adopt(self, evidence: ToneEvidence, rows: Array, retuned: ToneEvidence) -> None:
         """Replace rows by their second measurement."""
-        assert retuned.snr is not None
-        assert retuned.frequency is not None
-        assert retuned.phase_margin is not None
         thresholds = self._thresholds
         # A phase is stated for one frequency, so only a rig without one can follow a tone.
         reach = thresholds.frequency_reach if self.rig.source.phase is None else 0.0
@@ -135,7 +132,7 @@ class ToneExtractor:
 
     def evidence(
         self, tone: Tone, faults: Array, steps: Array, ends: Array, cycles: Array
-    ) -> Evidence:
+    ) -> ToneEvidence:
         """Settle each channel's noise, and find the tone's phase and frequency."""
         rig, source, thresholds = self.rig, self.rig.source, self._thresholds
         tone = tone._replace(variance=noise.channel_variances(rig, tone, faults))
@@ -151,7 +148,7 @@ class ToneExtractor:
             tone = tone.divided(transfer)
         if len(rig.background):
             tone = tone.without(rig.background, np.where(usable, 1 / tone.variance, 0))
-        restless = self._restless(tone, usable, transfer)
+        excess_noise = self._excess_noise(tone, usable, transfer)
         if bias is not None:
             tone = tone._replace(variance=tone.variance + bias / np.abs(transfer) ** 2)
         weights = np.where(usable, 1 / tone.variance, 0)
@@ -181,7 +178,7 @@ class ToneExtractor:
             # The phase is carried back to t = 0 at the frequency that was found.
             margin = margin + 2 * np.pi * centres * (margin + np.abs(offset))
         aligned[~usable] = np.nan
-        return Evidence(
+        return ToneEvidence(
             fix_times(rig, ends),
             aligned.real,
             faults,
@@ -192,22 +189,23 @@ class ToneExtractor:
             phase=phase,
             phase_margin=np.where((detected & ~off_tone) | bool(source.band), margin, np.nan),
             snr=snr,
-            restless=restless,
+            excess_noise=excess_noise,
             modulation=modulation.real,
             modulation_noise=tone.modulation_noise,
             amplitudes=aligned,
             noise_samples=noise_samples,
             noise_degrees_of_freedom=tone.degrees_of_freedom,
+            other_sources=np.zeros(len(ends), int),
         )
 
-    def _restless(self, tone: Tone, usable: Array, transfer: Array) -> Array:
+    def _excess_noise(self, tone: Tone, usable: Array, transfer: Array) -> Array:
         """Whether a window holds a tone of any pattern, however brief, or far too much noise."""
         changes = (np.abs(tone.modulation) ** 2 / tone.modulation_noise[..., None]).sum(axis=1)
         power = np.where(usable, (np.abs(tone.amplitude) ** 2 + changes) / tone.variance, 0)
         bar = self._thresholds.detection + noise_bound(6 * usable.sum(axis=1))
-        restless = power.sum(axis=1) > bar
+        excess_noise = power.sum(axis=1) > bar
         if self.rig.fix_noise is not None:
             stated = (self.rig.fix_noise / np.abs(transfer)) ** 2
             loud = tone.variance > self._thresholds.restless_noise * stated
-            restless |= (loud | ~usable).all(axis=1)
-        return restless
+            excess_noise |= (loud | ~usable).all(axis=1)
+        return excess_noise

@@ -3,7 +3,7 @@
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Fixes
 from neuromast.methods.checks import Checks
 from neuromast.methods.covariance import CovarianceModel, Uncertainty, widen_for_nonlinearity
@@ -48,7 +48,7 @@ class Assessor:
 
     def azimuth(self, evidence: Evidence, angle: Array) -> Array:
         """An angle in [−π, π], wrapped to [0, 2π), or to [0, π) where the sign is unknown."""
-        if evidence.signed is None:
+        if not isinstance(evidence, ToneEvidence):
             period: Array | float = 2 * np.pi if self._signed else np.pi
         else:
             period = np.where(evidence.signed, 2 * np.pi, np.pi)

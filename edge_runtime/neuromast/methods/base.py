@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
+
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
 from neuromast.rig import Rig
@@ -32,11 +34,6 @@ class Method(ABC):
     def blank_fixes(self, evidence: Evidence) -> Fixes:
         """Fixes that hold what the front end found, ready to be filled in."""
         fixes = Fixes.blank(self.name, self._channel_names, evidence.time)
-        fixes.code[:], fixes.faults = evidence.code, evidence.faults.copy()
-        fixes.signed[:] = self._signed if evidence.signed is None else evidence.signed
-        if evidence.other_sources is not None:
-            fixes.other_sources[:] = evidence.other_sources
-        frequency = self.rig.source.frequency if evidence.frequency is None else evidence.frequency
-        if frequency is not None:
-            fixes.frequency[:] = frequency
+        fixes.signed[:], fixes.frequency[:] = self._signed, self.rig.source.frequency or np.nan
+        evidence.annotate(fixes)
         return fixes

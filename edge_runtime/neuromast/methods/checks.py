@@ -3,7 +3,7 @@
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Reason
 from neuromast.methods.covariance import Uncertainty
 from neuromast.methods.fit import Fit, Fitter, Problem
@@ -56,7 +56,7 @@ class Checks:
         if problem.variance is None:
             return np.zeros(len(evidence), bool)
         quiet = problem.variance * self._quiet_power > 1
-        return quiet if evidence.restless is None else quiet & ~evidence.restless
+        return quiet & ~evidence.excess_noise if isinstance(evidence, ToneEvidence) else quiet
 
     def detected(self, fit: Fit, uncertainty: Uncertainty) -> Array:
         return 1 - fit.misfit > uncertainty.detection * uncertainty.noise

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.methods.body import body_variance, least_wake_misfit
 from neuromast.methods.fit import Fit, Fitter, Problem, noise_variance
 from neuromast.physics.linalg import dot, gram, solve, trace
@@ -103,7 +103,7 @@ class CovarianceModel:
         covariance = fit.unit_covariance * variance
         detection: Array | float = self._thresholds.detection
         motion = unsteady = None
-        if evidence.noise_samples is not None:
+        if isinstance(evidence, ToneEvidence):
             effects = self._noise_effects(problem, fit)
             noise, detection = self._add_correlated_noise(evidence, problem, effects, covariance)
             variance = covariance.trace() / fit.unit_covariance.trace()
@@ -191,15 +191,13 @@ class CovarianceModel:
         return (np.concatenate([effects, pattern[None]]) * weights).T
 
     def _add_correlated_noise(
-        self, evidence: Evidence, problem: Problem, effects: Array, covariance: Array
+        self, evidence: ToneEvidence, problem: Problem, effects: Array, covariance: Array
     ) -> tuple[Array, Array]:
         """Turbulence is alike at neighbouring sensors, so it can mimic or shift a source.
 
         Widen `covariance` by what the noise samples do to the position. Return the noise along
         the fitted pattern, and the SNR that a source then needs.
         """
-        assert evidence.noise_samples is not None
-        assert evidence.noise_degrees_of_freedom is not None
         assert problem.variance is not None
         ndim, thresholds = self._ndim, self._thresholds
         shifts = evidence.noise_samples @ effects
@@ -212,14 +210,12 @@ class CovarianceModel:
         return np.maximum(along, problem.variance), np.maximum(student, thresholds.detection)
 
     def _motion(
-        self, evidence: Evidence, effects: Array, covariance: Array, noise: Array
+        self, evidence: ToneEvidence, effects: Array, covariance: Array, noise: Array
     ) -> tuple[Array, Array]:
         """The covariance of the source's own path within the window, and whether it is clear.
 
         The amplitudes' change in the window maps to a change of position, as noise does.
         """
-        assert evidence.modulation is not None
-        assert evidence.modulation_noise is not None
         changes, factor = (evidence.modulation @ effects).T, evidence.modulation_noise.T
         shifts, growth = changes[:-1], changes[-1]
         mahalanobis = dot(shifts, solve(np.concatenate([covariance, shifts], axis=1)))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.methods.strength import hold_strength
 from neuromast.physics.background import orthonormal, remove
 from neuromast.physics.linalg import dot, gram, solve
@@ -165,7 +165,7 @@ class Fitter:
         variance = None if noise is None else np.square(noise / scale, dtype=self.dtype)
         source = self.rig.source
         stated = source.strength_at(
-            source.frequency if evidence.frequency is None else evidence.frequency
+            evidence.frequency if isinstance(evidence, ToneEvidence) else source.frequency
         )
         strength = None if stated is None else np.divide(stated, scale, dtype=self.dtype)
         return Problem(data, weights, scale, variance, degrees_of_freedom, strength, background)

@@ -34,7 +34,7 @@ class ModelMethod(Method):
     def estimate(self, evidence: Evidence) -> Fixes:
         fixes = self.blank_fixes(evidence)
         # Rounding varies with the batch size. A stream must not show that, so it takes doubles.
-        fitter = self.single if evidence.from_amplitudes else self.double
+        fitter = self.double if evidence.from_samples else self.single
         with np.errstate(all="ignore"):
             if 0 < len(evidence) <= self._block:
                 self.fill(fitter, evidence, fixes)

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend.retuning import MAINS_BINS, is_mains
 from neuromast.methods.base import Method
@@ -97,7 +97,7 @@ class SeveralSources(Method):
         """A fix for every source in the evidence, with what it rests on."""
         fitter, alone = self._fitter, self.blank_fixes(evidence)
         problem, fit, _ = self._single.solve_block(fitter, evidence, alone)
-        amplitudes = evidence.values if evidence.amplitudes is None else evidence.amplitudes
+        amplitudes = evidence.amplitudes if isinstance(evidence, ToneEvidence) else evidence.values
         amplitudes = np.where(alone.faults, np.nan, amplitudes)
         separated = self._separate(evidence, amplitudes, problem, fit)
 
@@ -131,7 +131,7 @@ class SeveralSources(Method):
     ) -> dict[int, Sources]:
         """The sources of each row that one source does not explain."""
         data = problem.data[None]
-        if evidence.amplitudes is not None:
+        if isinstance(evidence, ToneEvidence):
             imaginary = np.nan_to_num(amplitudes.imag).T * self.rig.channel_weights[:, None]
             data = np.concatenate([data, problem.weigh(imaginary[None] / problem.scale)])
         spare = problem.degrees_of_freedom
@@ -156,7 +156,7 @@ class SeveralSources(Method):
         turns = np.exp(-1j * phases)[:, None]
         own.values[span] = (amplitudes * turns).real
         own.code[span] = Reason.OK if sources.explained else Reason.MISFIT
-        if own.signed is not None:
+        if isinstance(own, ToneEvidence):
             own.signed[span] &= np.abs(phases) < self._fitter.thresholds.phase_tolerance
         jacobian = self._fitter.response.jacobian(
             sources.positions.T, (sources.moments * turns).real.T

@@ -6,7 +6,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, IntervalEvidence, ToneEvidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.methods.base import Method
 from neuromast.networks import processing
@@ -30,7 +30,7 @@ class Network(Protocol):
 def is_signed(rig: Rig, evidence: Evidence) -> Array:
     """Whether each row of a vibrating source's amplitudes has a known sign."""
     stated = np.full(len(evidence), rig.source.phase is not None)
-    return stated if evidence.signed is None else evidence.signed
+    return evidence.signed if isinstance(evidence, ToneEvidence) else stated
 
 
 class NetworkMethod(Method):
@@ -99,7 +99,7 @@ class NetworkMethod(Method):
         """The flow less its zero, and the features."""
         card, fluctuation = self.card, None
         if card.reads_fluctuation:
-            if evidence.fluctuation is None:
+            if not isinstance(evidence, IntervalEvidence):
                 raise NeuromastError(
                     f"this {self.name} reads how the samples fluctuate, which their means do not "
                     "show; give it the samples, with `locate` or `stream`"

@@ -49,6 +49,8 @@ class Rig:
 
     It is the length of the error over that of the readings, both under `channel_weights`.
     """
+    calibrated: bool = False
+    """Whether `model_error` is stated. If not, gains and planes have their default tolerances."""
     time_column: str | int | Literal[False] | None = field(default=None, compare=False)
     """The name or number of a recording's time column. False sets a recording's timing aside."""
     surroundings: Surroundings = field(default_factory=Surroundings)

@@ -105,6 +105,7 @@ def parse_rig(text: str, origin: str = "rig") -> Rig:
         mount=Mount(read_position(mount), read_rotation(mount)),
         density=top.number("density", positive=True, most=1e5) or FRESH_WATER_DENSITY,
         model_error=_read_model_error(top),
+        calibrated="model_error" in top,
         time_column=read_time_column(top),
         origin=origin,
         text=text,

@@ -15,13 +15,13 @@ from neuromast_export.firmware.golden import tolerance
 from neuromast_export.hil.dialogue import Replies
 from neuromast_export.hil.scenarios import Leg, Scenario
 from neuromast_export.models.onnx_model import OnnxNetwork
-from neuromast_train.scoring import position_error
+from neuromast_train.scoring import Outcomes, position_error, too_many_wrong
 
 # Rounding may tip a close case, so this share of the fixes may differ from the host's.
 MOST_DIFFERING = 0.05
-# A valid fix is wrong beyond this many of its own deviations, plus this share of the region.
-WRONG_SIGMAS, WRONG_SHARE = 4.0, 0.01
-MOST_WRONG = 0.2
+# The loosest promise that a method makes: 1 wrong fix in 100 valid ones, of a body with a wake.
+# Successive fixes share their errors, so only a count that chance all but rules out fails a target.
+MOST_WRONG, CHANCE = 0.01, 1e-4
 # Export lets a network give a rare valid fix in empty water, so a short run may meet one.
 MOST_FALSE_ALARMS = 0.025
 # A sweep must reach this share of the valid fixes that export measured.
@@ -164,10 +164,8 @@ def _check_agreement(theirs: Fixes, ours: Fixes, result: Result) -> None:
 def _check_truth(host: Locator, result: Result, valid_share: float) -> None:
     assert result.fixes is not None
     present, errors = np.isfinite(result.truth[:, 0]), result.errors
-    covariance = result.fixes.covariance[result.fixes.valid & present]
-    floor = WRONG_SHARE * np.linalg.norm(np.diff(host.rig.bounds, axis=0))
-    wrong = ~(errors <= WRONG_SIGMAS * np.sqrt(np.trace(covariance, axis1=1, axis2=2)) + floor)
-    if wrong.sum() > MOST_WRONG * len(errors):
+    wrong = Outcomes.of(result.fixes, result.truth, host.rig.dimensions).wrong
+    if too_many_wrong(wrong.sum(), len(errors), MOST_WRONG, CHANCE):
         result.failures.append(
             f"{wrong.sum()} of {len(errors)} valid fixes miss the truth, by up to "
             f"{errors.max() * 1e3:.0f} mm"

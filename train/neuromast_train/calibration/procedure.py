@@ -211,9 +211,10 @@ def _judge(stated: Rig, fit: Fit, result: Calibration) -> None:
     measured = float(np.sqrt(np.mean(unexplained(fit)[1] ** 2)))
     if len(kept) < FEWEST_PLACES or abs(measured - stated.model_error) < 0.3 * stated.model_error:
         measured = stated.model_error
+    shares: Sequence[float | None]
     shares = [min(float(f"{measured * factor:.2g}"), MAX_MODEL_ERROR) for factor in RAISES]
     if measured < LEAST_MODEL_ERROR or len(kept) < FEWEST_PLACES:
-        shares = [stated.model_error if len(kept) < FEWEST_PLACES else 0.0]
+        shares = [None if len(kept) < FEWEST_PLACES else 0.0]
     if (table := held_out.table_for(stated)) is not None:
         result.before = held_out.locate_places(places, [(stated, kept)], table)
     result.rig = rig_file.with_model_error(result.rig, shares[0])

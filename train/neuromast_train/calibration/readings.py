@@ -8,7 +8,7 @@ import numpy as np
 
 from neuromast import Rig
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Reason
 from neuromast.locator import evidence_of
 from neuromast.recordings import Run
@@ -98,8 +98,7 @@ def measure_quiet_water(rig: Rig, runs: Sequence[Run]) -> QuietWater:
     variance, draws = unknown, sum(map(len, evidence))
     if evidence and rig.source.vibrating:
         whole = Evidence.join(evidence)
-        assert whole.noise_samples is not None
-        assert whole.frequency is not None
+        assert isinstance(whole, ToneEvidence)
         powers = (whole.noise_samples**2).mean(axis=1) * np.abs(rig.transfer(whole.frequency)) ** 2
         variance = np.ma.masked_where(np.isnan(whole.values), powers).mean(axis=0).filled(np.nan)
         draws = len(samples) // rig.window_samples * whole.noise_samples.shape[1] // 2
@@ -141,8 +140,7 @@ def _loud(rig: Rig, runs: Sequence[Run], evidence: dict[int, Evidence]) -> list[
 
 
 def _has_tone(rig: Rig, evidence: Evidence) -> Array:
-    assert evidence.amplitudes is not None
-    assert evidence.noise is not None
+    assert isinstance(evidence, ToneEvidence)
     power = np.nansum(np.abs(evidence.amplitudes / evidence.noise) ** 2, axis=1)
     return power > Thresholds.of(rig).detection + noise_bound(np.array(2 * len(rig.channels)))
 
@@ -200,8 +198,7 @@ def _usable_fixes(rig: Rig, run: Run, evidence: Evidence) -> tuple[Array, Array]
 
 def _still_stretches(evidence: Evidence, truth: Array) -> list[Array]:
     """Runs of fixes with one place and one pattern across the channels."""
-    assert evidence.amplitudes is not None
-    assert evidence.noise is not None
+    assert isinstance(evidence, ToneEvidence)
     pattern = np.nan_to_num(evidence.amplitudes) / np.nanmedian(evidence.noise, axis=0).clip(1e-300)
     pattern = np.nan_to_num(pattern)
     power = (np.abs(pattern) ** 2).sum(axis=1)
@@ -216,11 +213,8 @@ def _still_stretches(evidence: Evidence, truth: Array) -> list[Array]:
 def _rows(rig: Rig, evidence: Evidence, truth: Array, place: int) -> Sightings:
     ones = np.ones(len(truth))
     rows = Sightings(evidence.values, truth, ones, ones * np.nan, np.full(len(truth), place))
-    if not rig.source.vibrating:
+    if not isinstance(evidence, ToneEvidence):
         return rows
-    assert evidence.amplitudes is not None
-    assert evidence.phase is not None
-    assert evidence.frequency is not None
     # The windows are turned to the phase of the first, which keeps its own against the clock.
     values = evidence.amplitudes * np.exp(1j * evidence.phase)[:, None]
     values[np.isnan(evidence.values)] = np.nan

@@ -69,8 +69,9 @@ def corrected(rig: Rig, state: Corrections) -> Rig:
     return _parsed(document, rig, _put_boundaries(document, rig, state, shift))
 
 
-def with_model_error(rig: Rig, share: float) -> Rig:
-    if share == rig.model_error:
+def with_model_error(rig: Rig, share: float | None) -> Rig:
+    """None leaves the rig as it is, with the default tolerances if it states no model error."""
+    if share is None or (rig.calibrated and share == rig.model_error):
         return rig
     document = tomlkit.parse(rig.text)
     key = _spelling(document, "model_error")

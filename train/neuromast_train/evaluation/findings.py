@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc
 
 from neuromast.arrays import Array
 from neuromast.methods.registry import NETWORKS
 from neuromast_train.evaluation.results import Evaluation, MethodResult
-from neuromast_train.scoring import CHI_SQUARED_95, WRONG_METRES, WRONG_SIGMAS
+from neuromast_train.scoring import (
+    CHI_SQUARED_95,
+    MOST_WRONG,
+    WRONG_METRES,
+    WRONG_SIGMAS,
+    too_many_wrong,
+)
 
 LEAST_COVERAGE = 0.9
 DOUBTFUL_COVERAGE = 0.8
-MOST_WRONG = 1 / 300
 MOST_FALSE = 1 / 1000
 LEAST_VALID = 0.5
 EXPLAINED = 0.5
@@ -86,7 +90,7 @@ def _ellipses(evaluation: Evaluation, method: MethodResult) -> Finding:
         verdict = f"too few fixes are valid, {count}, to judge the ellipses by.{wrong}"
         return Finding(method.name, False, verdict, [])
     # A few wrong fixes are a failure only where chance cannot explain them.
-    too_wrong = bdtrc(figures["wrong"] - 1, figures["fixes"], MOST_WRONG) < 0.05
+    too_wrong = too_many_wrong(figures["wrong"], count)
     if figures["coverage"] >= LEAST_COVERAGE and not too_wrong:
         verdict = f"the 95% ellipses hold {held}, as they should.{wrong}"
         return Finding(method.name, False, verdict, [])
@@ -99,7 +103,7 @@ def _ellipses(evaluation: Evaluation, method: MethodResult) -> Finding:
     if factor > 1.05:
         verdict += f", and would have to be {factor:.1f} times as wide"
     elif too_wrong:
-        verdict += f", but over 1 fix in {1 / MOST_WRONG:.0f} misses by far"
+        verdict += f", but over 1 valid fix in {1 / MOST_WRONG:.0f} misses by far"
     verdict += f".{wrong}"
     return Finding(method.name, True, verdict, list(_advice(evaluation, method)))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.evidence import Evidence
+from neuromast.evidence import Evidence, IntervalEvidence
 from neuromast.locator import evidence_of
 from neuromast.networks.method import is_signed
 from neuromast.recordings.run import Run
@@ -56,7 +56,10 @@ class Clip:
     def evidence(self, rig: Rig) -> Evidence:
         time, faults = np.arange(len(self)) / rig.fix_rate, np.zeros(self.values.shape, np.uint8)
         values = self.values.astype(float)
-        return Evidence(time, values, faults, self.code, self.noise, fluctuation=self.fluctuation)
+        columns = time, values, faults, self.code, self.noise
+        if self.fluctuation is None:
+            return Evidence(*columns)
+        return IntervalEvidence(*columns, fluctuation=self.fluctuation)
 
 
 def at_most(clips: Sequence[Clip], rows: int) -> list[Clip]:
@@ -87,7 +90,7 @@ def clip_of(rig: Rig, run: Run, simulated: bool = False) -> Clip:
     # A static pressure leaves float32 too few digits for the signal.
     values = evidence.values if rig.pressure.any() else evidence.values.astype(np.float32)
     clip = Clip(values, evidence.code, truth, unknown & simulated)
-    if not simulated:
+    if not simulated and isinstance(evidence, IntervalEvidence):
         clip.fluctuation = evidence.fluctuation
     if rig.source.vibrating:
         clip.noise = evidence.noise
