@@ -57,14 +57,15 @@ def read_background(table: Table, channels: int) -> Background:
 def background_patterns(rig: "Rig") -> Array:
     """See `Rig.background`."""
     own = np.empty((0, len(rig.channels)))
-    # A steady flow is as an offset, which a tone's amplitude does not hold.
-    if rig.source.reads_offsets and not rig.stated_background.still:
+    # A tone's amplitude holds no steady flow, so it has these patterns only if the array is shaken.
+    still = rig.stated_background.still
+    if still is False or (still is None and rig.source.reads_offsets):
         working = int(rig.enabled.sum())
         most = working // 2 - 1
         if not (rig.pressure & rig.enabled).any():
             most = min(most, working - rig.unknowns - KEPT_SPARE)
         own = _independent(rig, _own_patterns(rig))[: max(most, 0)]
-        asked = rig.stated_background.still is False or rig.stated_background.speed
+        asked = still is False or rig.stated_background.speed
         if not asked and len(own) and _cost(rig, own) > MOST_COST:
             own = own[:0]
     learnt = np.reshape(rig.stated_background.patterns, (-1, len(rig.channels)))
