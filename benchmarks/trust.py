@@ -34,7 +34,7 @@ def solver_rows(fixes: int, seed: int, scratch: Path) -> Iterator[Any]:
     for name in solvers.SCENES:
         # The fixes of one long run are alike, so those scenes need more of them.
         count = fixes * (3 if "towed" in name or "30 s" in name else 1)
-        yield from solvers.play(name, count, seed, in_c)
+        yield from solvers.play(name, solvers.SCENES[name], count, seed, in_c)
 
 
 def main() -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from neuromast.errors import NeuromastError, refuse_newer
-from neuromast.methods.search import SearchTable
+from neuromast.methods.fit.search import SearchTable
 from neuromast.rig import Rig, load_rig
 from neuromast.writing import checksum
 

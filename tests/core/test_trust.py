@@ -9,7 +9,7 @@ import pytest
 from firmware.kit import write_c
 from neuromast import Fixes, Locator, NeuromastError
 from neuromast.fixes import Reason
-from neuromast.methods import tuning
+from neuromast.methods.fit import tuning
 from neuromast.rig import parse_rig, preset_text
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.scoring import azimuth_error
@@ -33,7 +33,9 @@ def locate(request, in_c):
 
 @pytest.mark.parametrize("name", solvers.SCENES)
 def test_a_valid_fix_can_be_steered_by(name, in_c):
-    rows = list(solvers.play(name, 900 if "towed" in name else 300, in_c=in_c))
+    rows = list(
+        solvers.play(name, solvers.SCENES[name], 900 if "towed" in name else 300, in_c=in_c)
+    )
     assert all(row.passes for row in rows), "\n".join(map(str, rows))
     assert all(row.valid >= solvers.SCENES[name].least_valid * row.fixes for row in rows)
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from neuromast.methods.tuning import tuned_table
+from neuromast.methods.fit.tuning import tuned_table
 from neuromast.networks.card import Card
 from neuromast.rig import parse_rig
 from neuromast_export.firmware.golden import tolerance

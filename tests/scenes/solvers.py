@@ -203,6 +203,8 @@ class Trial(NamedTuple):
     methods: tuple[str, ...]
     least_valid: float = 0.0
     """Refusing everything is no answer where the source can be located."""
+    foreign: bool = False
+    """Whether the source is no dipole in the region. Then 1 window in 60 may give a wrong fix."""
 
 
 def still(felt_at: Callable, least_valid: float = 0.0, rig: Rig | None = None) -> Trial:
@@ -243,17 +245,22 @@ def on_the_host(rig: Rig, method: str, samples: Array) -> Fixes:
     return Locator(rig, method).locate(samples)
 
 
-def play(name: str, count: int, seed: int = 0, in_c: Callable | None = None) -> Iterator[Row]:
+def play(name: str, trial: Trial, count: int, seed: int = 0, in_c=None) -> Iterator[Row]:
     """A row per method. `in_c` works as `on_the_host` does, and adds one for `mle` in C."""
-    scene, methods, _ = SCENES[name]
-    entrants = {method: (on_the_host, method) for method in methods}
+    scene, methods, _, foreign = trial
+    competitors = {method: (on_the_host, method) for method in methods}
     if in_c and "mle" in methods:
-        entrants["mle in C"] = in_c, "mle"
-    found: dict[str, list] = {label: [] for label in entrants}
+        competitors["mle in C"] = in_c, "mle"
+    found: dict[str, list] = {label: [] for label in competitors}
     for rig, samples, truth, latest in scene(count, np.random.default_rng(seed)):
-        for label, (locate, method) in entrants.items():
+        for label, (locate, method) in competitors.items():
+            if locate is in_c and rig.source.band:
+                continue
             expected = latest if method == "track" and latest is not None else truth
             found[label].append((locate(rig, method, samples), expected))
     for label, pairs in found.items():
+        if not pairs:
+            continue
         fixes, truths = zip(*pairs, strict=True)
-        yield Row.of(name, Fixes.join(fixes), np.concatenate(truths))._replace(method=label)
+        row = Row.of(name, Fixes.join(fixes), np.concatenate(truths))._replace(method=label)
+        yield row._replace(findable=False, most_wrong=1 / 60) if foreign else row

@@ -5,15 +5,15 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
-from neuromast.methods.assessment import Assessor
 from neuromast.methods.base import Method
-from neuromast.methods.covariance import Uncertainty
-from neuromast.methods.fit import Fit, Fitter, Problem
-from neuromast.methods.observability import check_sensors
-from neuromast.methods.search import SearchTable
-from neuromast.methods.silence import SilenceCheck
-from neuromast.methods.starts import best_fit, tabulate
-from neuromast.methods.tuning import tuned_table
+from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.fit.observability import check_sensors
+from neuromast.methods.fit.search import SearchTable
+from neuromast.methods.fit.starts import best_fit, tabulate
+from neuromast.methods.fit.tuning import tuned_table
+from neuromast.methods.integrity.assessment import Assessor
+from neuromast.methods.integrity.covariance import Uncertainty
+from neuromast.methods.integrity.exclusion import SilenceCheck
 from neuromast.rig import Rig
 
 # With channels left out, wrong positions fit more easily, so the solver looks at least this hard.

@@ -12,9 +12,9 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
-from neuromast.methods.fit import Fitter
+from neuromast.methods.fit.fitter import Fitter
+from neuromast.methods.fit.observability import check_sensors
 from neuromast.methods.mle import ModelMethod
-from neuromast.methods.observability import check_sensors
 from neuromast.physics.linalg import dot, gram, solve
 from neuromast.physics.response import Response
 from neuromast.rig import Rig

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from neuromast.bundle import Bundle
 from neuromast.errors import NeuromastError
 from neuromast.methods.base import Method
+from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.mle import Mle
 from neuromast.methods.qm import Qm
-from neuromast.methods.search import SearchTable
-from neuromast.methods.several import SeveralSources, SeveralTracks
-from neuromast.methods.track import Track
+from neuromast.methods.several.method import SeveralSources, SeveralTracks
+from neuromast.methods.tracker.method import Track
 from neuromast.rig import Rig
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from neuromast import Bundle, Locator, NeuromastError, Rig, load_bundle, load_rig
 from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE, SURROUNDINGS
+from neuromast.methods.fit.tuning import tuned_table
 from neuromast.methods.registry import NETWORKS, SOLVERS
-from neuromast.methods.tuning import tuned_table
 from neuromast.rig.response import solve_surroundings
 from neuromast_export.bundle.report import write_report
 from neuromast_export.bundle.scores import (

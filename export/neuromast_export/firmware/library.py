@@ -8,9 +8,9 @@ from pathlib import Path
 
 from neuromast import Locator, NeuromastError, Rig
 from neuromast.bundle import SEARCH_TABLE
+from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.mle import Mle
 from neuromast.methods.qm import Qm
-from neuromast.methods.search import SearchTable
 from neuromast.networks import load_network
 from neuromast_export.firmware import tables
 from neuromast_export.firmware.demodulation import add_demodulation

@@ -6,7 +6,11 @@ A name that is missing here stops the compiler, and one that Python has lost sto
 from dataclasses import asdict
 
 from neuromast.frontend import health, moving, noise, retuning, spectrum
-from neuromast.methods import body, covariance, fit, mle, qm, search, silence, starts
+from neuromast.methods import mle, qm
+from neuromast.methods.fit import fitter as fit
+from neuromast.methods.fit import search, starts
+from neuromast.methods.integrity import body, covariance
+from neuromast.methods.integrity import exclusion as silence
 from neuromast.networks import processing, residual
 from neuromast.physics import background
 from neuromast.rig import Rig

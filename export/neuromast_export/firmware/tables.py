@@ -11,9 +11,11 @@ from neuromast.arrays import Array
 from neuromast.fixes import Fault, Reason
 from neuromast.frontend.noise import expected_variances
 from neuromast.link import wire
-from neuromast.methods import fit, qm, search
-from neuromast.methods.covariance import CovarianceModel
-from neuromast.methods.silence import SilenceCheck
+from neuromast.methods import qm
+from neuromast.methods.fit import fitter as fit
+from neuromast.methods.fit import search
+from neuromast.methods.integrity.covariance import CovarianceModel
+from neuromast.methods.integrity.exclusion import SilenceCheck
 from neuromast.physics.dipole import Taps
 from neuromast.physics.response import Response
 from neuromast.recordings.pieces import longest_gap

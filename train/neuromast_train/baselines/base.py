@@ -10,7 +10,7 @@ from neuromast.errors import NeuromastError
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend import amplitude_evidence
-from neuromast.methods.fit import Fitter
+from neuromast.methods.fit.fitter import Fitter
 from neuromast.methods.mle import ModelMethod
 from neuromast.methods.qm import CHECK_STEPS
 from neuromast.rig import Rig

@@ -8,9 +8,9 @@ import numpy as np
 
 from neuromast import Locator, NeuromastError, Rig
 from neuromast.arrays import Array
+from neuromast.methods.fit.search import SearchTable
+from neuromast.methods.fit.tuning import tuned_table
 from neuromast.methods.mle import Mle
-from neuromast.methods.search import SearchTable
-from neuromast.methods.tuning import tuned_table
 from neuromast_train.calibration.readings import Place
 from neuromast_train.scoring import Outcomes
 

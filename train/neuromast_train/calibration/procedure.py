@@ -9,7 +9,7 @@ from neuromast import NeuromastError, Rig
 from neuromast.arrays import Array
 from neuromast.fixes import Reason
 from neuromast.limits import MAX_MODEL_ERROR
-from neuromast.methods.tuning import tuned_table
+from neuromast.methods.fit.tuning import tuned_table
 from neuromast.recordings import Run
 from neuromast_train.calibration import held_out, rig_file
 from neuromast_train.calibration.fit import Fit, Problem

@@ -9,7 +9,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
-from neuromast.methods.observability import check_observability
+from neuromast.methods.fit.observability import check_observability
 from neuromast.rig import Rig
 from neuromast_train.baselines import PUBLISHED
 from neuromast_train.study.conditions import Condition, conditions_of

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.methods.covariance import DEFAULT_SWING
-from neuromast.methods.fit import DAMPING, Fitter, Problem
-from neuromast.methods.search import SearchTable
-from neuromast.methods.starts import MODEL_ERROR
+from neuromast.methods.fit.fitter import DAMPING, Fitter, Problem
+from neuromast.methods.fit.search import SearchTable
+from neuromast.methods.fit.starts import MODEL_ERROR
+from neuromast.methods.integrity.covariance import DEFAULT_SWING
 from neuromast.physics.linalg import solve
 from neuromast.thresholds import noise_bound
 

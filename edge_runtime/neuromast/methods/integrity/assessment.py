@@ -5,9 +5,13 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Fixes
-from neuromast.methods.checks import Checks
-from neuromast.methods.covariance import CovarianceModel, Uncertainty, widen_for_nonlinearity
-from neuromast.methods.fit import Fit, Fitter, Problem
+from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.integrity.checks import Checks
+from neuromast.methods.integrity.covariance import (
+    CovarianceModel,
+    Uncertainty,
+    widen_for_nonlinearity,
+)
 from neuromast.physics.linalg import dot
 
 

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence, ToneEvidence
-from neuromast.methods.strength import hold_strength
+from neuromast.methods.fit.strength import hold_strength
 from neuromast.physics.background import orthonormal, remove
 from neuromast.physics.linalg import dot, gram, solve
 from neuromast.rig import Rig

@@ -6,8 +6,8 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence, ToneEvidence
-from neuromast.methods.body import body_variance, least_wake_misfit
-from neuromast.methods.fit import Fit, Fitter, Problem, noise_variance
+from neuromast.methods.fit.fitter import Fit, Fitter, Problem, noise_variance
+from neuromast.methods.integrity.body import body_variance, least_wake_misfit
 from neuromast.physics.linalg import dot, gram, solve, trace
 from neuromast.thresholds import noise_bound, residual_limits
 

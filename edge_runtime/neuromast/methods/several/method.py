@@ -16,13 +16,13 @@ from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend.retuning import MAINS_BINS, is_mains
 from neuromast.methods.base import Method
-from neuromast.methods.covariance import Uncertainty
-from neuromast.methods.fit import Fit, Problem, noise_variance
+from neuromast.methods.fit.fitter import Fit, Problem, noise_variance
+from neuromast.methods.integrity.covariance import Uncertainty
 from neuromast.methods.mle import Mle
-from neuromast.methods.separation import Separator, Sources, own_phase
-from neuromast.methods.slots import Sighting, Slots
-from neuromast.methods.track import INFORMATIVE, Track
-from neuromast.methods.tracker import Observations, Snapshot
+from neuromast.methods.several.separation import Separator, Sources, own_phase
+from neuromast.methods.several.slots import Sighting, Slots
+from neuromast.methods.tracker.memory import Observations, Snapshot
+from neuromast.methods.tracker.method import INFORMATIVE, Track
 from neuromast.thresholds import noise_bound
 
 BLOCK_INTERVALS = 512

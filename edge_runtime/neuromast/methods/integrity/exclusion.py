@@ -8,7 +8,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fault
-from neuromast.methods.fit import Fit, Problem
+from neuromast.methods.fit.fitter import Fit, Problem
 from neuromast.physics.linalg import dot
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds, noise_bound

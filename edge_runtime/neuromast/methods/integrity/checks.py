@@ -5,8 +5,8 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Reason
-from neuromast.methods.covariance import Uncertainty
-from neuromast.methods.fit import Fit, Fitter, Problem
+from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.integrity.covariance import Uncertainty
 from neuromast.physics.linalg import trace
 from neuromast.thresholds import noise_bound
 

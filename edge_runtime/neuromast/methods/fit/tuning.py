@@ -9,11 +9,11 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
-from neuromast.methods.assessment import Assessor
-from neuromast.methods.fit import Fit, Fitter, Problem
-from neuromast.methods.observability import check_observability
-from neuromast.methods.search import SearchTable, build_table, most_points
-from neuromast.methods.starts import MODEL_ERROR, best_fit
+from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.fit.observability import check_observability
+from neuromast.methods.fit.search import SearchTable, build_table, most_points
+from neuromast.methods.fit.starts import MODEL_ERROR, best_fit
+from neuromast.methods.integrity.assessment import Assessor
 from neuromast.physics.background import remove
 from neuromast.physics.linalg import dot, solve
 from neuromast.rig import Rig

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.methods.bias import ResidualAverage
-from neuromast.methods.covariance import CovarianceModel
-from neuromast.methods.fit import Fit, Fitter, Problem
-from neuromast.methods.motion import MotionFilter
-from neuromast.methods.strength import hold_strength
+from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.fit.strength import hold_strength
+from neuromast.methods.integrity.covariance import CovarianceModel
+from neuromast.methods.tracker.bias import ResidualAverage
+from neuromast.methods.tracker.motion import MotionFilter
 
 # The track is dropped after this many periods without a measurement.
 LONGEST_COAST = 5.0

@@ -11,17 +11,17 @@ import numpy as np
 
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
-from neuromast.methods.covariance import (
+from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.fit.search import SearchTable
+from neuromast.methods.integrity.covariance import (
     MOST_NONLINEAR,
     PADDED_SHRINK,
     Uncertainty,
     widen_for_nonlinearity,
 )
-from neuromast.methods.fit import Fit, Fitter, Problem
 from neuromast.methods.mle import Mle
-from neuromast.methods.motion import JUMP, transition
-from neuromast.methods.search import SearchTable
-from neuromast.methods.tracker import Observations, Snapshot, Tracker, constrain_strength
+from neuromast.methods.tracker.memory import Observations, Snapshot, Tracker, constrain_strength
+from neuromast.methods.tracker.motion import JUMP, transition
 from neuromast.physics.linalg import dot, solve
 from neuromast.rig import Rig
 

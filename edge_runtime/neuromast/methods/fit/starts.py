@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from neuromast.methods.fit import Fit, Fitter, Problem, Tabulated, noise_variance
-from neuromast.methods.search import SearchTable
+from neuromast.methods.fit.fitter import Fit, Fitter, Problem, Tabulated, noise_variance
+from neuromast.methods.fit.search import SearchTable
 from neuromast.physics.linalg import dot, solve
 
 # A position that contradicts the stated strength pays this much, and so is no rival.

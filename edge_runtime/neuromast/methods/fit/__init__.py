@@ -1,0 +1,1 @@
+"""The fit: a lookup-table search, then variable-projection steps."""

@@ -1,0 +1,1 @@
+"""`track`: the memory of a source."""

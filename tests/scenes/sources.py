@@ -1,0 +1,144 @@
+"""Vibrating things that are no dipole in the region's plane, and rigs that are not as stated.
+
+Each is a few point sources, summed with their images. Nothing is shared with the product's field.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import numpy as np
+
+from neuromast import Rig
+from neuromast.arrays import Array
+from neuromast.rig import parse_rig
+from scenes.physics import readings, sampled, shaking
+from scenes.solvers import NOISE, Scene, Take, Trial, edited, shaker, unstated, windows
+from scenes.surroundings import boundary_tables, tone
+
+Poles = list[tuple[Array, float]]
+"""The place of each point source, and its volume flow over 4π for a unit dipole moment."""
+
+GAP = 1e-4
+VELOCITY = unstated()
+PRESSURE = edited("pressure", "radius|amplitude|phase")
+# The dipole moments of the presets' spheres, in m⁴/s.
+MOMENTS = {False: 2.8e-7, True: 3.7e-6}
+
+
+def heading(rng: np.random.Generator) -> Array:
+    angle = rng.uniform(0, 2 * np.pi)
+    return np.array([np.cos(angle), np.sin(angle), 0.0])
+
+
+def dipole(centre: Array, rng: np.random.Generator, way: Array | None = None) -> Poles:
+    way = heading(rng) if way is None else way
+    return [(centre + sign * GAP / 2 * way, sign / GAP) for sign in (1, -1)]
+
+
+def pulsating(centre: Array, rng: np.random.Generator) -> Poles:
+    """As loud as the dipole is at 5 to 20 cm."""
+    return [(centre, 1 / rng.uniform(0.05, 0.2))]
+
+
+def partly_pulsating(centre: Array, rng: np.random.Generator) -> Poles:
+    return [*dipole(centre, rng), (centre, 1 / rng.uniform(0.15, 0.6))]
+
+
+def fin(centre: Array, rng: np.random.Generator) -> Poles:
+    """Opposed dipoles, 3 cm apart."""
+    way = heading(rng)
+    arm = 0.015 * np.cross(way, [0, 0, 1])
+    return [(at, 3 * s) for k in (1, -1) for at, s in dipole(centre + k * arm, rng, k * way)]
+
+
+def off_plane(centre: Array, rng: np.random.Generator) -> Poles:
+    return dipole(centre + np.array([0, 0, 0.08]), rng)
+
+
+def amplitudes(rig: Rig, poles: Poles, planes=None) -> Array:
+    """In m/s or Pa. `planes` are (axis, level, sign), at most one an axis; by default the rig's."""
+    stated = [(plane.axis, plane.level, plane.sign) for plane in rig.surroundings.boundaries]
+    for axis, level, sign in stated if planes is None else planes:
+        flip = np.arange(3) == axis
+        poles = poles + [(np.where(flip, 2 * level - at, at), sign * s) for at, s in poles]
+    felt = np.zeros(len(rig.channels))
+    omega = 2 * np.pi * rig.source.frequency
+    for at, strength in poles:
+        offset = rig.positions - at
+        distance = np.linalg.norm(offset, axis=1)
+        flow = (offset * rig.axes).sum(axis=1) / distance**3
+        felt += strength * np.where(rig.pressure, -rig.density * omega / distance, flow)
+    return felt * MOMENTS[bool(rig.pressure.any())]
+
+
+def nearby(rng: np.random.Generator, rig: Rig) -> Array:
+    """Within the pressure preset's region, or as far again before velocity sensors."""
+    reach = 0.24 if rig.pressure.any() else 0.35
+    return np.array([rng.uniform(-reach, reach), rng.uniform(0.05, reach), 0.0])
+
+
+def tones(rig: Rig, felt_at: Callable[[Array, np.random.Generator], Array]) -> Scene:
+    def scene(count: int, rng: np.random.Generator) -> Iterator[Take]:
+        for first in range(0, count, 100):
+            places = np.array([nearby(rng, rig) for _ in range(min(100, count - first))])
+            samples = [tone(rig, felt_at(centre, rng), rng) for centre in places]
+            yield Take(rig, np.concatenate(samples), places)
+
+    return scene
+
+
+def made_of(rig: Rig, poles: Callable, gain_error: float = 0.0) -> Scene:
+    def felt_at(centre: Array, rng: np.random.Generator) -> Array:
+        return amplitudes(rig, poles(centre, rng)) * rng.normal(1, gain_error, len(rig.channels))
+
+    return tones(rig, felt_at)
+
+
+def floor_off(rig: Rig, depth: float = 0.1) -> Scene:
+    """The floor is 1 cm above or below where the rig states it."""
+    known = [(plane.axis, plane.level, plane.sign) for plane in rig.surroundings.boundaries]
+    rig = parse_rig(rig.text + boundary_tables(("wall", "z", -depth)))
+
+    def felt_at(centre: Array, rng: np.random.Generator) -> Array:
+        floor = 2, rng.choice([-0.01, 0.01]) - depth, 1
+        return amplitudes(rig, dipole(centre, rng), [*known, floor])
+
+    return tones(rig, felt_at)
+
+
+def wide_swing(count: int, rng: np.random.Generator) -> Iterator[Take]:
+    """A sphere of 2.5 cm radius swings 4 cm at 1 to 5 Hz. The plate doubles the pressure."""
+    rig = edited("pressure", "radius|amplitude|phase", frequency="[1.0, 12.0]", window="4.0")
+    rig = parse_rig(rig.text.replace("fix_rate = 1.0", "fix_rate = 0.25"))
+    time = np.arange(rig.window_samples) / rig.sample_rate
+    places = np.c_[rng.uniform([-0.2, 0.08], [0.2, 0.24], (count, 2)), np.zeros(count)]
+    motions = (shaking(at, rng.uniform(0, 7), 0.04, rng.uniform(1.2, 5)) for at in places)
+    felt = np.concatenate([2 * readings(rig, motion, 0.025, time) for motion in motions])
+    yield Take(rig, sampled(rig, felt, rig.sample_noise, rng), places)
+
+
+def coarse_converter(count: int, rng: np.random.Generator) -> Iterator[Take]:
+    """A step of 40 times the noise, and each channel's zero anywhere between two codes."""
+    for take in windows(VELOCITY, shaker)(count, rng):
+        step, zeros = 40 * NOISE, rng.uniform(-0.5, 0.5, (len(take.truth), 16))
+        codes = np.rint(take.samples / step + zeros.repeat(VELOCITY.window_samples, axis=0))
+        yield take._replace(samples=codes * step)
+
+
+@cache
+def scenes() -> dict[str, Trial]:
+    def foreign(rig: Rig, poles: Callable) -> Trial:
+        return Trial(made_of(rig, poles), ("mle",), foreign=True)
+
+    return {
+        "a pulsating source": foreign(VELOCITY, pulsating),
+        "a pivoting fin": foreign(VELOCITY, fin),
+        "a dipole with a pulsating part": foreign(VELOCITY, partly_pulsating),
+        "a source 8 cm off the plane": foreign(VELOCITY, off_plane),
+        "pressure: a still source": Trial(made_of(PRESSURE, dipole), ("mle",), 0.6),
+        "pressure: a pulsating source": foreign(PRESSURE, pulsating),
+        "pressure: gains 3% off": Trial(made_of(PRESSURE, dipole, 0.03), ("mle",), 0.5),
+        "pressure: a floor 1 cm off": Trial(floor_off(PRESSURE), ("mle",), 0.5),
+        "pressure: a swing of 4 cm": Trial(wide_swing, ("mle",), 0.2),
+        "an ADC step of 40 times the noise, any zero": Trial(coarse_converter, ("mle",)),
+    }
