@@ -29,6 +29,8 @@ class Evidence:
     """(n,) of Reason: the front end's own objection, such as a gap."""
     noise: Array | None = None
     """(n, channels): standard deviation of `values`. None means the rig's stated noise, if any."""
+    means: Array | None = None
+    """(n, channels): the mean over a vibrating source's window, for the own velocity."""
 
     def annotate(self, fixes: Fixes) -> None:
         """Write what the front end found into blank fixes."""

@@ -32,6 +32,7 @@ class Reason(IntEnum):
     NO_TONE = 15
     UNSTEADY = 16
     ONE_SENSOR = 17
+    NO_METHOD = 18
 
 
 REASON_TEXT: dict[Reason, str | None] = {
@@ -53,6 +54,7 @@ REASON_TEXT: dict[Reason, str | None] = {
     Reason.NO_TONE: "no_source: nothing stands out from the noise at source.frequency",
     Reason.UNSTEADY: "unsteady: the source moved too far within one window; shorten source.window",
     Reason.ONE_SENSOR: "one_sensor: only one sensor feels the source, as if it were faulty",
+    Reason.NO_METHOD: "no_method: no source is looked for, and only the own velocity is measured",
 }
 _TEXTS = np.array([REASON_TEXT[reason] for reason in Reason], dtype=object)
 
@@ -70,7 +72,8 @@ class Fault(IntEnum):
 
 _ARRAYS = (
     *("time", "position", "azimuth", "covariance", "code"),
-    *("strength", "frequency", "snr", "signed", "source", "other_sources", "faults"),
+    *("strength", "frequency", "snr", "signed", "source", "other_sources"),
+    *("own_velocity", "own_covariance", "faults"),
 )
 
 
@@ -116,6 +119,14 @@ class Fixes:
     """Each fix's slot, from 0."""
     other_sources: Array
     """How many more sources were found than there are slots."""
+    own_velocity: Array
+    """Of the sensors' mean position through the water, in m/s in the array's frame, (n, 3).
+
+    It does not depend on `valid`, and is NaN where the rig cannot tell. A direction that no sensor
+    feels is 0, with a deviation of 3 m/s.
+    """
+    own_covariance: Array
+    """Of `own_velocity`, in m²/s², (n, 3, 3)."""
     slots: int = 1
     """The fixes that each interval gives, in a row."""
     position_age: float = 0.0
@@ -127,7 +138,7 @@ class Fixes:
     ) -> "Fixes":
         """Fixes with no estimate yet: NaN throughout."""
         count = len(time)
-        values, code = np.empty((16, count)), np.empty(count, np.uint8)
+        values, code = np.empty((28, count)), np.empty(count, np.uint8)
         counts = np.zeros((2, count), np.uint8)
         values.fill(np.nan)
         code.fill(int(reason))
@@ -146,6 +157,8 @@ class Fixes:
             faults=np.zeros((count, len(channel_names)), np.uint8),
             source=counts[0],
             other_sources=counts[1],
+            own_velocity=values[16:19].T,
+            own_covariance=values[19:].reshape(3, 3, count).transpose(2, 0, 1),
         )
 
     @classmethod
@@ -186,10 +199,10 @@ class Fixes:
         return _TEXTS[self.code]
 
     def records(self) -> Iterator[dict[str, Any]]:
-        """One dictionary per fix, ready for JSON. An invalid fix shows no estimate."""
+        """One dictionary per fix, ready for JSON. An invalid fix shows no source."""
         faulty = np.count_nonzero(self.faults, axis=1).tolist()
         rows = zip(*(getattr(self, name).tolist() for name in _ARRAYS[:-1]), strict=True)
-        for row, values in enumerate(rows):
+        for row, (*values, own, own_covariance) in enumerate(rows):
             time, xyz, azimuth, covariance, code, strength, hertz, snr, signed, slot, more = values
             valid = code == 0
             x, y, z = xyz if valid else (None, None, None)
@@ -209,6 +222,8 @@ class Fixes:
                 "snr": _finite(snr),
                 "left_out": self.left_out(row) if faulty[row] else {},
                 "position_time": time - self.position_age if valid else None,
+                "own_velocity": own if math.isfinite(own[0]) else None,
+                "own_covariance": own_covariance if math.isfinite(own[0]) else None,
             }
             if self.slots > 1:
                 record["source"] = slot

@@ -1,5 +1,6 @@
 """The pipeline from samples to fixes, for a recording, a stream or bare amplitudes."""
 
+import logging
 import os
 from collections.abc import Iterable
 
@@ -15,7 +16,10 @@ from neuromast.frontend import FrontEnd, Solver, amplitude_evidence, make_extrac
 from neuromast.methods.base import Method
 from neuromast.methods.mle import Mle
 from neuromast.methods.registry import make_method
+from neuromast.own_velocity import OwnVelocity, WithMeans
 from neuromast.rig import Rig
+
+log = logging.getLogger(__name__)
 
 
 class Locator:
@@ -24,7 +28,8 @@ class Locator:
     Args:
         rig: A Rig, a Bundle, or the path of either.
         method: A name such as "mle", "track" or "lstm", or a Method of your own. The default is
-            the bundle's best method, or "mle". A network needs the bundle that holds it.
+            the bundle's best method, or "mle". A network needs the bundle that holds it. "none"
+            gives the own velocity alone, and is the default for a hull that no solver serves.
 
     Raises:
         NeuromastError: If the rig cannot be read, or the method cannot serve it.
@@ -40,9 +45,9 @@ class Locator:
         opened = rig if isinstance(rig, Rig | Bundle) else load_rig_or_bundle(rig)
         self.bundle = opened if isinstance(opened, Bundle) else None
         self.rig = opened.rig if isinstance(opened, Bundle) else opened
+        self._own_velocity = OwnVelocity(self.rig)
         if not isinstance(method, Method):
-            name = method or (self.bundle.default_method if self.bundle else "mle")
-            method = make_method(name.lower(), self.rig, self.bundle)
+            method = make_method((method or self._default_method()).lower(), self.rig, self.bundle)
         if self.rig.source.count > 1 and not method.separates:
             raise NeuromastError(
                 f"{self.rig.origin}: {method.name} locates one source, and source.count is "
@@ -50,6 +55,20 @@ class Locator:
             )
         self.method = method
         self._extractor = make_extractor(self.rig, _peak_solver)
+        if self._own_velocity and not self.rig.source.reads_offsets:
+            self._extractor = WithMeans(self.rig, self._extractor)
+
+    def _default_method(self) -> str:
+        if self.bundle:
+            return self.bundle.default_method
+        if self.rig.is_linear or not self.rig.surroundings.hull:
+            return "mle"
+        log.warning(
+            "%s: only a network locates a moving source on pressure sensors, so these fixes hold "
+            "the own velocity alone; for a source, use `neuromast train` and `neuromast export`",
+            self.rig.origin,
+        )
+        return "none"
 
     def locate(self, samples: ArrayLike) -> Fixes:
         """Locate the source throughout a recording.
@@ -97,8 +116,8 @@ class Locator:
             >>> fixes.position.round(2).tolist()
             [[0.1, 0.2, 0.0]]
         """
-        table = _as_table(amplitudes, self.rig, "amplitudes")
-        return self.method.fresh().estimate(amplitude_evidence(self.rig, table))
+        evidence = amplitude_evidence(self.rig, _as_table(amplitudes, self.rig, "amplitudes"))
+        return self._own_velocity.add(self.method.fresh().estimate(evidence), evidence)
 
     def stream(self, first_index: int = 0) -> "Stream":
         """Begin a stream, to which you push samples as they arrive.
@@ -115,14 +134,14 @@ class Locator:
             'gap: samples are missing'
         """
         front_end = FrontEnd(self.rig, self._extractor, first_index)
-        return Stream(self.rig, front_end, self.method.fresh())
+        return Stream(self.rig, front_end, self.method.fresh(), self._own_velocity)
 
 
 class Stream:
     """Takes samples as they come. How they are chunked does not change the fixes."""
 
-    def __init__(self, rig: Rig, front_end: FrontEnd, method: Method) -> None:
-        self.rig, self._front_end, self._method = rig, front_end, method
+    def __init__(self, rig: Rig, front_end: FrontEnd, method: Method, own: OwnVelocity) -> None:
+        self.rig, self._front_end, self._method, self._own = rig, front_end, method, own
         self._nothing = Fixes.blank(method.name, rig.channel_names, np.empty(0))
         self._nothing.slots = rig.source.count
         at_end = method.follows_motion and not rig.source.may_rest
@@ -146,7 +165,8 @@ class Stream:
         self._front_end.lose_phase()
 
     def _estimate(self, batches: Iterable[Evidence]) -> Fixes:
-        fixes = Fixes.join([self._method.estimate(batch) for batch in batches] or [self._nothing])
+        parts = [self._own.add(self._method.estimate(batch), batch) for batch in batches]
+        fixes = Fixes.join(parts or [self._nothing])
         fixes.position_age = self._position_age
         return fixes
 

@@ -9,7 +9,9 @@ import pytest
 from neuromast.fixes import Fixes, Reason
 from neuromast.link import wire
 from neuromast.outputs import mavlink
+from neuromast.outputs.obstacles import Report
 from neuromast.outputs.result import Result
+from neuromast.outputs.vehicle import VehicleFrame
 from neuromast.recordings.pieces import Piece
 from neuromast.rig import parse_rig
 from runtime.harness import HERE, samples_of
@@ -146,3 +148,12 @@ def test_the_runtime_sends_forward_right_down(rig, rig_file, cable, start, link)
     values = {m.name: m.value for m in pilot.messages if m.get_type() == "NAMED_VALUE_FLOAT"}
     found = [values[f"NM_{name}"] for name in ("FWD", "RIGHT", "DOWN")]
     np.testing.assert_allclose(found, POINT, atol=0.002)
+
+
+def test_the_own_velocity_is_named_in_the_vehicles_frame_even_without_a_source(mounted):
+    fixes = result(mounted, Reason.NO_SOURCE).fixes
+    fixes.own_velocity[:], fixes.own_covariance[:] = [-0.8, 0.6, 0], np.diag([1e-4, 1e-4, 9])
+    values = Report.of(fixes, VehicleFrame(mounted)).values
+    named = [values[f"NM_{name}"] for name in ("VFWD", "VRIGHT", "VDOWN", "SPEED", "VSIGMA")]
+    assert named == pytest.approx([0.8, 0.6, 0, 1, 0.01])
+    assert max(map(len, values)) <= 10

@@ -70,10 +70,13 @@ def test_independent_readers_open_it_as_a_ros_2_bag(rig, tmp_path):
     covariance = pose.covariance.reshape(6, 6)
     np.testing.assert_allclose(covariance[:2, :2], np.array(fix["covariance"])[:2, :2])
     assert np.linalg.cond(covariance[:3, :3]) < 1e3
+    twist = found["/neuromast/twist"][0].twist
+    assert twist.twist.linear.y == pytest.approx(fix["own_velocity"][1])
+    np.testing.assert_allclose(twist.covariance.reshape(6, 6)[:3, :3], fix["own_covariance"])
     with file.open("rb") as stream:
         reader = make_reader(stream, validate_crcs=True, decoder_factories=[DecoderFactory()])
         assert reader.get_header().profile == "ros2"
-        assert len(list(reader.iter_decoded_messages())) == 5
+        assert len(list(reader.iter_decoded_messages())) == 7
 
 
 def test_a_log_is_never_overwritten(rig, tmp_path):

@@ -14,7 +14,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 from scipy.special import sph_legendre_p_all
 
-from neuromast import Rig
+from neuromast import Fixes, Rig
 from neuromast.arrays import Array
 
 AXES = np.array([0.5, 0.1, 0.1])
@@ -231,6 +231,24 @@ def per_fix(rig: Rig, values: Array) -> Array:
     """The mean of a truth, (samples, ...), over the samples behind each fix."""
     starts, ends = rig.fix_spans(np.arange(rig.fix_count(len(values))))
     return np.array([values[a:b].mean(axis=0) for a, b in zip(starts, ends, strict=True)])
+
+
+class OwnScores(NamedTuple):
+    speed: float
+    """The median error, as a share of the speed."""
+    degrees: float
+    """The median angle between the estimate and the truth."""
+    inside: float
+    """The share of truths within the 95% ellipsoid."""
+
+
+def own_scores(fixes: Fixes, truth: Array) -> OwnScores:
+    found, miss = fixes.own_velocity, (fixes.own_velocity - truth)[..., None]
+    speeds = np.linalg.norm([found, truth], axis=2) + 1e-12
+    angles = np.arccos(np.clip((found * truth).sum(axis=1) / speeds.prod(axis=0), -1, 1))
+    distances = miss.swapaxes(1, 2) @ np.linalg.solve(fixes.own_covariance, miss)
+    speed = np.median(np.abs(speeds[0] / speeds[1] - 1))
+    return OwnScores(speed, np.degrees(np.median(angles)), np.mean(distances < 7.815))
 
 
 class Cruise(NamedTuple):

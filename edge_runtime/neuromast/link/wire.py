@@ -4,6 +4,7 @@ import struct
 import zlib
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ INDEX_MODULUS = 2**32
 HELLO = struct.Struct("<B3x12s")
 STATUS = struct.Struct("<4I")
 FIX = struct.Struct("<B?BB13f")
+OWN_VELOCITY = struct.Struct("<9f")
 _UPPER = np.triu_indices(3)
 
 
@@ -37,6 +39,7 @@ class Kind(IntEnum):
     HELLO = 4
     FIX = 5
     STATUS = 6
+    OWN_VELOCITY = 7
 
 
 SAMPLE_TYPES: dict[int, np.dtype] = {
@@ -141,25 +144,32 @@ def encode_status(rig: Rig, status: Status | None, index: int = 0, session: int 
 
 
 def encode_fixes(rig: Rig, fixes: Fixes, session: int = 0) -> bytes:
+    """A frame for each fix, after one of its own velocity where that is known."""
     columns = (fixes.position, fixes.azimuth, fixes.covariance[:, *_UPPER])
     with np.errstate(over="ignore"):
         values = np.column_stack([*columns, fixes.strength, fixes.frequency, fixes.snr])
         rows = values.astype(np.float32).tolist()
+        owns = np.c_[fixes.own_velocity, fixes.own_covariance[:, *_UPPER]].astype("<f4")
     indices = np.rint(fixes.time * rig.sample_rate).astype(np.int64).tolist()
     faults = map(bytes, fixes.faults.tolist())
     heads = np.column_stack([fixes.code, ~fixes.signed, fixes.source, fixes.other_sources]).tolist()
-    return b"".join(
-        encode_frame(rig, Kind.FIX, FIX.pack(*head, *row) + tail, index, session)
-        for head, row, tail, index in zip(heads, rows, faults, indices, strict=True)
-    )
+    frames = []
+    for head, row, tail, own, index in zip(heads, rows, faults, owns, indices, strict=True):
+        if not np.isnan(own[0]):
+            frames.append(encode_frame(rig, Kind.OWN_VELOCITY, own.tobytes(), index, session))
+        frames.append(encode_frame(rig, Kind.FIX, FIX.pack(*head, *row) + tail, index, session))
+    return b"".join(frames)
 
 
 def decode_fixes(rig: Rig, frames: Sequence[Frame], method: str) -> Fixes:
     """The fixes among these frames."""
     found = [frame for frame in frames if frame.kind == Kind.FIX]
+    owns = [
+        before for before, frame in pairwise([None, *frames]) if frame and frame.kind == Kind.FIX
+    ]
     time = np.array([frame.sample_index for frame in found]) / rig.sample_rate
     fixes = Fixes.blank(method, rig.channel_names, time)
-    for row, frame in enumerate(found):
+    for row, (frame, own) in enumerate(zip(found, owns, strict=True)):
         fixes.code[row], axis, slot, others, *values = FIX.unpack_from(frame.payload)
         fixes.source[row], fixes.other_sources[row] = slot, others
         fixes.signed[row] = rig.source.signed and not axis
@@ -167,6 +177,10 @@ def decode_fixes(rig: Rig, frames: Sequence[Frame], method: str) -> Fixes:
         fixes.covariance[row][_UPPER] = fixes.covariance[row].T[_UPPER] = values[4:10]
         fixes.strength[row], fixes.frequency[row], fixes.snr[row] = values[10:]
         fixes.faults[row] = list(frame.payload[FIX.size :])
+        if own and own.kind == Kind.OWN_VELOCITY and own.sample_index == frame.sample_index:
+            values = list(OWN_VELOCITY.unpack(own.payload))
+            fixes.own_velocity[row], covariance = values[:3], fixes.own_covariance[row]
+            covariance[_UPPER] = covariance.T[_UPPER] = values[3:]
     fixes.slots = int(fixes.source.max(initial=0)) + 1
     return fixes
 
@@ -227,5 +241,6 @@ def _fits(frame: Frame) -> bool:
         Kind.HELLO: (HELLO.size,),
         Kind.FIX: (FIX.size + frame.channels,),
         Kind.STATUS: (0, STATUS.size),
+        Kind.OWN_VELOCITY: (OWN_VELOCITY.size,),
     }
     return length in allowed.get(frame.kind, (length,))

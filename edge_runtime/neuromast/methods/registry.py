@@ -7,6 +7,7 @@ from neuromast.errors import NeuromastError
 from neuromast.methods.base import Method
 from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.mle import Mle
+from neuromast.methods.none import NoMethod
 from neuromast.methods.qm import Qm
 from neuromast.methods.several.method import SeveralSources, SeveralTracks
 from neuromast.methods.tracker.method import Track
@@ -27,13 +28,15 @@ SOLVERS: dict[str, Callable[[Rig, SearchTable | None], Method]] = {
     "track": _track,
 }
 NETWORKS = ("lstm", "elm", "mlp")
-METHOD_NAMES = (*SOLVERS, *NETWORKS)
+METHOD_NAMES = (*SOLVERS, *NETWORKS, NoMethod.name)
 
 
 def make_method(name: str, rig: Rig, bundle: Bundle | None = None) -> Method:
     """The named method for this rig, with the bundle's tables and models where there is one."""
     if name in SOLVERS:
         return SOLVERS[name](rig, bundle.search_table() if bundle else None)
+    if name == NoMethod.name:
+        return NoMethod(rig)
     if name not in NETWORKS:
         raise NeuromastError(f"there is no method {name!r}; choose {', '.join(METHOD_NAMES)}")
     if bundle is None or name not in bundle.methods:

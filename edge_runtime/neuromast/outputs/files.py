@@ -17,10 +17,11 @@ from neuromast.writing import replacing
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _COVARIANCES = {f"cov_{'xyz'[i]}{'xyz'[j]}": (i, j) for i in range(3) for j in range(i, 3)}
+_OWN_VELOCITY = ("own_vx", "own_vy", "own_vz")
 COLUMNS = (
     *("time", "valid", "reason", "method", "x", "y", "z", "azimuth", *_COVARIANCES),
     *("strength", "frequency", "snr", "left_out", "run", "signed", "position_time"),
-    *("source", "other_sources"),
+    *("source", "other_sources", *_OWN_VELOCITY, *(f"own_{name}" for name in _COVARIANCES)),
 )
 TRUTH = (*TRUTH_COLUMNS, "error")
 
@@ -65,9 +66,13 @@ class FixWriter:
         return records
 
     def _row(self, record: dict[str, Any]) -> list[Any]:
-        covariance = record["covariance"]
         cells = {"source": 0, "other_sources": 0} | record
-        cells |= {name: covariance and covariance[i][j] for name, (i, j) in _COVARIANCES.items()}
+        cells |= zip(_OWN_VELOCITY, record["own_velocity"] or [None] * 3, strict=True)
+        for prefix in ("", "own_"):
+            matrix = record[prefix + "covariance"]
+            cells |= {
+                prefix + name: matrix and matrix[i][j] for name, (i, j) in _COVARIANCES.items()
+            }
         cells |= {name: "true" if record[name] else "false" for name in ("valid", "signed")}
         cells["left_out"] = as_text(" ".join(map(":".join, record["left_out"].items())))
         cells["file"] = as_text(record.get("file", ""))

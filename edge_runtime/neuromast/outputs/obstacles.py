@@ -7,7 +7,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.fixes import Fixes
-from neuromast.outputs.vehicle import VehicleFrame
+from neuromast.outputs.vehicle import VehicleFrame, speed_of
 
 LEFT_UP_TO_RIGHT_DOWN = np.array([1.0, -1.0, -1.0])
 SECTOR_DEGREES = 10
@@ -41,6 +41,11 @@ class Report:
                 named["RANGE"] = math.hypot(*point)
                 named["SIGMA"] = math.sqrt(np.trace(last.covariance[slot]))
             values |= {f"NM{slot or ''}_{name}": value for name, value in named.items()}
+        if np.isfinite(last.own_velocity[0, 0]):
+            velocity = frame.velocity(last.own_velocity[0]) * LEFT_UP_TO_RIGHT_DOWN
+            speed = speed_of(last.own_velocity[0], last.own_covariance[0])
+            names = ("NM_VFWD", "NM_VRIGHT", "NM_VDOWN", "NM_SPEED", "NM_VSIGMA")
+            values |= zip(names, (*velocity, *speed), strict=True)
         quiet = all(str(reason).startswith("no_source:") for reason in last.reason)
         slots = last.source[last.valid].tolist() if fixes.slots > 1 else ()
         return cls(points[last.valid], quiet and not last.other_sources.any(), values, tuple(slots))

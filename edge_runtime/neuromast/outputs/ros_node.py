@@ -123,7 +123,7 @@ class RosNode(Outlet[Result]):
             slots = (f"source {slot}: {text}" for slot, text in enumerate(texts))
             text = "; ".join(slots) if len(texts) > 1 else texts[0]
             left_out = {name: why for record in records for name, why in record["left_out"].items()}
-            sound = all(text.startswith(("valid", "no_source:")) for text in texts)
+            sound = all(text.startswith(("valid", "no_source:", "no_method:")) for text in texts)
             if self._latest.fixes.code[-1] in FAILURES:
                 level = DiagnosticStatus.ERROR
             elif others := records[0].get("other_sources"):

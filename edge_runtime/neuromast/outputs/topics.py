@@ -12,12 +12,13 @@ from neuromast.arrays import Array
 from neuromast.outputs.result import Result
 from neuromast.outputs.vehicle import VehicleFrame
 from neuromast.recordings.formats import ros
-from neuromast.recordings.formats.mcap_log import FIXES, OUTAGES, SAMPLES, pose_topic
+from neuromast.recordings.formats.mcap_log import FIXES, OUTAGES, SAMPLES, TWISTS, pose_topic
 from neuromast.recordings.pieces import Piece
 from neuromast.rig import Rig
 
 VEHICLE_FRAME = "base_link"
 UNKNOWN_ANGLE_VARIANCE = math.pi**2 / 3
+UNKNOWN_RATE_VARIANCE = 1e6
 Message = tuple[str, Result, bytes]
 """The topic, the latest result behind the message, and its content in CDR."""
 
@@ -43,12 +44,23 @@ class Topics:
                 yield FIXES, result, ros.text_message(line.rstrip())
                 if not result.fixes.code[row]:
                     yield pose_topic(result.fixes.source[row]), result, self._pose(result, row)
+                if not result.fixes.source[row] and result.records[row]["own_velocity"]:
+                    yield TWISTS, result, self._twist(result, row)
 
     def _table(self, piece: Piece) -> Array:
         table = np.empty((len(piece.samples), 2 + piece.samples.shape[1]))
         table[:, 0] = np.arange(piece.index, piece.end) / self._rig.sample_rate
         table[:, 1], table[:, 2:] = piece.run, piece.samples
         return table
+
+    def _twist(self, result: Result, row: int) -> bytes:
+        fixes, rig = result.fixes, self._rig
+        covariance = np.eye(6) * UNKNOWN_RATE_VARIANCE
+        covariance[:3, :3] = self._frame.covariance(fixes.own_covariance[row])
+        twist = [*self._frame.velocity(fixes.own_velocity[row]), 0.0, 0.0, 0.0]
+        middle = fixes.time[row] - (rig.window_samples - 1) / 2 / rig.sample_rate
+        stamp = max(0, round((result.unix_origin + middle) * 1e9))
+        return ros.stamped_message(stamp, VEHICLE_FRAME, twist, covariance)
 
     def _pose(self, result: Result, row: int) -> bytes:
         fixes, frame = result.fixes, self._frame
@@ -62,4 +74,4 @@ class Topics:
         heading = frame.heading(azimuth) if math.isfinite(azimuth) else (0.0, 0.0, 0.0, 1.0)
         pose = [*frame.position(fixes.position[row]), *heading]
         stamp = max(0, round((result.unix_origin + fixes.position_time[row]) * 1e9))
-        return ros.pose_message(stamp, VEHICLE_FRAME, pose, covariance)
+        return ros.stamped_message(stamp, VEHICLE_FRAME, pose, covariance)

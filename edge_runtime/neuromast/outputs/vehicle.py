@@ -23,6 +23,9 @@ class VehicleFrame:
     def position(self, position: Array) -> Array:
         return position @ self._rotation.T + self._origin
 
+    def velocity(self, velocity: Array) -> Array:
+        return velocity @ self._rotation.T
+
     def covariance(self, covariance: Array) -> Array:
         return self._rotation @ covariance @ self._rotation.T
 
@@ -44,6 +47,13 @@ class VehicleFrame:
         nearest = np.clip(-self._origin @ self._rotation, *self._box)
         distances = np.linalg.norm([self.position(nearest), *self.corners()], axis=1)
         return float(distances[0]), float(distances.max())
+
+
+def speed_of(velocity: Array, covariance: Array) -> tuple[float, float]:
+    """The speed and its deviation. At rest that is the deviation along x."""
+    speed = float(np.linalg.norm(velocity))
+    along = velocity / speed if speed else np.eye(3)[0]
+    return speed, float(np.sqrt(along @ covariance @ along))
 
 
 def _quaternion(roll: float, pitch: float, yaw: float) -> Quaternion:

@@ -15,6 +15,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.outputs.result import Result
 from neuromast.outputs.screen import Line, Screen, Span, Style
+from neuromast.outputs.vehicle import speed_of
 from neuromast.recordings.pieces import Piece
 from neuromast.rig import Rig
 
@@ -66,7 +67,7 @@ class View:
 
     def render(self, width: int, height: int) -> list[Line]:
         notes = [[Span(note, Style.DIM)] for note in list(self._notes)]
-        top = [*self._fix_lines(width), *self._link_lines(width), *notes, []]
+        top = [*self._fix_lines(width), *self._own_lines(), *self._link_lines(width), *notes, []]
         return top + self._channels(width, max(1, height - len(top) - 1))
 
     def _draw(self) -> None:
@@ -84,6 +85,13 @@ class View:
             style = Style.GREEN if fix["valid"] else Style.YELLOW
             lines += [[Span(part, style)] for part in textwrap.wrap(text, width)]
         return lines or [[Span("fix      none yet", Style.YELLOW)]]
+
+    def _own_lines(self) -> list[Line]:
+        if not (fixes := self._fixes) or not (velocity := fixes[0]["own_velocity"]):
+            return []
+        speed, sigma = speed_of(np.array(velocity), np.array(fixes[0]["own_covariance"]))
+        parts = "  ".join(f"{axis} {v:+.3f}" for axis, v in zip("xyz", velocity, strict=True))
+        return [[Span(f"own      {speed:.3f} ± {sigma:.3f} m/s   {parts}")]]
 
     def _estimate(self, fix: dict[str, Any]) -> str:
         text = "  ".join(f"{axis} {fix[axis]:+.4f}" for axis in "xyz"[: self._rig.dimensions])

@@ -31,8 +31,8 @@ NUMBERED = True
 """A log knows its sample indices, so `read` yields pieces rather than rows."""
 FORMAT_VERSION = 1
 METADATA = "neuromast"
-SAMPLES, OUTAGES, FIXES, POSES = (
-    f"/neuromast/{n}" for n in ("samples", "outages", "fixes", "pose")
+SAMPLES, OUTAGES, FIXES, POSES, TWISTS = (
+    f"/neuromast/{n}" for n in ("samples", "outages", "fixes", "pose", "twist")
 )
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def pose_topic(slot: int) -> str:
 
 def topic_types(rig: Rig) -> dict[str, str]:
     poses = dict.fromkeys(map(pose_topic, range(rig.source.count)), ros.POSE)
-    return {SAMPLES: ros.TABLE, OUTAGES: ros.TEXT, FIXES: ros.TEXT, **poses}
+    return {SAMPLES: ros.TABLE, OUTAGES: ros.TEXT, FIXES: ros.TEXT, TWISTS: ros.TWIST, **poses}
 
 
 class LogWriter:

@@ -1,4 +1,4 @@
-"""The three standard ROS 2 messages of a log, serialised as little-endian CDR."""
+"""The standard ROS 2 messages of a log, serialised as little-endian CDR."""
 
 import struct
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from neuromast.arrays import Array
 TABLE = "std_msgs/msg/Float64MultiArray"
 TEXT = "std_msgs/msg/String"
 POSE = "geometry_msgs/msg/PoseWithCovarianceStamped"
+TWIST = "geometry_msgs/msg/TwistWithCovarianceStamped"
 _ENCAPSULATION = b"\0\1\0\0"
 
 
@@ -18,6 +19,10 @@ def _definition(top: str, *used: tuple[str, str]) -> bytes:
     return "".join(part.replace("; ", "\n") + "\n" for part in parts).encode()
 
 
+_HEADER = (
+    ("std_msgs/Header", "builtin_interfaces/Time stamp; string frame_id"),
+    ("builtin_interfaces/Time", "int32 sec; uint32 nanosec"),
+)
 DEFINITIONS = {
     TEXT: _definition("string data"),
     TABLE: _definition(
@@ -27,8 +32,7 @@ DEFINITIONS = {
     ),
     POSE: _definition(
         "std_msgs/Header header; geometry_msgs/PoseWithCovariance pose",
-        ("std_msgs/Header", "builtin_interfaces/Time stamp; string frame_id"),
-        ("builtin_interfaces/Time", "int32 sec; uint32 nanosec"),
+        *_HEADER,
         ("geometry_msgs/PoseWithCovariance", "geometry_msgs/Pose pose; float64[36] covariance"),
         (
             "geometry_msgs/Pose",
@@ -36,6 +40,13 @@ DEFINITIONS = {
         ),
         ("geometry_msgs/Point", "float64 x; float64 y; float64 z"),
         ("geometry_msgs/Quaternion", "float64 x; float64 y; float64 z; float64 w"),
+    ),
+    TWIST: _definition(
+        "std_msgs/Header header; geometry_msgs/TwistWithCovariance twist",
+        *_HEADER,
+        ("geometry_msgs/TwistWithCovariance", "geometry_msgs/Twist twist; float64[36] covariance"),
+        ("geometry_msgs/Twist", "geometry_msgs/Vector3 linear; geometry_msgs/Vector3 angular"),
+        ("geometry_msgs/Vector3", "float64 x; float64 y; float64 z"),
     ),
 }
 
@@ -61,10 +72,16 @@ def table_of(message: bytes, columns: int) -> Array:
     return np.frombuffer(message, "<f8", offset=_TABLE_HEAD).reshape(-1, columns)
 
 
-def pose_message(nanoseconds: int, frame: str, pose: Sequence[float], covariance: Array) -> bytes:
-    """`pose` is x, y, z and then the quaternion's x, y, z, w. `covariance` is 6×6."""
+def stamped_message(
+    nanoseconds: int, frame: str, values: Sequence[float], covariance: Array
+) -> bytes:
+    """A pose (x, y, z and a quaternion) or a twist (linear and angular), with 6×6 covariance."""
     header = struct.pack("<iI", *divmod(nanoseconds, 10**9)) + _string(frame)
-    return _ENCAPSULATION + _aligned(header, 8) + struct.pack("<43d", *pose, *covariance.flat)
+    return (
+        _ENCAPSULATION
+        + _aligned(header, 8)
+        + np.array([*values, *covariance.flat], "<f8").tobytes()
+    )
 
 
 def _string(text: str) -> bytes:
