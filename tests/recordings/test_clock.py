@@ -14,10 +14,9 @@ RATES = st.sampled_from([250.0, 900.0, 999.0, 1000.0, 2048.0, 5000.0])
 
 
 def indices_of(time, rate, block=4000):
-    clock = Clock("a.csv", preset_with("dipole", sample_rate=rate))
+    clock = Clock("a.csv", preset_with("dipole", sample_rate=rate), "its times")
     starts = range(0, len(time), block)
-    lost = [clock.lost_before(time[k : k + block], time[k + block :]) for k in starts]
-    return np.arange(len(time)) + np.concatenate(lost).cumsum()
+    return np.concatenate([clock.indices(time[k : k + block], time[k + block :]) for k in starts])
 
 
 @given(RATES, st.floats(0, 1e5), st.floats(-1e-4, 1e-4), st.sampled_from([3, 4, 9]))

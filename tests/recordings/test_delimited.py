@@ -100,7 +100,7 @@ def test_a_cut_last_line_never_gives_a_wild_value(read):
     whole = read(text)[0].samples
     for cut in [*range(2, 18), 100, 200]:
         samples = read(text[:-cut])[0].samples
-        assert ((samples == whole) | np.isnan(samples)).all() and np.isfinite(samples[:-1]).all()
+        assert np.array_equal(samples[:399], whole[:399]) and np.isnan(samples[399:]).all()
 
 
 def test_a_row_that_lost_cells_is_missing(read):
@@ -135,6 +135,7 @@ REFUSED = {
     "has 0 samples": text_of([]),
     "is empty": "",
     "line 302: 'oops' under 's2_x'": text_of(changed(300, 3, "oops")),
+    "line 302: '12 34' under": text_of(changed(300, 3, "12 34")),
     "line 302: has 18 cells": text_of(changed(300, 3, "0,5")),
     "decimals or thousands": text_of([["1,234"] * 16] * 300, HEADER[1:], "\t"),
     "line 302: '1,234' under": text_of(changed(300, 3, '"1,234"')),

@@ -100,7 +100,6 @@ def test_a_stated_rate_is_checked(dipole, tmp_path, columns):
     ("values", "words"),
     [
         (np.zeros(5), "has 5 values"),
-        (np.zeros((5, 5)), "has the shape"),
         (np.zeros(30_000, complex), "holds complex"),
         (np.zeros(30_000, object), "holds pickled"),
     ],

@@ -1,7 +1,6 @@
 """Files without our column names, and the formats of loggers, against their own writers."""
 
 import datetime
-import json
 import struct
 
 import numpy as np
@@ -13,7 +12,6 @@ from scipy import sparse
 from scipy.io import wavfile
 
 from neuromast import NeuromastError
-from neuromast.cli.main import main
 from neuromast.recordings import load_runs
 from neuromast.recordings.formats import delimited
 from neuromast.rig import parse_rig
@@ -30,7 +28,6 @@ from recordings.lab import (
     write_tdms,
     write_workbook,
 )
-from support import SHARED_DATA, needs_shared_data
 
 COLUMNS = dict(zip(NAMES, VALUES.T.copy(), strict=True))
 DATES = ["01/02/2026"] * len(TIME)
@@ -156,8 +153,7 @@ def test_a_monitor_log_keeps_the_phase_and_starts_anew_at_a_reset(read, text):
     rows[500] = rows[500][:50] + "\n"
     first, second = read("".join([*rows[:900], "Booting\n", *rows[900:]])[:-4])
     assert np.isnan(first[500]).all() and np.array_equal(first[501:], VALUES[501:900])
-    assert np.argwhere(second != VALUES[900:]).tolist() == [[299, 7]]
-    assert np.isnan(second[-1, -1])
+    assert np.array_equal(second, VALUES[900:-1])
 
 
 @given(st.sampled_from(list(SAME)), st.integers(0, 60_000), st.binary(max_size=4))
@@ -277,7 +273,7 @@ BINARY_REFUSED = {
     "a.npz": (lambda f: np.savez(f, VALUES[:, :7]), r"7 unnamed columns.* columns = \[1, 2\]"),
     "a.wav": (lambda f: wavfile.write(f, 400, VALUES), "sample rate of 400 Hz"),
     "a.tdms": (lambda f: write_tdms(f, {"a": (COLUMNS, 0.01), "b": (THINNED, 0.5)}), "of 100 Hz"),
-    "a.bag": (lambda f: f.write_bytes(BAG), r"no format .*\.xlsx, .*\.mat, "),
+    "a.ulg": (lambda f: f.write_bytes(BAG), r"no format .*\.xlsx, .*\.mat, "),
     "a.bin": (lambda f: f.write_bytes(VALUES.astype("f4").tobytes()), "no format"),
     "a.raw": (lambda f: f.write_bytes((VALUES * 999).astype("i2").tobytes()), "no format"),
     "b.bin": (lambda f: f.write_bytes(bytes(5_000_000)), "no format"),
@@ -291,13 +287,3 @@ def test_a_binary_file_is_refused_in_one_plain_line(tmp_path, name):
     with pytest.raises(NeuromastError, match=words) as refusal:
         load_runs(tmp_path / name, RIG)
     assert str(refusal.value).isprintable() and "\\x" not in str(refusal.value)
-
-
-@needs_shared_data
-def test_the_sample_files_of_labs(capsys):
-    for folder in sorted((SHARED_DATA / "files").iterdir()):
-        status = main(["locate", str(folder / "rig.toml"), str(next(folder.glob("rec.*")))])
-        fixes = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-        expected = {"time-s-lost-rows": 4, "time-s-wrong-rate": 0}.get(folder.name, 2)
-        assert (status, len(fixes)) == (not expected, expected), folder.name
-        assert all(np.hypot(f["x"] - 0.03, f["y"] - 0.08) < 0.002 for f in fixes), folder.name

@@ -58,23 +58,29 @@ def test_a_boot_message_starts_a_new_run(rig, message):
     assert list(rows) == [(run, k) for run in (0, 1) for k in range(20)]
 
 
-def test_labels_and_missing_values(rig):
-    labelled = b",".join(b"ch%d:%d" % (k, k) for k in range(16))
-    rows, _ = received(rig, labelled + b"\n1,,ovf,nan" + b",2" * 12 + b"\n")
-    assert rows[0, 0].tolist() == list(range(16))
-    assert np.isnan(rows[0, 1]).tolist() == [False, True, True, True] + [False] * 12
+def test_missing_values(rig):
+    rows, _ = received(rig, b"".join(LINES) + b"1,,ovf,nan,-9999" + b",2" * 11 + b"\n")
+    assert np.isnan(rows[0, 20]).tolist() == [False] + [True] * 4 + [False] * 11
 
 
-@pytest.mark.parametrize("count", [1, 40])
-def test_labels_that_name_the_channels_give_their_order(rig, count):
+@pytest.mark.parametrize("joint", ["\t", "\n>"])
+def test_labels_that_name_the_channels_give_their_order(rig, joint):
     pairs = [f"{name}:{k}" for k, name in enumerate(rig.channel_names)]
-    rows, _ = received(rig, ("\t".join(reversed(pairs)) + "\r\n").encode() * count)
-    assert [row.tolist() for row in rows.values()] == [list(range(16))] * count
+    rows, _ = received(rig, (joint.join(reversed(pairs)) + "\r\n").encode() * 40, 50)
+    assert [row.tolist() for row in rows.values()] == [list(range(16))] * 40
+
+
+@pytest.mark.parametrize("lead", ["{k},", "{us},", "t:{us},ch:"])
+def test_a_clock_or_a_counter_shows_the_lines_that_vanished(rig, lead):
+    kept = [k for k in range(900) if k not in (300, 301, 650)]
+    stamps = (lead.format(k=k % 256, us=round(k * 1e6 / rig.sample_rate)) for k in kept)
+    rows, receiver = received(rig, b"".join(s.encode() + LINES[0] for s in stamps), 1000)
+    assert list(rows) == [(0, k) for k in kept] and receiver.counters.lost_samples == 3
 
 
 def test_a_wrong_channel_count_is_named(rig):
     rows, receiver = received(rig, encode_lines(VALUES[:, :14]))
-    assert not rows and "14 channels" in receiver.mismatch
+    assert not rows and "14 unnamed columns" in receiver.mismatch
 
 
 @given(st.binary(max_size=300))

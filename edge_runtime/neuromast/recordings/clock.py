@@ -17,8 +17,10 @@ SPAN = 512
 SPAN_BATCHES = 16
 """The same, in batches of rows that share a stamp."""
 RATE_TOLERANCE = 0.005
-MOST_LOST = 0.1
-"""If a larger share of the rows is missing throughout, the rate is wrong instead."""
+FEWEST_KEPT = 0.3
+"""If a smaller share of the steps is one sample long, the rate is wrong."""
+MOST_ROUNDED = 0.02
+"""Evenly spaced skips in a smaller share of the steps are lost rows, whatever the rounding."""
 EXACT = 0.25
 """Stamps that wander less than this many samples are taken at their word."""
 
@@ -36,31 +38,44 @@ def check_rate(file: Path, rig: Rig, rate: float, source: str = "its header") ->
 class Clock:
     """Follows the time column of one run, block by block."""
 
-    def __init__(self, file: Path, rig: Rig, source: str = "its times") -> None:
-        self._file, self._rig, self._source = file, rig, source
+    def __init__(self, file: Path | str, rig: Rig, source: str, live: bool = False) -> None:
+        self._file, self._rig, self._source, self._live = file, rig, source, live
         self.origin: float | None = None
         """The time of the run's first row, once a stamp has been seen."""
-        self._index = 0
+        self.index = self.lost = 0
+        """The next row's index, and how many samples are missing before it."""
         self._behind = np.empty(0)
 
-    def lost_before(self, time: Array, ahead: Array) -> Array:
-        """How many samples are missing before each row. `ahead` holds the stamps that follow."""
+    @property
+    def zero(self) -> float:
+        """The time of sample 0 by the latest stamps that came without delay. NaN before any."""
+        known = self.origin is not None
+        return (self.origin or 0) + self._behind.min() / self._rig.sample_rate if known else np.nan
+
+    def indices(self, time: Array, ahead: Array) -> Array:
+        """The sample index of each row. `ahead` holds the stamps that follow."""
+        lost = self._lost_before(time, ahead)
+        indices = self.index + np.arange(len(time)) + lost.cumsum()
+        self.index, self.lost = int(indices[-1]) + 1, self.lost + int(lost.sum())
+        return indices
+
+    def _lost_before(self, time: Array, ahead: Array) -> Array:
         lost, rate = np.zeros(len(time), np.int64), self._rig.sample_rate
         known = np.flatnonzero(np.isfinite(time))
         if not len(known):
-            self._index += len(time)
             return lost
         if self.origin is None:
-            self.origin = float(time[known[0]] - (self._index + known[0]) / rate)
+            self.origin = float(time[known[0]] - (self.index + known[0]) / rate)
         batch = len(known) / (1 + np.count_nonzero(np.diff(time[known])))
         span = max(SPAN, round(SPAN_BATCHES * batch))
         stamps = np.concatenate([time, ahead[:span]])
-        late = (stamps - self.origin) * rate - (self._index + np.arange(len(stamps)))
+        late = (stamps - self.origin) * rate - (self.index + np.arange(len(stamps)))
         if np.abs(late[np.isfinite(late)]).max() > 2**52:
             raise NeuromastError(f"{self._file}: the time column leaps by centuries; correct it")
         late = np.concatenate([self._behind, late])
         start, stop = len(self._behind), len(self._behind) + len(time)
-        self._check_steps(late, span)
+        if len(late) >= span or not self._live:
+            self._check_steps(late, span)
         late = carry_forward(late, late[np.isfinite(late)][0])
         wander = (_recent_peak(late, span) - late).max()
         if wander < EXACT:
@@ -69,7 +84,6 @@ class Clock:
         else:
             _lower_to_floor(late, start, lost, wander, span, batch)
         self._behind = late[:stop][-span:]
-        self._index += len(time) + int(lost.sum())
         return lost
 
     def _check_steps(self, late: Array, span: int) -> None:
@@ -81,16 +95,25 @@ class Clock:
         batch = (rows[-1] - rows[0]) / (len(rows) - 1)
         stride = max(1, min(round(span / batch), len(rows) // 4))
         steps = np.diff(late[rows])
-        slopes = (late[rows[stride:]] - late[rows[:-stride]]) / (rows[stride:] - rows[:-stride])
-        low, usual, high = _deciles(steps, 1, 5, 9)
+        late = late[rows] - np.append(0, self._plainly_lost(steps).cumsum())
+        slopes = (late[stride:] - late[:-stride]) / (rows[stride:] - rows[:-stride])
+        low, high = _deciles(np.diff(late), 1, 9)
         least, median, most = _deciles(slopes, 1, 5, 8)
         # A stamp that serves a batch may change a little before or after the batch does.
         jitter = min(2 * (high - low), max(8.0, batch)) + (batch > 1) * max(1.0, batch / 20)
         tolerance = RATE_TOLERANCE + jitter / (stride * batch)
-        just_lossy = abs(usual) <= RATE_TOLERANCE and 0 <= median < MOST_LOST
-        if not just_lossy and not least - tolerance <= 0 <= most + tolerance:
+        if not least - tolerance <= 0 <= most + tolerance:
             rate = self._rig.sample_rate / (1 + median) if median > -1 else np.inf
             raise _contradiction(self._file, self._rig, rate, f"{self._source} give")
+
+    def _plainly_lost(self, steps: Array) -> Array:
+        """The rows lost at each step in lateness, if the stamps lie on the rig's grid."""
+        lost = np.rint(steps).clip(0)
+        on_grid = np.mean(abs(steps - lost) < EXACT) > 0.9 and np.mean(lost == 0) > FEWEST_KEPT
+        # Stamps in whole milliseconds put 800 Hz on the grid of 1,000 Hz, with evenly spaced skips.
+        decimal = np.log10(self._rig.sample_rate) % 1 == 0
+        even = lost.mean() >= MOST_ROUNDED and np.ptp((lost - lost.mean()).cumsum()) < 2
+        return lost * (on_grid and not (decimal and even))
 
 
 def _deciles(values: Array, *tenths: int) -> Array:
@@ -149,7 +172,7 @@ def _lower_to_floor(
         row += 1
 
 
-def _contradiction(file: Path, rig: Rig, rate: float, source: str) -> NeuromastError:
+def _contradiction(file: Path | str, rig: Rig, rate: float, source: str) -> NeuromastError:
     return NeuromastError(
         f"{file}: {source} a sample rate of {rate:.5g} Hz, but {rig.origin} has sample_rate = "
         f"{rig.sample_rate:g}; correct the rig. If the file is mistaken, time_column = false in "

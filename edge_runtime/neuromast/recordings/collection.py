@@ -2,12 +2,12 @@
 
 import logging
 import os
-import re
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from neuromast.errors import NeuromastError
-from neuromast.recordings.columns import listed
+from neuromast.recordings.columns import listed, natural_order
 from neuromast.recordings.formats import MODULES
 from neuromast.recordings.pieces import Piece
 from neuromast.recordings.reader import Recording, read_recording
@@ -51,9 +51,7 @@ def find_recordings(
     rows = _match(list(files.values()), list(tracks), sheet)
     spare = sorted(tracks.keys() - rows.values())
     spare_text = f"no recording was given for the rows {listed(spare)}"
-    bare = [
-        f for f in files.values() if f not in rows and (f in in_folders or not _has_truth(f, rig))
-    ]
+    bare = [f for f in files.values() if f not in rows and not _has_truth(f, rig, f in in_folders)]
     if not rows or (need_truth and not in_folders.issuperset(bare)):
         raise NeuromastError(
             f"{sheet}: has no row for {listed([str(file) for file in bare or files.values()])}"
@@ -82,12 +80,15 @@ def _in_folder(folder: Path, ignore: Container[Path]) -> list[Path]:
     ]
     if not (files := [file for file in files if file.resolve() not in ignore]):
         raise NeuromastError(f"{folder}: holds no recording; give files, or a folder of them")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
+    return sorted(files, key=lambda file: natural_order(file.name))
 
 
-def _has_truth(file: Path, rig: Rig) -> bool:
-    pieces = (event for event in read_recording(file, rig) if isinstance(event, Piece))
-    return next(pieces).truth is not None
+def _has_truth(file: Path, rig: Rig, in_folder: bool) -> bool:
+    """A folder may hold notes and other files that are no recordings."""
+    with suppress(*[NeuromastError] * in_folder):
+        pieces = (event for event in read_recording(file, rig) if isinstance(event, Piece))
+        return next(pieces).truth is not None
+    return False
 
 
 def _match(files: Sequence[Path], names: Sequence[str], sheet: Path) -> dict[Path, str]:

@@ -62,6 +62,11 @@ class Columns:
     def lookup(self) -> Names:
         return Names(self.names)
 
+    def title(self, place: int) -> str:
+        """A column as a message names it."""
+        name = self.names[place].strip()
+        return repr(name[:60]) if name else f"column {place + 1}"
+
     @property
     def in_order(self) -> Sequence[int]:
         return range(len(self.names)) if self.numbered is None else self.numbered
@@ -72,6 +77,11 @@ def split_unit(name: str) -> tuple[str, str]:
     name = name.strip()[:MAX_NAME]
     match = _WITH_UNIT.fullmatch(name)
     return (match[1], match[2].strip()) if match else (name, "")
+
+
+def natural_order(name: str) -> str:
+    """A key that sorts ch2 before ch10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def listed(names: Sequence[str], most: int = 24) -> str:

@@ -8,12 +8,12 @@ import numpy as np
 
 from neuromast.errors import NeuromastError
 from neuromast.recordings import timing
-from neuromast.recordings.columns import Columns, listed, split_unit
+from neuromast.recordings.columns import MAX_NAME, Columns, listed
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
 
 RAMP_TOLERANCE = 0.25
-_NUMBERED = re.compile(r"(.*?)[\s_-]*(\d{0,6})")
+_UNIT = re.compile(r"\s*[(\[][^\d()\[\]]*[)\]]$")
 
 
 class ColumnsNotFound(NeuromastError):
@@ -21,7 +21,7 @@ class ColumnsNotFound(NeuromastError):
 
 
 def match_required(columns: Columns, schema: Schema, file: Path) -> dict[str, int]:
-    """The place of each required role, and of `time` where an unnamed column plainly is that."""
+    """The place of each required role, and of any unnamed column that is a `time` or a `count`."""
     rig = schema.rig
     found = {role: columns.lookup.find(*names) for role, names in schema.required.items()}
     if all(found.values()):
@@ -43,17 +43,15 @@ def match_required(columns: Columns, schema: Schema, file: Path) -> dict[str, in
         found |= {role: [order[number - 1]] for role, number in numbers.items()}
         roles = {role: only(role, places, columns, file) for role, places in found.items()}
         for place in columns.unnamed[:1]:
-            if place not in roles.values() and _counts(columns, place, rig) == "time":
-                roles["time"] = place
+            if place not in roles.values() and (kind := _counts(columns, place, rig)):
+                roles[kind] = place
         return roles
     if numbers or (any(found.values()) and not columns.unnamed):
         raise _no_channel(columns, schema, file, [r for r in found if r not in numbers])
     if columns.unnamed:
         return _by_order(columns, rig, file)
-    if all(channel.column == channel.name for channel in rig.channels):
-        fitting = [places for places in _series(columns) if len(places) in channel_counts(rig)]
-        if len(fitting) == 1:
-            return _in_rig_order(fitting[0], rig)
+    if all(c.column == c.name for c in rig.channels) and (places := _series(columns, rig)):
+        return _in_rig_order(places, rig)
     raise _no_channel(columns, schema, file, list(found))
 
 
@@ -78,7 +76,7 @@ def _by_order(columns: Columns, rig: Rig, file: Path) -> dict[str, int]:
     while len(places) > 1 and (kind := _counts(columns, places[0], rig)):
         roles[kind] = places.pop(0)
     if len(places) in channel_counts(rig):
-        return _in_rig_order(places, rig) | {r: p for r, p in roles.items() if r == "time"}
+        return _in_rig_order(places, rig) | roles
     first = columns.in_order.index(places[0]) + 1 if places else 1
     aside = f" after its first {first - 1}" * (first > 1)
     raise ColumnsNotFound(
@@ -94,28 +92,30 @@ def _in_rig_order(places: Sequence[int], rig: Rig) -> dict[str, int]:
 
 
 def _counts(columns: Columns, place: int, rig: Rig) -> str | None:
-    """Whether a column steadily counts "time" at the rig's rate, or "rows". No sensor does."""
+    """Whether a column tells the "time" at the rig's rate, or is a "count". No sensor does."""
     if not np.isfinite(values := columns.preview(place)).all():
         return None
     steps, step = np.diff(values), timing.usual_step(values)
-    if len(steps) < 8 or not (steps >= 0).all() or not step > 0:
+    if len(steps) < 8 or not step > 0 or (steps < 0).sum() > 1:
         return None
     samples = step * rig.sample_rate * timing.UNITS[timing.likely_unit(step, rig.sample_rate)]
-    steady = abs(step * len(steps) / np.ptp(values) - 1) < 2 * RAMP_TOLERANCE
+    steady = abs(step * len(steps) / steps[steps > 0].sum() - 1) < 2 * RAMP_TOLERANCE
     if steady and abs(samples - 1) < RAMP_TOLERANCE:
         return "time"
-    return "rows" if (steps == 1).all() else None
+    return "count" if timing.counts_samples(values) else None
 
 
-def _series(columns: Columns) -> list[list[int]]:
-    """Columns whose names only number them, such as ai0 to ai7, each set in the file's order."""
+def _series(columns: Columns, rig: Rig) -> list[int]:
+    """The one set of columns whose names only count, as ai0 to ai7 do, that fits the rig."""
     stems: dict[str, list[tuple[int, int]]] = {}
     for place in columns.in_order:
-        name = split_unit(columns.names[place])[0].casefold()
-        if name and (match := _NUMBERED.fullmatch(name)):
-            stems.setdefault(match[1], []).append((int(match[2] or -1), place))
+        name = _UNIT.sub("", columns.names[place][:MAX_NAME].strip().casefold())
+        if name:
+            stem, number = re.sub(r"[\s_-]*\d+(?!.*\d)", "", name), re.findall(r"\d+", name)
+            stems.setdefault(stem, []).append((int(number[-1]) if number else -1, place))
     rising = (pairs for pairs in stems.values() if sorted(dict(pairs).items()) == pairs)
-    return [[place for _, place in pairs] for pairs in rising if len(pairs) > 1]
+    fitting = [pairs for pairs in rising if len(pairs) in channel_counts(rig) - {1}]
+    return [place for _, place in fitting[0]] if len(fitting) == 1 else []
 
 
 def _no_channel(columns: Columns, schema: Schema, file: Path, roles: list[str]) -> ColumnsNotFound:

@@ -4,23 +4,20 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from neuromast.errors import NeuromastError
-from neuromast.recordings.clock import Clock, carry_forward
-from neuromast.recordings.formats import format_of, open_table
-from neuromast.recordings.layout import Rows
-from neuromast.recordings.pieces import Outage, Piece, longest_gap
+from neuromast.recordings.formats import open_table
+from neuromast.recordings.grid import Readings, on_grid
+from neuromast.recordings.pieces import Outage, Piece
 from neuromast.recordings.run import Run
 from neuromast.recordings.schema import Schema
 from neuromast.recordings.sheet import Track
 from neuromast.rig import Rig
 
-BACKWARD = 0.002
-"""A stamp this many seconds before the last one means that the logger started again."""
 LONGEST_TRACK = 20
 """A track that is so many times as long as its recording counts milliseconds or frames."""
 log = logging.getLogger(__name__)
@@ -49,8 +46,11 @@ def read_recording(
     """
     file = Path(path)
     events = open_table(file, Schema.recording(rig), "a recording", progress)
-    if not hasattr(format_of(file, reading=True), "NUMBERED"):
-        events = _number(events, file, rig)
+    # Only our own log knows its sample indices.
+    head = list(islice(events, 1))
+    events = chain(head, events)
+    if head and isinstance(head[0], Readings):
+        events = on_grid(events, rig, file)
     if isinstance(path, Recording) and path.tracks:
         events = _with_truth(events, path.tracks, file, rig)
     first = longest = 0
@@ -138,51 +138,3 @@ def _with_truth(
         if not covered:
             raise NeuromastError(message)
         log.warning("%s", message)
-
-
-def _number(blocks: Iterable[Rows], file: Path, rig: Rig) -> Iterator[Piece]:
-    """Give the rows their sample indices. A run's first row has index 0."""
-    clock, index, nothing = Clock(file, rig), 0, np.empty(0)
-    last_run, keeps_phase = None, True
-    for part, following in pairwise(chain(_split_runs(blocks, file), [None])):
-        assert part is not None
-        run, fresh, rows = part
-        if fresh:
-            clock, index = Clock(file, rig, rows.time_source), 0
-            # A step in the times may be the clock's, and so says nothing of the source's phase.
-            keeps_phase, last_run = rows.keeps_phase and run != last_run, run
-        lost = np.zeros(len(rows.samples), np.int64)
-        if rows.time is not None:
-            ahead = following[2].time if following and not following[1] else None
-            lost = clock.lost_before(rows.time, nothing if ahead is None else ahead)
-        for start, stop in pairwise([0, *(np.flatnonzero(lost[1:]) + 1).tolist(), len(lost)]):
-            gap, piece = int(lost[start]), rows[start:stop]
-            fresh = fresh or gap > longest_gap(rig)
-            keeps_phase, origin = keeps_phase and not gap, clock.origin or 0.0
-            yield Piece(run, index + gap, piece.samples, fresh, piece.truth, origin, keeps_phase)
-            index, fresh = index + gap + stop - start, False
-
-
-def _split_runs(blocks: Iterable[Rows], file: Path) -> Iterator[tuple[int | float, bool, Rows]]:
-    """Each part lies within one run, and comes with its number and whether it starts it."""
-    last_run, last_time, first, warned = 0.0, -np.inf, True, False
-    for rows in blocks:
-        count = len(rows.samples)
-        if not count:
-            continue
-        runs = np.zeros(count) if rows.run is None else carry_forward(rows.run, last_run)
-        starts = np.diff(runs, prepend=last_run) != 0
-        starts[0] |= first
-        if rows.time is not None:
-            time = carry_forward(rows.time, last_time)
-            backward = time < np.concatenate([[last_time], time[:-1]]) - BACKWARD
-            # A run whose first stamps are empty has its step back a little later.
-            backward[1:] &= np.isfinite(rows.time[:-1]) | (rows.run is None)
-            if not warned and (unexplained := time[backward & ~starts]).size:
-                log.warning("%s: time goes back to %g s, which starts a run", file, unexplained[0])
-                warned = True
-            starts, last_time = starts | backward, time[-1]
-        for start, stop in pairwise([0, *(np.flatnonzero(starts[1:]) + 1).tolist(), count]):
-            run = float(runs[start])
-            yield int(run) if run.is_integer() else run, bool(starts[start]), rows[start:stop]
-        last_run, first = runs[-1], False

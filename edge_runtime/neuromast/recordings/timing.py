@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,8 +15,8 @@ DAY = 86_400.0
 UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
     **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 1e-3),
-    **dict.fromkeys(("us", "μs", "usec", "micros", "microseconds"), 1e-6),
-    **dict.fromkeys(("ns", "nsec", "nanos", "nanoseconds"), 1e-9),
+    **dict.fromkeys(("us", "μs", "usec", "usecs", "micros", "microseconds"), 1e-6),
+    **dict.fromkeys(("ns", "nsec", "nsecs", "nanosec", "nanos", "nanoseconds"), 1e-9),
     **dict.fromkeys(("min", "minutes"), 60.0),
     **dict.fromkeys(("h", "hours"), 3600.0),
     **dict.fromkeys(("d", "days"), DAY),
@@ -24,13 +25,18 @@ USUAL_UNITS = ("s", "ms", "us", "ns", "days")
 """Far enough apart for the sample rate to tell them. Excel and MATLAB count in days."""
 _TIME_WORDS = {"time", "times", "timestamp", "timestamps", "stamp", "datetime", "elapsed"}
 _SHORT_WORDS = {"t", "ts", "tt", "tout", "millis", "micros", "ms", "us", "seconds", "secs", "sec"}
+_COUNTER_WORDS = {
+    *("sample", "samples", "seq", "sequence", "count", "counter", "cnt", "index", "idx", "frame"),
+    *("packet", "scan", "tick", "record", "row", "number", "num", "no", "nr", "id", "n", "i", "k"),
+}
 _QUALIFIERS = {
     *("abs", "absolute", "rel", "relative", "unix", "epoch", "utc", "local", "date", "in"),
     *("sample", "system", "sys", "host", "pc", "device", "boot", "log", "ros", "header"),
 }
 _RATE = r"(?:sampl(?:e|ing)|scan|acquisition)[ _-]?(?:rate|freq(?:uency)?)|samples per second"
 _RATE += r"|fs|f_s|sr|srate|sfreq|sps|rate"
-_INTERVAL = r"sampl(?:e|ing)[ _-]?(?:interval|period)|time[ _-]?step|dt|delta_[xt]|wf_increment"
+_INTERVAL = r"sampl(?:e|ing)[ _-]?(?:interval|period)|time[ _-]?step|dt|delta_[xt]"
+_INTERVAL += r"|(?:wf_|x_?)?increment"
 _HERTZ = {"": 1.0, "hz": 1.0, "sps": 1.0, "s/s": 1.0, "samples/s": 1.0, "khz": 1e3, "ks/s": 1e3}
 _KEY = rf"(?:(?P<rate>{_RATE})|{_INTERVAL})(?:\s*[(\[_](?P<unit>[\w/]+)[)\]]?)?"
 _RATE_NAME = re.compile(_KEY)
@@ -63,6 +69,40 @@ def time_columns(columns: Columns, taken: Collection[int], sampled: bool = True)
         if len(steps) and (rising or not sampled):
             ranked.append((-forwards, not stated_unit(name), place))
     return [place for *_, place in sorted(ranked)]
+
+
+def counter_columns(columns: Columns, taken: Collection[int]) -> list[int]:
+    """The columns that are named as counters are, and rise as they do."""
+    titles = ((p, (name, columns.units.get(p, ""))) for p, name in enumerate(columns.names))
+    named = [p for p, texts in titles if p not in taken and any(map(_counter_name, texts))]
+    return [place for place in named if counts_samples(columns.preview(place))]
+
+
+def counts_samples(values: Array) -> bool:
+    """Whether whole numbers mostly rise by one. The rows of several sensors may share one."""
+    values = values[np.isfinite(values)]
+    steps = np.diff(values)
+    return not (values % 1).any() and 2 * (steps == 1).sum() > max(np.count_nonzero(steps), 4)
+
+
+def split_stamp(columns: Columns, chosen: int | None) -> tuple[int, int] | None:
+    """Two columns side by side that hold whole seconds and their fraction, as ROS has them."""
+    scales = [UNITS.get(stated_unit(name), 0) for name in columns.names]
+    for place, (whole, part) in enumerate(pairwise(scales)):
+        if whole == 1 and 0 < part < 1 and chosen in (None, place, place + 1):
+            seconds, rest = (v[np.isfinite(v)] for v in map(columns.preview, (place, place + 1)))
+            if len(seconds) and not (seconds % 1).any() and 0 < rest.max(initial=0) * part < 1:
+                return place, place + 1
+    return None
+
+
+def is_stamp_name(name: str) -> bool:
+    return surely_time(name) or _perhaps_time(name) or _counter_name(name)
+
+
+def _counter_name(name: str) -> bool:
+    words = set(_words(name)[0])
+    return bool(words) and words <= _COUNTER_WORDS
 
 
 def surely_time(name: str) -> bool:

@@ -20,6 +20,7 @@ MODULES = {
     ".tdms": "tdms",
     **dict.fromkeys((".wav", ".flac"), "wav"),
     ".mcap": "mcap_log",
+    **dict.fromkeys((".db3", ".bag"), "bag"),
 }
 WRITTEN = (".csv", ".tsv", ".npz", ".mat", ".tdms", ".mcap")
 
@@ -35,7 +36,7 @@ def format_of(file: Path, reading: bool) -> ModuleType:
 def open_table(
     file: Path, schema: Schema, what: str, progress: Progress = lambda share: None
 ) -> Iterator[Any]:
-    """Blocks of Rows or, from a log that knows its sample indices, Pieces and Outages."""
+    """Blocks of Readings or, from a log that knows its sample indices, Pieces and Outages."""
     if file.is_dir():
         raise NeuromastError(f"{file}: is a folder; give {what}")
     if not file.exists():

@@ -3,15 +3,19 @@
 import csv
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-MISSING = {"", "-", "--", "na", "n/a", "#n/a", "#num!", "#div/0!", "#value!", "null", "none"}
+from neuromast.recordings import timing
+
+MISSING = {"", "-", "--", "na", "n/a", "#n/a", "#num!", "#div/0!", "#value!", "null", "none", "nan"}
 # Python would take 1_0 for ten, so the underscore is made invalid.
-_TIDY = str.maketrans({"−": "-", "'": "", "’": "", " ": "", "\xa0": "", "\u202f": "", "_": "!"})
+_TIDY = str.maketrans({"−": "-", "_": "!"})
+_SPACED = re.compile(r"[-+]?\d{1,3}(?:[ '’\xa0\u202f]\d{3})+(?:[.,]\d*)?")
 _OTHER = {".": ",", ",": "."}
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _PLAIN = re.compile(r"[-+]?\d*([.,])\d*(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
+_DURATION = re.compile(r"\s*(.*\d) ?([^\W\d]+)\s*")
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -27,7 +31,7 @@ def as_text(cell: str) -> str:
 
 def proven_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark of the first cell that shows it. An ambiguous 1,234 does not."""
-    for cell in (cell.translate(_TIDY).strip() for cell in cells if "." in cell or "," in cell):
+    for cell in (_tidy(with_unit(cell)[0]) for cell in cells if "." in cell or "," in cell):
         if len(cell) > 1 and not _AMBIGUOUS.fullmatch(cell):
             if match := _PLAIN.fullmatch(cell):
                 return match[1]
@@ -41,8 +45,14 @@ def number(cell: str, mark: str) -> float:
 
     The decimal `mark` is needed only for an ambiguous cell, such as 1,234.
     """
-    cell = cell.translate(_TIDY).strip()
-    if cell.lower() in MISSING:
+    if not cell:
+        return math.nan
+    if _OTHER[mark] not in cell and "_" not in cell:
+        try:
+            return float(cell.replace(",", "."))
+        except ValueError:
+            pass
+    if (cell := _tidy(cell)).lower() in MISSING:
         return math.nan
     if match := _GROUPED.fullmatch(cell):
         if not _AMBIGUOUS.fullmatch(cell):
@@ -55,6 +65,24 @@ def number(cell: str, mark: str) -> float:
         raise ValueError("is not a number") from None
 
 
+def seconds(cell: str, mark: str, unit: str = "s") -> float:
+    """A date, a time of day, or a number with its unit. A bare number is in `unit`, if any."""
+    if ":" in cell:
+        return timing.clock_seconds(cell)
+    digits, own = with_unit(cell)
+    value = number(digits, mark)
+    if not (own or unit) and abs(value) > 0:
+        raise ValueError("has no unit, where other cells have one")
+    return value * timing.UNITS[own or unit or "s"]
+
+
+def with_unit(cell: str) -> tuple[str, str]:
+    """`500 ms` as its number and its unit of time, which may be empty."""
+    match = _DURATION.fullmatch(cell[:80])
+    known = match and match[2].casefold() in timing.UNITS
+    return (match[1], match[2].casefold()) if match and known else (cell, "")
+
+
 def is_word(cell: str) -> bool:
     try:
         number(cell, "," if "," in cell else ".")
@@ -63,16 +91,6 @@ def is_word(cell: str) -> bool:
     return False
 
 
-def looks_cut(cell: str, above: Sequence[str]) -> bool:
-    """Whether a number seems to have lost its end, judged by the cells above it."""
-
-    def size(text: str) -> float:
-        return abs(number(text, "," if "," in text else "."))
-
-    known = [text.strip(" +-") for text in above if not is_word(text) and math.isfinite(size(text))]
-    if is_word(cell) or not known:
-        return is_word(cell)
-    length, lengths = len(cell.strip(" +-")), [len(text) for text in known]
-    fixed_width = len(known) > 20 and min(lengths) == max(lengths)
-    lost_exponent = size(cell) > 100 * max(map(size, known)) and length <= max(lengths)
-    return lost_exponent or length < min(lengths) - (0 if fixed_width else 2)
+def _tidy(cell: str) -> str:
+    cell = cell.strip().translate(_TIDY)
+    return re.sub(r"[^-+.,\d]", "", cell) if _SPACED.fullmatch(cell) else cell

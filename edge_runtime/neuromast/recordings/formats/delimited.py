@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -12,10 +13,10 @@ import charset_normalizer
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import PREVIEW_ROWS
-from neuromast.recordings.formats import Progress, cells, monitor, reading_as, unknown_format
-from neuromast.recordings.formats.header import MAX_TITLE_LINES
-from neuromast.recordings.formats.text_table import read_blocks
-from neuromast.recordings.layout import Rows
+from neuromast.recordings.formats import Progress, cells, reading_as, unknown_format
+from neuromast.recordings.formats.serial_log import SerialLog, is_serial_log, parse_line
+from neuromast.recordings.formats.text_table import HEAD_LINES, read_lines
+from neuromast.recordings.grid import Readings
 from neuromast.recordings.matching import ColumnsNotFound
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
@@ -24,53 +25,58 @@ BLOCK_CHARACTERS = 2**20
 MAX_LINE = 2**20
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _CONTROL = re.compile("[\0-\x08\x0e-\x19]")
-_SEGMENT_HEADER = re.compile(r"\n(?:[A-Za-z*][^\n]*|[\t,]+(?=\n))")
 
 
-def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
     with reading_as(file, "a text table"):
-        blocks = _blocks(file, progress)
-        first = next(blocks, "").lstrip("\ufeff")
-        if not first.strip():
+        blocks = _blocks(file, schema, progress)
+        first = next(blocks, [])
+        if not any(map(str.strip, first)):
             raise NeuromastError(f"{file}: is empty; give a table with rows")
-        head = first[: 2**18].split("\n", MAX_TITLE_LINES + PREVIEW_ROWS)[:-1]
+        blocks, head = chain([first], blocks), first[:HEAD_LINES]
         try:
-            if first.startswith("LabVIEW Measurement"):
-                yield from read_blocks(file, schema, _joined_segments(first, blocks))
-            elif schema.sampled and monitor.is_monitor_log(head):
-                yield from monitor.read(file, schema, chain([first], blocks))
+            if schema.sampled and is_serial_log(head):
+                enough = first[: HEAD_LINES + 4 * len(schema.required)]
+                log = SerialLog(file, schema, list(map(parse_line, filter(str.strip, enough))))
+                for lines in blocks:
+                    yield log.read(list(map(parse_line, filter(str.strip, lines))))
             else:
-                yield from read_blocks(file, schema, chain([first], blocks))
+                yield from read_lines(file, schema, blocks)
         except ColumnsNotFound:
-            if _CONTROL.search(first):
+            if any(map(_CONTROL.search, head)):
                 raise unknown_format(file) from None
             raise
 
 
-def _blocks(file: Path, progress: Progress) -> Iterator[str]:
-    """Each block but the last ends with a line end."""
-    size = file.stat().st_size
+def _blocks(file: Path, schema: Schema, progress: Progress) -> Iterator[list[str]]:
+    size, above = file.stat().st_size, [""]
     with file.open("rb", buffering=2**14) as raw:
         guess = charset_normalizer.from_bytes(raw.peek(), cp_isolation=ENCODINGS).best()  # type: ignore[attr-defined]
         encoding = guess.encoding if guess and guess.encoding != "ascii" else "utf_8"
         with io.TextIOWrapper(raw, encoding, errors="replace") as stream:
-            while text := stream.read(BLOCK_CHARACTERS):
+            while text := stream.read(BLOCK_CHARACTERS).lstrip("\ufeff"):
                 rest = stream.readline(MAX_LINE)
                 if len(rest) == MAX_LINE:
                     if _CONTROL.search(text):
                         raise unknown_format(file)
                     raise NeuromastError(f"{file}: has an endless line; save one sample a row")
-                yield text + rest
-                if size:
-                    progress(raw.tell() / size)
+                *lines, unended = (text + rest).split("\n")
+                above = (above + lines[-PREVIEW_ROWS:])[-PREVIEW_ROWS:]
+                if unended and schema.sampled and _is_cut(unended, above):
+                    logging.getLogger(__name__).warning("%s: left out a cut last line", file)
+                elif unended:
+                    lines.append(unended)
+                yield lines
+                progress(raw.tell() / max(size, 1))
 
 
-def _joined_segments(first: str, blocks: Iterable[str]) -> Iterator[str]:
-    """LabVIEW may repeat its header before each segment. Those lines are left blank."""
-    rows = first.find("\n", first.find("\nX_Value") + 1)
-    yield first[:rows] + _SEGMENT_HEADER.sub("\n", first[rows:])
-    for text in blocks:
-        yield _SEGMENT_HEADER.sub("\n", "\n" + text)[1:]
+def _is_cut(line: str, above: list[str]) -> bool:
+    """Whether a line with no line end stops within a number, by how the lines above it end."""
+    last, *others = (
+        re.sub(r"\d", "0", re.split(r"[\s,;:|]", text[-80:].rstrip())[-1].lstrip("+-"))
+        for text in (line, *filter(str.strip, above))
+    )
+    return last not in others and any(other.startswith(last) for other in others)
 
 
 def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -> None:

@@ -9,17 +9,18 @@ import h5py
 import numpy as np
 
 from neuromast.recordings import timing
+from neuromast.recordings.columns import natural_order
 from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
 from neuromast.recordings.formats.variable_search import read_variables
 from neuromast.recordings.formats.variables import Variable, sliced, squeezed
-from neuromast.recordings.layout import Rows
+from neuromast.recordings.grid import Readings
 from neuromast.recordings.schema import Schema
 
 MAX_REFERENCES = 10_000
 
 
-def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
     with reading_as(file, "HDF5"), h5py.File(file) as root:
         yield from read_variables(file, schema, list_variables(root)[0], progress)
 
@@ -37,7 +38,7 @@ def list_variables(root: h5py.File) -> tuple[list[Variable], dict[str, str]]:
         elif isinstance(item, h5py.Group) and item.id not in seen:
             seen.add(item.id)
             variables.extend(_attributes(path, item))
-            for name in sorted(item, key=_by_number):
+            for name in sorted(item, key=natural_order):
                 # A link may lead nowhere, or into another file.
                 link = item.get(name, getlink=True)
                 if isinstance(link, h5py.HardLink) and not name.startswith("#"):
@@ -60,11 +61,6 @@ def list_variables(root: h5py.File) -> tuple[list[Variable], dict[str, str]]:
 
     visit((), root)
     return variables, objects
-
-
-def _by_number(name: str) -> tuple[str, int, str]:
-    """HDF5 lists ch10 before ch2."""
-    return name.rstrip("0123456789"), len(name), name
 
 
 def _characters(item: h5py.Dataset) -> list[str]:

@@ -18,7 +18,7 @@ from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
 from neuromast.recordings.formats.variable_search import read_variables
 from neuromast.recordings.formats.variables import Variable, sliced, squeezed
-from neuromast.recordings.layout import Rows
+from neuromast.recordings.grid import Readings
 from neuromast.recordings.matching import ColumnsNotFound
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
@@ -29,7 +29,7 @@ MAX_ELEMENTS = 10_000
 _NUMERIC = re.compile(r"double|single|u?int\d+")
 
 
-def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
     objects: dict[str, str] = {}
     with reading_as(file, "a MATLAB file"):
         try:

@@ -21,14 +21,13 @@ from neuromast.errors import NeuromastError, refuse_newer
 from neuromast.fixes import Reason
 from neuromast.recordings.clock import check_rate
 from neuromast.recordings.columns import BLOCK_VALUES, Columns
-from neuromast.recordings.formats import Progress, reading_as, ros
+from neuromast.recordings.formats import Progress, bag, reading_as, ros
+from neuromast.recordings.grid import Readings
 from neuromast.recordings.layout import Layout
 from neuromast.recordings.pieces import Outage, Piece, longest_gap
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
 
-NUMBERED = True
-"""A log knows its sample indices, so `read` yields pieces rather than rows."""
 FORMAT_VERSION = 1
 METADATA = "neuromast"
 SAMPLES, OUTAGES, FIXES, POSES, TWISTS = (
@@ -92,7 +91,7 @@ def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -
         writer.finish()
 
 
-def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Piece | Outage]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Piece | Outage | Readings]:
     if not schema.sampled:
         raise NeuromastError(f"{file}: is a log of samples; give the truth as a table")
     size = file.stat().st_size
@@ -104,7 +103,9 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Piece | Out
                 samples = _Samples(file, schema, record.metadata)
             elif isinstance(record, records.Channel):
                 topics[record.id] = record.topic
-            elif isinstance(record, records.Message) and samples:
+            elif isinstance(record, records.Message):
+                if samples is None:
+                    break
                 if topics.get(record.channel_id) == SAMPLES:
                     if samples.add(record.data) >= BLOCK_VALUES:
                         yield from samples.pieces()
@@ -113,9 +114,7 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Piece | Out
                     yield from samples.pieces()
                     fields = json.loads(ros.text_of(record.data))
                     yield Outage(**fields | {"reason": Reason(fields["reason"])})
-        if samples is None:
-            raise NeuromastError(f"{file}: is no Neuromast log; `neuromast run --record` makes one")
-        yield from samples.pieces()
+    yield from samples.pieces() if samples else bag.read(file, schema, progress)
 
 
 def _records(file: Path, stream: IO[bytes]) -> Iterator[records.McapRecord]:

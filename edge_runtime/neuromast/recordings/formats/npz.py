@@ -17,12 +17,12 @@ from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
 from neuromast.recordings.formats.variable_search import read_variables
 from neuromast.recordings.formats.variables import Variable, squeezed
-from neuromast.recordings.layout import Rows
+from neuromast.recordings.grid import Readings
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
 
 
-def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
     with reading_as(file, "a NumPy file"), ExitStack() as stack:
         members: dict[str, Callable[[], IO[bytes]]]
         if file.suffix.lower() == ".npy":

@@ -13,14 +13,14 @@ from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
 from neuromast.recordings.formats.variable_search import read_variables
 from neuromast.recordings.formats.variables import Variable, as_numbers, sliced
-from neuromast.recordings.layout import Rows
+from neuromast.recordings.grid import Readings
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
 
 GROUP = "neuromast"
 
 
-def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
     with reading_as(file, "TDMS"), TdmsFile.open(file) as tdms:
         variables = [_variable(channel) for group in tdms.groups() for channel in group.channels()]
         for path, owner in (((), tdms), *(((group.name,), group) for group in tdms.groups())):

@@ -12,12 +12,12 @@ import numpy as np
 
 from neuromast.errors import NeuromastError
 from neuromast.recordings.clock import rate_agrees
-from neuromast.recordings.columns import Columns, listed
+from neuromast.recordings.columns import listed
 from neuromast.recordings.formats import Progress
 from neuromast.recordings.formats.spool import Spool
 from neuromast.recordings.formats.variable_table import Table
 from neuromast.recordings.formats.variables import NUMBERS, Reader, Variable
-from neuromast.recordings.layout import Rows
+from neuromast.recordings.grid import Readings
 from neuromast.recordings.matching import ColumnsNotFound
 from neuromast.recordings.schema import Schema
 
@@ -32,7 +32,7 @@ def read_variables(
     variables: Sequence[Variable],
     progress: Progress,
     ragged: bool = False,
-) -> Iterator[Rows]:
+) -> Iterator[Readings]:
     """With `ragged`, as after a logger was cut off, short vectors end in missing samples."""
     if len(variables) > MAX_VARIABLES:
         raise NeuromastError(f"{file}: holds over {MAX_VARIABLES:,} variables; split it")
@@ -77,7 +77,11 @@ class _Finder:
             for key, group in self._groups.items():
                 whole.update((key, matrix) for matrix in self._unnamed_table(group))
         if not whole:
-            return [self._last_try()]
+            # Reading this one fails with a message that says what the file offers.
+            largest = max(self._all, key=lambda r: r.length * r.width, default=None)
+            named = self._schema.count(self._table(self._all).names)
+            matrix = largest if largest and largest.is_matrix and not named else None
+            return [self._table(self._all, matrix)]
         tables = [self._table(self._around(key, whole), matrix) for key, matrix in whole.items()]
         return self._at_the_rate(tables, list(whole)) if len(tables) > 1 else tables
 
@@ -119,22 +123,6 @@ class _Finder:
                 f'one, or name its columns in the rig, as in columns = ["{names[0]}.1"]'
             )
         return fitting
-
-    def _last_try(self) -> Table:
-        """No table fits, so choose the one whose error message will help the most."""
-        lookup = Columns([variable.name for variable in self._variables]).lookup
-        for names in self._schema.required.values():
-            for variable in (self._variables[place] for place in lookup.find(*names)):
-                if len(variable.shape) > 1:
-                    raise NeuromastError(
-                        f"{self._file}: {variable.name!r} has the shape {variable.shape}; save "
-                        "one vector per column, or one matrix of samples by channels"
-                    )
-        largest = max(self._all, key=lambda reader: reader.length * reader.width, default=None)
-        named = self._schema.count(self._table(self._all).names)
-        return self._table(
-            self._all, largest if largest and largest.is_matrix and not named else None
-        )
 
     def _at_the_rate(self, tables: list[Table], keys: list[tuple[str, ...]]) -> list[Table]:
         """Groups at another rate are previews, as long as some group has the rig's."""

@@ -12,7 +12,8 @@ from neuromast.recordings import timing
 from neuromast.recordings.clock import check_rate
 from neuromast.recordings.columns import BLOCK_VALUES, Columns
 from neuromast.recordings.formats.variables import NUMBERS, TEXT, Reader, as_label
-from neuromast.recordings.layout import Layout, Rows
+from neuromast.recordings.grid import Readings
+from neuromast.recordings.layout import Layout
 from neuromast.recordings.schema import Schema
 
 
@@ -61,7 +62,7 @@ class Table:
                 rates += [(repr(variable.name), timing.named_rate(name, float(reader.head[0, 0])))]
         return [(source, rate) for source, rate in rates if rate]
 
-    def rows(self, ragged: bool) -> Iterator[tuple[float, Rows]]:
+    def rows(self, ragged: bool) -> Iterator[tuple[float, Readings]]:
         layout = self.layout
         for source, rate in self.rates if self._schema.sampled else ():
             check_rate(self._file, self._schema.rig, rate, source)
@@ -75,7 +76,7 @@ class Table:
             "time" in layout.roles
             and self._sources[layout.roles["time"]][0].variable.dtype.kind not in NUMBERS
         ):
-            layout.expect_clock_stamps()
+            layout.stamps.expect_seconds()
         readers = list(dict.fromkeys(reader for reader, _ in sources))
         step = max(1024, BLOCK_VALUES // sum(reader.width for reader in readers))
         for start in range(0, length, step):

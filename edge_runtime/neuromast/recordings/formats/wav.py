@@ -8,11 +8,12 @@ import soundfile
 from neuromast.recordings.clock import check_rate
 from neuromast.recordings.columns import BLOCK_VALUES, Columns
 from neuromast.recordings.formats import Progress, reading_as
-from neuromast.recordings.layout import Layout, Rows
+from neuromast.recordings.grid import Readings
+from neuromast.recordings.layout import Layout
 from neuromast.recordings.schema import Schema
 
 
-def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
     with reading_as(file, "a sound file"), soundfile.SoundFile(file) as sound:
         columns = Columns([""] * sound.channels, unnamed=range(sound.channels))
         layout = Layout(columns, schema, file)

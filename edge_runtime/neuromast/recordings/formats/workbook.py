@@ -16,8 +16,8 @@ from python_calamine import CalamineSheet, CalamineWorkbook
 from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import BLOCK_VALUES
 from neuromast.recordings.formats import Progress, reading_as
-from neuromast.recordings.formats.text_table import read_blocks
-from neuromast.recordings.layout import Rows
+from neuromast.recordings.formats.text_table import read_lines
+from neuromast.recordings.grid import Readings
 from neuromast.recordings.matching import ColumnsNotFound
 from neuromast.recordings.schema import Schema
 
@@ -25,7 +25,7 @@ _ONE_CELL = str.maketrans('\t\r\n"', "   '")
 log = logging.getLogger(__name__)
 
 
-def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
+def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
     refusals: list[tuple[int, ColumnsNotFound]] = []
     runs = 0
     with reading_as(file, "a workbook"), CalamineWorkbook.from_path(file) as book:
@@ -38,7 +38,7 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
             blocks = _blocks(
                 sheet, lambda share, done=number: progress((done + share) / len(names))
             )
-            tables = read_blocks(place, schema, blocks)
+            tables = read_lines(place, schema, blocks)
             try:
                 first = next(tables)
             except ColumnsNotFound as refusal:
@@ -58,10 +58,10 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Rows]:
             log.warning("skipped %s", reason)
 
 
-def _blocks(sheet: CalamineSheet, progress: Callable[..., None]) -> Iterator[str]:
+def _blocks(sheet: CalamineSheet, progress: Callable[..., None]) -> Iterator[list[str]]:
     rows, step, done = sheet.iter_rows(), max(1024, BLOCK_VALUES // 4 // sheet.width), 0
     while block := list(islice(rows, step)):
-        yield "".join("\t".join(map(_text, row)) + "\n" for row in block)
+        yield ["\t".join(map(_text, row)) for row in block]
         done += len(block)
         progress(done / sheet.height)
 
