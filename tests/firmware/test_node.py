@@ -13,7 +13,7 @@ import pytest
 from firmware.kit import line_rig
 from neuromast import NeuromastError
 from neuromast.link import wire
-from neuromast.rig import parse_rig
+from neuromast.rig import load_preset, parse_rig
 from neuromast_export.firmware.node import write_node
 from neuromast_train.simulator.vibrating import vibrating_run
 from support import require_tool
@@ -129,11 +129,12 @@ def test_a_rig_that_asks_for_no_node_still_exports(tmp_path):
     assert not (tmp_path / "node").exists()
 
 
-def test_the_node_passes_micropythons_stubs(dipole, tmp_path):
+@pytest.mark.parametrize("preset", ["dipole", "pressure"])
+def test_the_node_passes_micropythons_stubs(preset, tmp_path):
     stubs = Path(sys.prefix, "micropython-stubs")
     if not stubs.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("run .ci/firmware-tools first")
-    write_node(dipole, tmp_path / "node")
+    write_node(load_preset(preset), tmp_path / "node")
     (tmp_path / "mypy.ini").write_text(
         f"[mypy]\nmypy_path = {stubs}\ncustom_typeshed_dir = {stubs}\nno_site_packages = True\n"
         "follow_imports = silent\nfollow_imports_for_stubs = True\ndisallow_untyped_defs = True\n"

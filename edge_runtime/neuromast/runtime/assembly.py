@@ -15,6 +15,7 @@ from neuromast.locator import Locator
 from neuromast.outputs.lines import Lines, StandardOutput
 from neuromast.outputs.outlet import Output
 from neuromast.outputs.tcp import TcpServer
+from neuromast.rig import Rig
 from neuromast.runtime.loop import Runtime
 from neuromast.runtime.pipeline import Pipeline
 from neuromast.runtime.reply import Replier
@@ -32,7 +33,7 @@ def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
     if args.ros_remap and not args.ros:
         raise NeuromastError("--ros-remap goes with --ros")
     locator = Locator(args.rig, args.method)
-    port, pipeline = Port(args.port, args.baud or locator.rig.baud), Pipeline(locator)
+    port, pipeline = _make_port(args, locator.rig), Pipeline(locator)
     sys.setswitchinterval(SWITCH_SECONDS)
     with ExitStack() as stack:
         errors: Any = stack.enter_context(closing(Lines(sys.stderr.fileno(), max_age=None)))
@@ -65,6 +66,18 @@ def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
                 outputs.callback(handler.setStream, handler.setStream(view))
             runtime.run(stopping)
         log.info("stopped: %s", " ".join(f"{k}={n}" for k, n in runtime.counters().items()))
+
+
+def _make_port(args: argparse.Namespace, rig: Rig) -> Port:
+    if not args.port.lower().startswith("i2c:"):
+        return Port(args.port, args.baud or rig.baud)
+    if args.wire != "binary" or args.baud or args.reply:
+        raise NeuromastError(
+            f"--port {args.port} has no wire; leave out --wire, --baud and --reply"
+        )
+    from neuromast.link.bus import BusPort
+
+    return BusPort(args.port, rig)
 
 
 def _open_outputs(

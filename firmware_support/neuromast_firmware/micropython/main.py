@@ -5,10 +5,10 @@
 
 import sys
 
-import chip
 import config
 import machine
 import micropython
+import registers
 import rp2
 import sampler
 
@@ -19,8 +19,8 @@ class Uart:
     def __init__(self) -> None:
         self._uart = machine.UART(0, config.BAUD, tx=machine.Pin(config.UART_TX_PIN))
         self._dma = rp2.DMA()
-        control = self._dma.pack_ctrl(size=0, inc_write=False, treq_sel=chip.UART0_TX_REQUEST)
-        self._dma.config(write=chip.UART0_DATA, ctrl=control)
+        control = self._dma.pack_ctrl(size=0, inc_write=False, treq_sel=registers.UART0_TX_REQUEST)
+        self._dma.config(write=registers.UART0_DATA, ctrl=control)
         self._outgoing = bytearray(config.MOST_FRAME_BYTES)
 
     def write(self, frame: memoryview) -> None:

@@ -10,9 +10,9 @@ addresses, its length, and then a step for each channel. Every step takes the sa
 
 from array import array
 
-import chip
 import config
 import micropython
+import registers
 from machine import ADC, SPI, Pin
 from micropython import const
 
@@ -39,7 +39,7 @@ def plan_built_in() -> "array[int]":
         ADC(Pin(number))
     for number in config.SELECT_PINS:
         Pin(number, Pin.OUT)
-    plan = array("I", (chip.ADC, chip.GPIO_CLEAR, chip.GPIO_SET, _PLAN_WORDS))
+    plan = array("I", (registers.ADC, registers.GPIO_CLEAR, registers.GPIO_SET, _PLAN_WORDS))
     selects = config.SELECT_PINS
     for channel in config.ENABLED:
         address, place = divmod(channel, len(config.ADC_PINS))
@@ -80,7 +80,7 @@ def plan_mcp3208() -> "array[int]":
         Pin(number, Pin.OUT, value=1)
     # The chip takes modes 0 and 3. In mode 0 the Pico would pause between words.
     SPI(0, config.SPI_HZ, polarity=1, phase=1, bits=10, sck=sck, mosi=mosi, miso=miso)
-    plan = array("I", (chip.SPI0, chip.GPIO_CLEAR, chip.GPIO_SET, _PLAN_WORDS))
+    plan = array("I", (registers.SPI0, registers.GPIO_CLEAR, registers.GPIO_SET, _PLAN_WORDS))
     for channel in config.ENABLED:
         select = 1 << config.CS_PINS[channel >> 3]
         # A zero, the start bit, the single-ended bit and three of address. A clock for the hold and
