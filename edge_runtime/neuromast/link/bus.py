@@ -36,6 +36,9 @@ class BusPort(Port):
                 f"{self._rig.origin}: --port {self.url} needs to know the sensors' chip; add "
                 'a [node] table with, for example, chip = "ms5837-02ba"'
             )
+        rig = self._rig
+        self._settings = scan_settings(rig.table("node"), rig.channels, rig.sample_rate)
+        self._settings["NAMES"] = [channel.name * channel.enabled for channel in rig.channels]
         self._device = Path(f"/dev/i2c-{int(found[1])}")
 
     def _connect(self) -> Any:
@@ -48,7 +51,7 @@ class BusPort(Port):
         else:
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                node = NodeProcess(self.url, descriptor, self._rig)
+                node = NodeProcess(self.url, descriptor, self._rig, self._settings)
                 self._descriptor = node.fileno()
                 return node
             except BlockingIOError:
@@ -61,13 +64,11 @@ class BusPort(Port):
 class NodeProcess:
     """Runs `chips/linux.py`, and gives its samples as the frames that a Pico would send."""
 
-    def __init__(self, url: str, descriptor: int, rig: Rig) -> None:
+    def __init__(self, url: str, descriptor: int, rig: Rig, settings: dict[str, Any]) -> None:
         from neuromast.chips import linux
 
         self._url, self._rig, self._record = url, rig, linux.record(len(rig.channels))
         self._session, self._taken, self._overruns = int.from_bytes(os.urandom(2)), 0, 0
-        settings = scan_settings(rig.table("node"), rig.channels, rig.sample_rate)
-        settings["NAMES"] = [channel.name if channel.enabled else "" for channel in rig.channels]
         # In a session of its own it gets no Ctrl-C, and so ends only when we close it.
         self._process: Any = subprocess.Popen(
             [sys.executable, "-P", "-m", linux.__name__, str(descriptor), json.dumps(settings)],

@@ -9,6 +9,7 @@ from typing import Any
 
 from neuromast.chips.catalogue import CHIPS, Chip
 from neuromast.chips.schedule import Schedule, fastest_rate, plan
+from neuromast.errors import NeuromastError
 from neuromast.rig.parts import Channel
 from neuromast.rig.table import Table
 
@@ -110,7 +111,12 @@ def with_node_delays(top: Table, channels: tuple[Channel, ...]) -> tuple[Channel
     node = Table(top.values["node"], top.origin, "node.")
     if "chip" in node:
         rate = top.number("sample_rate", positive=True) or 1.0
-        delays = chip_schedule(node, channels, rate)[1].delays
+        node.choice("chip", CHIPS)
+        try:
+            delays = chip_schedule(node, channels, rate)[1].delays
+        except NeuromastError:
+            # Such samples cannot be our node's. Export and --port i2c:// give the reason.
+            return channels
     else:
         turns = accumulate((channel.enabled for channel in channels), initial=0)
         delays = [channel_seconds(node) * turn for turn in turns]
