@@ -116,7 +116,7 @@ def test_the_inside_of_a_hull_is_not_searched_simulated_or_covered():
 
 def test_c_agrees_beside_a_hull_and_refuses_a_fix_inside_it(tmp_path):
     rig, rng = load_preset("auv"), np.random.default_rng(6)
-    rig = parse_rig(rig.text.replace("x = [0.18,", "x = [0.12,"))
+    rig = parse_rig(rig.text.replace("x = [0.18,", "x = [0.12,").replace("= 0.005", "= 0.008"))
     places, moments = water.random_sources(rig, 60, rig.source.strength, rng)
     places[:20] = [0.145, 0, 0] + rng.uniform(-1, 1, (20, 3)) * [0.002, 0.01, 0.01]
     felt = rig.region_response().readings(places.T, moments.T).T

@@ -102,7 +102,7 @@ def test_any_allowed_rate_is_kept_and_each_channel_has_its_stated_delay(chip, co
 
 
 def test_temperature_leaves_no_step_and_no_tone():
-    """The water cools by 3 °C in about 10 s, which would be 700 Pa. Only the temperature is noisy."""
+    """The water cools by 3 °C in 10 s, which would be 700 Pa. Only the temperature is noisy."""
     rng = np.random.default_rng(0)
     array = Array(
         chip_rig(count=4),

@@ -86,7 +86,7 @@ def amplitudes(green, rig, sources, moments):
 
 def tone(rig, amplitude, rng, windows=1, gains=1.0, lags=0.0):
     """Noisy samples of a source that vibrates at the rig's frequency, in a random phase."""
-    time = np.arange(windows * rig.window_samples)[:, None] / rig.sample_rate
+    time = np.arange(windows * rig.window_samples)[:, None] / rig.sample_rate + rig.delays
     phase = rng.uniform(0, 2 * np.pi) if rig.source.phase is None else rig.source.phase
     angle = 2 * np.pi * rig.source.frequency * time + phase - lags
     clean = gains * amplitude * np.where(rig.pressure, np.sin(angle), np.cos(angle))
