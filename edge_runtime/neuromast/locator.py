@@ -15,6 +15,7 @@ from neuromast.fixes import Fixes
 from neuromast.frontend import FrontEnd, Solver, amplitude_evidence, make_extractor
 from neuromast.methods.base import Method
 from neuromast.methods.mle import Mle
+from neuromast.methods.none import NoMethod
 from neuromast.methods.registry import make_method
 from neuromast.own_velocity import OwnVelocity, WithMeans
 from neuromast.rig import Rig
@@ -61,14 +62,14 @@ class Locator:
     def _default_method(self) -> str:
         if self.bundle:
             return self.bundle.default_method
-        if self.rig.is_linear or not self.rig.surroundings.hull:
+        if not NoMethod.is_default(self.rig):
             return "mle"
         log.warning(
             "%s: only a network locates a moving source on pressure sensors, so these fixes hold "
             "the own velocity alone; for a source, use `neuromast train` and `neuromast export`",
             self.rig.origin,
         )
-        return "none"
+        return NoMethod.name
 
     def locate(self, samples: ArrayLike) -> Fixes:
         """Locate the source throughout a recording.

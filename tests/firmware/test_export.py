@@ -29,10 +29,11 @@ def test_dipole_fits_a_cortex_m4(dipole, tmp_path):
     assert figures["methods"] == ["mle", "qm"]
     assert figures["failures"] == []
     assert 21_000 < figures["flash_bytes"] < 96_000
-    assert 7_000 < figures["ram_bytes"] < 16_000
+    assert 7_000 < figures["ram_bytes"] < 16 * 1024
     counts = figures["instructions"]
     assert 64 < counts.pop("sample") < 250
     assert 100_000 < counts.pop("mle finding a silent sensor") < 1_000_000
+    assert 2_000 < counts.pop("own velocity") < 25_000
     assert len(counts) == 4
     assert all(10_000 < count < 100_000 for count in counts.values())
     assert not list(tmp_path.glob("c/*network*"))

@@ -75,7 +75,7 @@ class OwnVelocity:
 
     def _make_fit(self, kind: int, working: bytes) -> MotionFit:
         model = self._models[kind]
-        return (BernoulliFit if model.linear is None else LinearFit)(
+        return (BernoulliFit if model.is_quadratic else LinearFit)(
             model, np.frombuffer(working, bool)
         )
 

@@ -19,6 +19,8 @@ RESIDUAL_WEIGHT = 4.0
 # A channel is at fault, as a blocked port is, if its normalised residual (Baarda's w-test) passes
 # this many deviations and holds this share of the whole, with this many degrees of freedom.
 OUTLIER_SIGMAS, OUTLIER_SHARE, OUTLIER_FREEDOM = 5.0, 0.9, 3.5
+# A channel whose leverage is within this of 1 is checked by no other.
+LEAST_SPARE = 0.01
 # Gauss-Newton begins at the best of these flow angles' tangents: ahead, and 45° off all round.
 STARTS = np.r_[[[0, 0]], [[np.cos(k * np.pi / 4), np.sin(k * np.pi / 4)] for k in range(8)]]
 STEPS = 3
@@ -67,7 +69,8 @@ class MotionFit:
         excess = RESIDUAL_WEIGHT * misfit - expected.sum(axis=1, keepdims=True)
         outliers = np.zeros((len(data), len(self._model.channels)), bool)
         threshold = np.maximum(OUTLIER_SIGMAS**2 * expected, OUTLIER_SHARE * misfit * spare)
-        outliers[:, self._columns] = (squares > threshold) & (freedom > OUTLIER_FREEDOM)
+        checked = (freedom > OUTLIER_FREEDOM) & (spare > LEAST_SPARE)
+        outliers[:, self._columns] = (squares > threshold) & checked
         return further + np.maximum(excess, 0) / np.maximum(freedom, 1), outliers
 
 
@@ -76,8 +79,7 @@ class LinearFit(MotionFit):
 
     def __init__(self, model: Model, working: Array) -> None:
         super().__init__(model, working)
-        assert model.linear is not None
-        jacobian = model.linear[working] * self._weights[:, None] * model.priors
+        jacobian = model.scaled_table()[working] * self._weights[:, None]
         covariance, gain, self._spare = self._linearised(jacobian)
         self._residual = np.eye(len(jacobian)) - jacobian @ gain
         self._gain = (gain * model.priors[:, None])[:3].T
@@ -97,11 +99,9 @@ class BernoulliFit(MotionFit):
 
     def __init__(self, model: Model, working: Array) -> None:
         super().__init__(model, working)
-        assert model.quadratic is not None
-        forms = model.quadratic[working] * self._weights[:, None, None] * model.priors[0]
-        scales = np.r_[1, model.priors[1:]]
-        self._forms = (forms * np.outer(scales, scales)).reshape(-1, 6).T
-        directions = np.c_[np.ones(len(STARTS)), STARTS]
+        forms = model.scaled_table()[working] * self._weights[:, None, None]
+        self._forms = forms.reshape(-1, 6).T
+        directions = np.c_[np.ones(len(STARTS)), STARTS / model.priors[1:3]]
         patterns = np.einsum("si,cij,sj->cs", directions, forms[:, :3, :3], directions)
         self._starts = self._leaves @ patterns
         self._start_powers = (self._starts * patterns).sum(axis=0) + 1

@@ -3,8 +3,8 @@
 Both models have six unknowns, each with a Gaussian prior about zero. The motion is that of the
 sensors' mean position, along and about the vehicle's own axes.
 
-- Velocity sensors read `linear` @ (velocity, rate of turn).
-- Pressure on a hull reads u² mᵀ `quadratic` m, for the forward speed u and m = motion / u. The
+- Velocity sensors read `table` @ (velocity, rate of turn).
+- Pressure on a hull reads u² mᵀ `table` m, for the forward speed u and m = motion / u. The
   unknowns are u² and the last five of m. Unlike u, its square can be fitted through zero.
 """
 
@@ -40,10 +40,25 @@ class Model(NamedTuple):
     """The deviations of the six unknowns."""
     nuisances: Array
     """(k, channels): patterns that are fitted beside the motion, each at one deviation."""
-    linear: Array | None = None
-    """(channels, 6)."""
-    quadratic: Array | None = None
-    """(channels, 6, 6)."""
+    table: Array
+    """(channels, 6) for velocity sensors, and (channels, 6, 6) for pressure."""
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.table.ndim == 3
+
+    def scaled_table(self) -> Array:
+        """For unknowns that are counted in their priors' deviations."""
+        if not self.is_quadratic:
+            return self.table * self.priors
+        scales = np.r_[1, self.priors[1:]]
+        return self.table * np.outer(scales, scales) * self.priors[0]
+
+    def readings(self, motions: Array) -> Array:
+        """Of steady motions (n, 6), (n, channels)."""
+        if self.is_quadratic:
+            return np.einsum("ni,cij,nj->nc", motions, self.table, motions)
+        return motions @ self.table.T
 
 
 def vehicle_axes(rig: Rig) -> Array:
@@ -70,7 +85,7 @@ def _velocity_model(rig: Rig, channels: Array) -> Model:
         _deviations(rig, VELOCITY_DRIFT),
         np.repeat([SPEED, TURN_RATE], 3),
         np.empty((0, len(rig.channels))),
-        linear=rig.own_flow @ _to_origin(rig),
+        rig.own_flow @ _to_origin(rig),
     )
 
 
@@ -86,7 +101,7 @@ def _pressure_model(rig: Rig, length: float) -> Model:
         _deviations(rig, PRESSURE_DRIFT),
         np.r_[SPEED**2, SLIP, SLIP, np.full(3, CURVATURE / length)],
         (flow.densities @ patterns).T,
-        quadratic=to_origin.T @ flow.quadratic_form() @ to_origin,
+        to_origin.T @ flow.quadratic_form() @ to_origin,
     )
 
 

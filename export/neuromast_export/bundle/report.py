@@ -22,7 +22,7 @@ def method_rows(manifest: dict[str, Any]) -> list[tuple[str, ...]]:
         if "on_recordings" in figures:
             shown = figures["on_recordings"] | {"bytes": figures.get("bytes")}
             rows.append(_row(label, "held-out recordings", shown))
-        if origin != "recordings":
+        if origin != "recordings" and "valid_share" in figures:
             rows.append(_row(label, origin or "simulator, ideal flow", figures))
         if "in_tank" in figures:
             rows.append(_row(label, "simulator", figures["in_tank"]))

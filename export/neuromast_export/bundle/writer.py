@@ -12,6 +12,7 @@ import numpy as np
 from neuromast import Bundle, Locator, NeuromastError, Rig, load_bundle, load_rig
 from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE, SURROUNDINGS
 from neuromast.methods.fit.tuning import tuned_table
+from neuromast.methods.none import NoMethod
 from neuromast.methods.registry import NETWORKS, SOLVERS
 from neuromast.rig.response import solve_surroundings
 from neuromast_export.bundle.report import write_report
@@ -58,6 +59,8 @@ def export_bundle(
             say(f"scoring {', '.join(solvers)}")
         scored = {name: score_solver(draft.with_one_source(), name) for name in solvers}
         methods = {name: result.figures for name, result in scored.items()}
+        if not solvers and not trained:
+            methods[NoMethod.name] = {"failures": []}
         if solvers and not methods["mle"]["valid_share"]:
             notes.append("mle gave no valid fix on the simulator; see `neuromast coverage`")
         for name, model in trained.items():
@@ -125,6 +128,8 @@ def _solvers_for(rig: Rig, has_networks: bool) -> tuple[list[str], list[str]]:
                 notes.append(why)
             elif has_networks:
                 return [], [f"the bundle holds networks alone, since no solver serves it: {why}"]
+            elif NoMethod.is_default(rig):
+                return [], ["it gives the own velocity alone; a source takes a network, by --model"]
             else:
                 raise NeuromastError(
                     f"{refusal}. A bundle of networks alone takes `neuromast export --model`"
@@ -159,6 +164,8 @@ def _ranking(rig: Rig, methods: dict[str, dict[str, Any]]) -> list[str]:
     """
     rivals = {name: f["on_recordings"] for name, f in methods.items() if "on_recordings" in f}
     if not rivals:
+        if NoMethod.name in methods:
+            return [NoMethod.name]
         if not rig.source.has_wake and "mle" in methods:
             return ["mle"]
         rivals = {n: f.get("in_tank", f) for n, f in methods.items() if n in ("mle", *NETWORKS)}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from neuromast import Rig
+from neuromast.own_velocity import OwnVelocity
 from neuromast_export.firmware.library import write_library
 from neuromast_export.firmware.measure import measure, over_budget, read_budget
 from neuromast_export.firmware.networks import write_micro_array
@@ -40,4 +41,5 @@ def write_firmware(
     if library.methods:
         figures = measure(rig, folder / "c", library.goldens)
     figures["failures"] += over_budget(budget, figures)
+    figures["own_velocity"] = bool(OwnVelocity(rig))
     return {"methods": library.methods, "notes": library.notes + notes, **figures}

@@ -10,7 +10,9 @@ from neuromast import Locator, NeuromastError, Rig
 from neuromast.bundle import SEARCH_TABLE
 from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.mle import Mle
+from neuromast.methods.none import NoMethod
 from neuromast.methods.qm import Qm
+from neuromast.methods.registry import METHOD_NAMES
 from neuromast.networks import load_network
 from neuromast_export.firmware import tables
 from neuromast_export.firmware.demodulation import add_demodulation
@@ -18,6 +20,7 @@ from neuromast_export.firmware.golden import Golden, add_goldens
 from neuromast_export.firmware.golden_scenes import make_goldens
 from neuromast_export.firmware.macros import shared_macros
 from neuromast_export.firmware.networks import add_networks
+from neuromast_export.firmware.own_velocity import add_own_velocity, plain_golden
 from neuromast_export.firmware.source import BANNER, Source
 from neuromast_firmware import C_SOURCES
 from neuromast_train.networks import Trained
@@ -58,12 +61,12 @@ def write_library(
     tables.add_wire(source, rig)
     source.define(False, **shared_macros(rig))
     source.define(True, method_count=len(methods), has_network=bool(models))
-    source.define(True, **{f"has_{m}": m in methods for m in ("mle", "qm", "lstm", "elm", "mlp")})
+    source.define(True, **{f"has_{m}": m in methods for m in METHOD_NAMES if m != "track"})
     if methods:
         kernels += [*COMMON, *FRONT_ENDS[rig.source.kind]]
         default = next(name for name in (*ranking, *methods) if name in methods)
         tables.add_stream(source, rig, methods, default)
-        if len(methods) > len(models):
+        if "mle" in methods or "qm" in methods:
             kernels += [*SOLVING, *(name for name in methods if name not in models)]
             tables.add_fit(source, rig)
         elif any(len(model.card.model_gains) for model in models.values()):
@@ -80,7 +83,9 @@ def write_library(
         if models:
             kernels += ["network", "layers"]
             add_networks(source, rig, methods, models)
-        library.goldens = make_goldens(locators, models)
+        kernels += ["own_velocity"] * add_own_velocity(source, rig)
+        plain = locators.get(NoMethod.name)
+        library.goldens = [plain_golden(plain)] if plain else make_goldens(locators, models)
         add_goldens(source, rig, library.goldens)
     _write(source, kernels, bundle / "c")
     if methods:
@@ -113,6 +118,8 @@ def _locators(
     locators = _solvers(rig, bundle, notes) if (bundle / SEARCH_TABLE).exists() else {}
     for name in models:
         locators[name] = Locator(rig, load_network(name, rig, bundle / "models"))
+    if not locators and NoMethod.is_default(rig):
+        locators[NoMethod.name] = Locator(rig, NoMethod(rig))
     return locators
 
 

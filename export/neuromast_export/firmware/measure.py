@@ -10,9 +10,11 @@ from neuromast.link import wire
 from neuromast_export.firmware.emulator import Emulator
 from neuromast_export.firmware.golden import Golden
 from neuromast_export.firmware.golden_scenes import DEAD_CHANNEL, PLAIN, SILENT_SENSOR
+from neuromast_export.firmware.own_velocity import GOLDEN_MOTIONS
 from neuromast_export.firmware.toolchain import build_image
 
 SOLVERS = ("nm_mle", "nm_qm", "nm_infer")
+OWN_GOLDENS = "nm_replay_own_velocity"
 WATCHED = ("nm_push", "nm_network_step", *SOLVERS)
 # The vectors whose instructions are counted, and the figure that each gives.
 COSTS = {PLAIN: "solve", DEAD_CHANNEL: "solve, degraded", SILENT_SENSOR: "finding a silent sensor"}
@@ -41,6 +43,12 @@ def measure(rig: Rig, sources: Path, goldens: list[Golden]) -> dict[str, Any]:
             passed = emulator.call(*call)
         if not passed:
             failures.append(f"golden vector {number} ({golden.method}, {golden.label}) is missed")
+    if OWN_GOLDENS in emulator.symbols:
+        passed, counts = emulator.profile(
+            [OWN_GOLDENS], OWN_GOLDENS, emulator.symbols["board_link"]
+        )
+        instructions["own velocity"] = counts[OWN_GOLDENS][0] // len(GOLDEN_MOTIONS)
+        failures += ["a golden vector of the own velocity is missed"] * (not passed)
     return {
         "flash_bytes": emulator.flash_bytes,
         "ram_bytes": emulator.static_bytes + emulator.stack_bytes + _link_stack(rig),

@@ -46,7 +46,9 @@ class NativeLibrary:
         if self.functions.host_init(state, method.encode()):
             raise ValueError(f"this library has no method {method}")
         most = len(rows) if from_amplitudes else rig.fix_count(len(rows)) + 1
-        frames = ctypes.create_string_buffer(most * (wire.OVERHEAD + wire.FIX.size + rows.shape[1]))
+        frames = ctypes.create_string_buffer(
+            most * 2 * (wire.OVERHEAD + wire.FIX.size + rows.shape[1])
+        )
         length = self.functions.host_run(state, rows.ctypes, len(rows), from_amplitudes, frames)
         return wire.decode_fixes(rig, wire.Decoder().feed(frames.raw[:length]), method)
 

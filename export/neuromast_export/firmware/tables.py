@@ -46,6 +46,7 @@ def add_wire(source: Source, rig: Rig) -> None:
         header_bytes=wire.HEADER.size,
         max_payload=max(wire.USUAL_PAYLOAD, 4 * channels),
         fix_bytes=wire.FIX.size + channels,
+        own_velocity_bytes=wire.OWN_VELOCITY.size,
         hello_bytes=wire.HELLO.size,
         status_bytes=wire.STATUS.size,
     )

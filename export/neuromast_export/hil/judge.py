@@ -19,6 +19,9 @@ from neuromast_train.scoring import Outcomes, position_error, too_many_wrong
 
 # Rounding may tip a close case, so this share of the fixes may differ from the host's.
 MOST_DIFFERING = 0.05
+# An own velocity may differ by this many deviations, and its variances by this ratio. Each side
+# measures the noise, and bridges lost samples, in its own way.
+OWN_SIGMAS, OWN_VARIANCE_RATIO = 0.5, 2.0
 # The loosest promise that a method makes: 1 wrong fix in 100 valid ones, of a body with a wake.
 # Successive fixes share their errors, so only a count that chance all but rules out fails a target.
 MOST_WRONG, CHANCE = 0.01, 1e-4
@@ -63,6 +66,9 @@ def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> Result:
     result.fixes, result.truth = Fixes.join(theirs), np.concatenate(truths)
     plain = np.concatenate(plains)
     _check_agreement(result.fixes[plain], Fixes.join(ours)[plain], result)
+    # Firmware from a bundle that predates the own velocity sends none.
+    if not host.bundle or host.bundle.manifest["firmware"].get("own_velocity"):
+        _check_own_velocity(result.fixes[plain], Fixes.join(ours)[plain], result)
 
     fixes, fail = result.fixes, result.failures.append
     false_alarms = MOST_FALSE_ALARMS * len(fixes) if result.method in NETWORKS else 0
@@ -161,6 +167,20 @@ def _check_agreement(theirs: Fixes, ours: Fixes, result: Result) -> None:
         )
 
 
+def _check_own_velocity(theirs: Fixes, ours: Fixes, result: Result) -> None:
+    known = np.isfinite(ours.own_velocity[:, 0])
+    miss = (theirs.own_velocity - ours.own_velocity)[known, :, None]
+    sigmas = np.sqrt(miss.swapaxes(1, 2) @ np.linalg.solve(ours.own_covariance[known], miss))
+    variances = [fixes.own_covariance[known].diagonal(0, 1, 2) for fixes in (theirs, ours)]
+    ratios = np.abs(np.log(variances[0] / variances[1])).max(axis=1, initial=0)
+    alike = (sigmas.ravel() < OWN_SIGMAS) & (ratios < np.log(OWN_VARIANCE_RATIO))
+    differing = (~alike).sum() + np.isfinite(theirs.own_velocity[~known, 0]).sum()
+    if differing > MOST_DIFFERING * len(ours):
+        result.failures.append(
+            f"the own velocity of {differing} of {len(ours)} fixes differs from the host's"
+        )
+
+
 def _check_truth(host: Locator, result: Result, valid_share: float) -> None:
     assert result.fixes is not None
     present, errors = np.isfinite(result.truth[:, 0]), result.errors
@@ -171,7 +191,7 @@ def _check_truth(host: Locator, result: Result, valid_share: float) -> None:
             f"{errors.max() * 1e3:.0f} mm"
         )
     least = max(1, int(LEAST_VALID * valid_share * present.sum()))
-    if result.scenario == "sweep" and len(errors) < least:
+    if result.scenario == "sweep" and result.method != "none" and len(errors) < least:
         result.failures.append(
             f"only {len(errors)} of {present.sum()} fixes are valid, and at least {least} should be"
         )

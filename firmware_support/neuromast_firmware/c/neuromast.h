@@ -34,6 +34,8 @@ typedef struct {
     float covariance[6]; /* xx, xy, xz, yy, yz, zz */
     float strength, frequency, snr_db;
     uint8_t faults[NM_CHANNELS]; /* why a channel was left out, or NM_FAULT_NONE */
+    /* Of the sensors' mean position through the water. They do not depend on `reason`. */
+    float own_velocity[3], own_covariance[6];
 } nm_fix;
 
 extern const char *const nm_channel_names[NM_CHANNELS];
@@ -64,6 +66,8 @@ nm_status nm_decode(nm_decoder *decoder, const uint8_t **bytes, size_t *count, n
 size_t nm_encode(uint8_t *out, size_t room, uint8_t kind, uint32_t index, uint16_t session,
                  const void *payload, size_t length);
 size_t nm_encode_fix(uint8_t *out, size_t room, const nm_fix *fix, uint16_t session);
+/* The frame that goes just before the fix's own. There is none if the own velocity is unknown. */
+size_t nm_encode_own_velocity(uint8_t *out, size_t room, const nm_fix *fix, uint16_t session);
 
 #if NM_METHOD_COUNT
 
@@ -117,6 +121,13 @@ typedef struct {
 } nm_memory;
 #endif
 
+#if NM_HAS_OWN_VELOCITY
+typedef struct {
+    float basis[NM_OWN_COLUMNS][NM_CHANNELS + NM_OWN_COLUMNS], row[NM_CHANNELS + NM_OWN_COLUMNS];
+    float means[NM_CHANNELS], weights[NM_CHANNELS], data[NM_CHANNELS], spare[NM_CHANNELS];
+} nm_own_work;
+#endif
+
 typedef struct {
     uint32_t index, next_event;
     uint32_t next_start, remainder; /* where the next window begins, and the fraction of a sample */
@@ -129,6 +140,9 @@ typedef struct {
 #endif
 #if NM_HAS_NETWORK
     nm_memory memory;
+#endif
+#if NM_HAS_OWN_VELOCITY
+    nm_own_work own;
 #endif
 } nm_state;
 

@@ -94,6 +94,13 @@ typedef struct {
     const float *wave_bases, *background;
 } nm_network;
 
+/* What one kind of sensor reads of the vehicle's motion: own_velocity/models.py. */
+typedef struct {
+    int is_quadratic;
+    const float *table;
+    float weights[NM_CHANNELS], priors[6];
+} nm_own_model;
+
 /* A scene, the host's last fix for it, and how far ours may differ: golden.py in export. */
 typedef struct {
     int method;
@@ -262,6 +269,16 @@ void nm_remove_background(nm_row *basis, int count, float *row);
 int nm_orthonormalise(nm_row *basis, int earlier, float *pattern);
 /* Subtracts the best fit of the background from `count` rows of NM_CHANNELS calibrated values. */
 void nm_subtract_background(const float *weights, float *values, int count);
+
+#if NM_HAS_OWN_VELOCITY
+/* nm_own_velocity.c. `window` has just been closed, or is null for the caller's own amplitudes. */
+void nm_own_velocity(nm_own_work *work, const nm_window *window, const nm_evidence *evidence,
+                     nm_fix *fix);
+int nm_replay_own_velocity(nm_state *scratch); /* whether its golden vectors pass */
+#else
+#define nm_own_velocity(work, window, evidence, fix)
+#define nm_replay_own_velocity(scratch) 1
+#endif
 
 void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix);
 

@@ -22,6 +22,8 @@ static void send_status(nm_link *link) {
 
 static void send_fix(nm_link *link, const nm_fix *fix) {
     uint8_t out[NM_FRAME_BYTES(NM_FIX_BYTES)];
+    const size_t length = nm_encode_own_velocity(out, sizeof out, fix, link->session);
+    if (length) link->send(link->context, out, length);
     link->send(link->context, out, nm_encode_fix(out, sizeof out, fix, link->session));
 }
 

@@ -73,5 +73,5 @@ nm_status nm_self_test(nm_state *scratch) {
     NM_EACH(number, NM_GOLDEN_COUNT) {
         if (!nm_replay(scratch, number)) return NM_SELF_TEST_FAILED;
     }
-    return NM_OK;
+    return nm_replay_own_velocity(scratch) ? NM_OK : NM_SELF_TEST_FAILED;
 }

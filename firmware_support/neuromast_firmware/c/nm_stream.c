@@ -69,8 +69,8 @@ static void start_fix(nm_evidence *evidence, nm_fix *fix, uint32_t index) {
     evidence->is_signed = !NM_VIBRATING || NM_HAS_PHASE;
     fix->index = index;
     fix->reason = NM_REASON_OK;
-    NM_EACH(i, 3) fix->position[i] = NM_NAN;
-    NM_EACH(i, 6) fix->covariance[i] = NM_NAN;
+    NM_EACH(i, 3) fix->position[i] = fix->own_velocity[i] = NM_NAN;
+    NM_EACH(i, 6) fix->covariance[i] = fix->own_covariance[i] = NM_NAN;
     fix->azimuth = fix->strength = fix->snr_db = NM_NAN;
     fix->frequency = NM_FREQUENCY;
     nm_fill(fix->faults, 0, sizeof fix->faults);
@@ -80,6 +80,7 @@ NM_RARE void finish_window(nm_state *state, nm_fix *fix) {
     nm_evidence evidence;
     start_fix(&evidence, fix, state->index - 1);
     nm_close_window(&state->windows[state->oldest], &evidence, fix);
+    nm_own_velocity(&state->own, &state->windows[state->oldest], &evidence, fix);
 #if NM_VIBRATING
     if (NM_HAS_PHASE) nm_monitor_phase(&state->phase_monitor, &evidence, fix);
 #endif
@@ -157,6 +158,7 @@ nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix 
         nm_subtract_background(weights, evidence.values, 1);
     }
     fix->reason = nm_gap_code(fix->faults);
+    nm_own_velocity(&state->own, NULL, &evidence, fix);
     nm_estimate(state, &evidence, fix);
     return NM_READY;
 }
@@ -172,6 +174,10 @@ void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix) {
 #endif
     int usable = 0;
     if (fix->reason == NM_REASON_GAP) return;
+    if (NM_HAS_NONE && state->method == 0) {
+        fix->reason = NM_REASON_NO_METHOD;
+        return;
+    }
     NM_EACH(c, NM_CHANNELS) usable += nm_usable(fix, c);
     if (usable < NM_FEWEST_CHANNELS) {
         fix->reason = NM_REASON_TOO_FEW_CHANNELS;

@@ -47,12 +47,20 @@ size_t nm_encode_fix(uint8_t *out, size_t room, const nm_fix *fix, uint16_t sess
     return seal(out, NM_KIND_FIX, fix->index, session, NM_FIX_BYTES);
 }
 
+size_t nm_encode_own_velocity(uint8_t *out, size_t room, const nm_fix *fix, uint16_t session) {
+    if (!out || !fix || room < NM_FRAME_BYTES(NM_OWN_VELOCITY_BYTES)) return 0;
+    if (nm_is_nan(fix->own_velocity[0])) return 0;
+    put_floats(put_floats(out + NM_HEADER_BYTES, fix->own_velocity, 3), fix->own_covariance, 6);
+    return seal(out, NM_KIND_OWN_VELOCITY, fix->index, session, NM_OWN_VELOCITY_BYTES);
+}
+
 /* Whether the payload has a length that its kind allows. Unknown kinds pass, to be ignored. */
 static int fits(const nm_frame *frame) {
     unsigned length = frame->length, width = nm_sample_bytes(frame->kind) * frame->channels;
     if (frame->version != NM_WIRE_VERSION) return 1;
     if (nm_sample_bytes(frame->kind)) return width && length && length % width == 0;
     if (frame->kind == NM_KIND_HELLO) return length == NM_HELLO_BYTES;
+    if (frame->kind == NM_KIND_OWN_VELOCITY) return length == NM_OWN_VELOCITY_BYTES;
     if (frame->kind == NM_KIND_FIX)
         return length == NM_FIX_BYTES - NM_CHANNELS + 0u + frame->channels;
     return frame->kind != NM_KIND_STATUS || !length || length == NM_STATUS_BYTES;

@@ -18,8 +18,9 @@ int host_run(nm_state *state, const float *rows, int count, int solving, uint8_t
     size_t length = 0;
     nm_fix fix;
     for (; count > 0; count--, rows += NM_CHANNELS) {
-        if ((solving ? nm_solve : nm_push)(state, rows, &fix) == NM_READY && frames)
-            length += nm_encode_fix(frames + length, NM_FRAME_BYTES(NM_FIX_BYTES), &fix, 0);
+        if ((solving ? nm_solve : nm_push)(state, rows, &fix) != NM_READY || !frames) continue;
+        length += nm_encode_own_velocity(frames + length, NM_FRAME_BYTES(NM_FIX_BYTES), &fix, 0);
+        length += nm_encode_fix(frames + length, NM_FRAME_BYTES(NM_FIX_BYTES), &fix, 0);
     }
     return (int)length;
 }
