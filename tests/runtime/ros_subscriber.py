@@ -3,22 +3,15 @@
 Starts `neuromast run --ros`, feeds it the frames in a file, and prints what it heard as JSON.
 """
 
-import fcntl
 import json
 import os
-import socket
-import struct
 import subprocess
 import sys
 import time
 import tty
 from pathlib import Path
 
-assert [name for _, name in socket.if_nameindex()] == ["lo"], "this needs a network of its own"
-SET_INTERFACE_FLAGS, UP_LOOPBACK_RUNNING = 0x8914, 0x49
-fcntl.ioctl(
-    socket.socket(), SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP_LOOPBACK_RUNNING)
-)
+import loopback  # noqa: F401
 
 
 def main(rig_file, frames_file):

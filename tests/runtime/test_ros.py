@@ -10,26 +10,55 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from neuromast.link import wire
+from neuromast.rig import parse_rig, preset_text
+from neuromast_train.simulator.vibrating import vibrating_run
 from runtime.harness import samples_of
 from support import ROOT, neuromast, require_tool, unavailable
 
 
-def test_a_subscriber_gets_the_logs_topics_the_mount_and_diagnostics(rig, rig_file, tmp_path):
+def in_ros(script, folder, *arguments):
+    """What a script beside this file prints as JSON."""
     python = os.environ.get("ROS_PYTHON") or unavailable("set ROS_PYTHON, as .ci/ros-tools shows")
-    rig_file.write_text(rig.text + "[mount]\nposition = [1, 2, 3]\nrotation = [0.3, -0.8, 2]\n")
-    (tmp_path / "frames").write_bytes(wire.encode_samples(rig, samples_of(rig, 2048)))
-    script = Path(__file__).with_name("ros_subscriber.py")
     isolation = [require_tool("unshare"), "--net", *["--map-root-user"] * bool(os.geteuid())]
     # Shared memory would reach past the network namespace.
-    settings = {"FASTDDS_BUILTIN_TRANSPORTS": "UDPv4", "ROS_HOME": str(tmp_path)}
+    settings = {"FASTDDS_BUILTIN_TRANSPORTS": "UDPv4", "ROS_HOME": str(folder)}
     done = subprocess.run(
-        [*isolation, python, script, rig_file, tmp_path / "frames"],
+        [*isolation, python, Path(__file__).with_name(script), *arguments],
         env=os.environ | settings | {"PYTHONPATH": str(ROOT / "edge_runtime")},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
-    heard = json.loads(done.stdout)
+    return json.loads(done.stdout)
+
+
+def test_topics_of_other_nodes_give_correct_fixes(tmp_path):
+    """Six sensors have a topic each. Two share an array with no stamp, and one is misspelt."""
+    columns = [f"/p{k}/fluid_pressure" for k in range(6)] + ["/rest/data[0]", "/rest/dta[1]"]
+    text = preset_text("pressure").replace('chip = "ms5837-02ba"', "").replace("[node]", "")
+    for number, column in enumerate(columns, 1):
+        text = text.replace(f'"p{number}"\n', f'"p{number}"\ncolumns = ["{column}"]\n')
+    (tmp_path / "rig.toml").write_text(text)
+    state, rng = np.array([-0.05, 0.08, 0.0, 1.0]), np.random.default_rng(0)
+    samples = vibrating_run(parse_rig(text), state, 120, rng).samples + 101_325
+    np.save(tmp_path / "second.npy", samples)
+    heard = in_ros("ros_publisher.py", tmp_path, tmp_path / "rig.toml", tmp_path / "second.npy")
+    assert heard["status"] == 0 and len(heard["fixes"]) == 3
+    for fix in heard["fixes"]:
+        assert fix["left_out"]["p8"] == "missing"
+        assert np.hypot(fix["x"] - state[0], fix["y"] - state[1]) < 0.003
+    assert "Float64MultiArray has no number at dta[1]" in heard["log"]
+
+
+def test_topics_must_be_named(rig_file):
+    done = neuromast("run", rig_file, "--port", "ros://", timeout=60)
+    assert done.returncode == 1 and "needs a topic and a field for s1_x" in done.stderr
+
+
+def test_a_subscriber_gets_the_logs_topics_the_mount_and_diagnostics(rig, rig_file, tmp_path):
+    rig_file.write_text(rig.text + "[mount]\nposition = [1, 2, 3]\nrotation = [0.3, -0.8, 2]\n")
+    (tmp_path / "frames").write_bytes(wire.encode_samples(rig, samples_of(rig, 2048)))
+    heard = in_ros("ros_subscriber.py", tmp_path, rig_file, tmp_path / "frames")
     fix = json.loads(heard["fix"])
     assert heard["status"] == 0 and heard["fix"] in heard["printed"]
     in_vehicle = Rotation.from_quat(heard["turn"]).apply([fix[axis] for axis in "xyz"])

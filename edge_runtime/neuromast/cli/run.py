@@ -11,7 +11,12 @@ from neuromast.runtime import use_one_thread
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("rig", metavar="RIG|BUNDLE", type=Path, help="a rig file or a bundle folder")
-    add("--port", required=True, metavar="URL", help="a device, socket://HOST:PORT or i2c://BUS")
+    add(
+        "--port",
+        required=True,
+        metavar="URL",
+        help="a device, socket://HOST:PORT, i2c://BUS or ros://",
+    )
     add("--wire", type=str.lower, choices=("binary", "text"), default="binary")
     add("--baud", type=_positive, help="of a UART (default: the rig's node.baud, or 115200)")
     add(

@@ -54,6 +54,14 @@ class Receiver(ABC):
     def interrupt(self, unplugged: bool) -> None:
         """Take note that the port was lost, or has fallen silent."""
 
+    def _numbered(self, pieces: list[Piece]) -> list[Piece | Frame]:
+        """A grid's pieces, with this link's runs, and counted."""
+        taken: list[Piece | Frame] = []
+        for piece in pieces:
+            self._broken |= piece.fresh
+            taken.append(self._piece(piece.index, piece.samples))
+        return taken
+
     def _piece(self, index: int, samples: Array) -> Piece:
         gap = index - self.index
         fresh = self._broken or not 0 <= gap <= self._longest_gap

@@ -51,11 +51,7 @@ class TextReceiver(Receiver):
         except NeuromastError as error:
             self.counters.refused_frames += len(lines)
             self.mismatch, self._head, self._log, pieces = str(error), [], None, []
-        taken: list[Piece | Frame] = []
-        for piece in pieces:
-            self._broken |= piece.fresh
-            taken.append(self._piece(piece.index, piece.samples))
-        return taken
+        return self._numbered(pieces)
 
     def interrupt(self, unplugged: bool) -> None:
         self._grid = Grid(self.rig, ORIGIN, live=True)

@@ -3,10 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any
 
-from neuromast.errors import NeuromastError
 from neuromast.fixes import Reason
 from neuromast.outputs.outlet import Outlet
 from neuromast.outputs.result import Result
@@ -14,6 +12,7 @@ from neuromast.outputs.topics import VEHICLE_FRAME, Topics
 from neuromast.outputs.vehicle import VehicleFrame
 from neuromast.recordings.formats.mcap_log import SAMPLES, topic_types
 from neuromast.rig import Rig
+from neuromast.ros import create_node, destroy_node, message_type, starting_ros
 
 MOUNT = "/neuromast/mount"
 QUEUE_DEPTH = 100
@@ -31,39 +30,25 @@ class RosNode(Outlet[Result]):
         self._rig, self._topics, self._counters = rig, Topics(rig), counters
         self._latest: Result | None = None
         self._diagnostics_due, self._failing = 0.0, False
-        try:
+        with starting_ros("--ros"):
             self._start(remappings)
-        except ImportError as error:
-            cause = str(error).partition("\n")[0]
-            raise NeuromastError(
-                f"--ros needs your ROS 2 installation ({cause}); source its setup.bash, and "
-                "install neuromast for the Python that ROS was built with"
-            ) from None
-        except RuntimeError as error:
-            raise NeuromastError(f"--ros: ROS 2 did not start: {error}") from None
         super().__init__()
 
     def _start(self, remappings: Sequence[str]) -> None:
-        import rclpy
         from rclpy.qos import DurabilityPolicy, QoSProfile
 
-        # With a context of our own, rclpy installs no signal handlers.
-        self._context = rclpy.Context()
-        self._context.init(["--ros-args", *(word for r in remappings for word in ("-r", r))])
-        node = self._node = rclpy.create_node(
-            "neuromast", context=self._context, start_parameter_services=False
-        )
+        node = self._node = create_node("neuromast", remappings)
         self._publishers = {
-            topic: node.create_publisher(_message_type(kind), topic, QUEUE_DEPTH)
+            topic: node.create_publisher(message_type(kind), topic, QUEUE_DEPTH)
             for topic, kind in topic_types(self._rig).items()
         }
-        array = _message_type("diagnostic_msgs/msg/DiagnosticArray")
+        array = message_type("diagnostic_msgs/msg/DiagnosticArray")
         self._diagnostics = node.create_publisher(array, "/diagnostics", 1)
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         mount = self._mount()
         node.create_publisher(type(mount), MOUNT, latched).publish(mount)
         try:
-            tree = _message_type("tf2_msgs/msg/TFMessage")
+            tree = message_type("tf2_msgs/msg/TFMessage")
         except ModuleNotFoundError:
             log.warning("tf2_msgs is not installed, so the array's place is only on %s", MOUNT)
         else:
@@ -99,13 +84,12 @@ class RosNode(Outlet[Result]):
     def close(self, patience: float = 3.0) -> None:
         super().close(patience)
         if not self._thread.is_alive():
-            self._node.destroy_node()
-            self._context.try_shutdown()
+            destroy_node(self._node)
 
     def _mount(self) -> Any:
         # Each array's node has a name of its own, so their frames do not collide in tf.
         frame = self._node.get_fully_qualified_name().lstrip("/")
-        message = _message_type("geometry_msgs/msg/TransformStamped")(child_frame_id=frame)
+        message = message_type("geometry_msgs/msg/TransformStamped")(child_frame_id=frame)
         message.header.frame_id = VEHICLE_FRAME
         message.header.stamp = self._node.get_clock().now().to_msg()
         shift, turn = message.transform.translation, message.transform.rotation
@@ -141,8 +125,3 @@ class RosNode(Outlet[Result]):
         message = DiagnosticArray(status=[status])
         message.header.stamp = self._node.get_clock().now().to_msg()
         return message
-
-
-def _message_type(name: str) -> Any:
-    package, _, kind = name.split("/")
-    return getattr(import_module(f"{package}.msg"), kind)

@@ -10,6 +10,7 @@ from typing import Any
 from neuromast.errors import NeuromastError
 from neuromast.link.binary import BinaryReceiver
 from neuromast.link.port import Port
+from neuromast.link.receiver import Receiver
 from neuromast.link.text import TextReceiver
 from neuromast.locator import Locator
 from neuromast.outputs.lines import Lines, StandardOutput
@@ -33,7 +34,7 @@ def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
     if args.ros_remap and not args.ros:
         raise NeuromastError("--ros-remap goes with --ros")
     locator = Locator(args.rig, args.method)
-    port, pipeline = _make_port(args, locator.rig), Pipeline(locator)
+    (port, receiver), pipeline = _make_link(args, locator.rig), Pipeline(locator)
     sys.setswitchinterval(SWITCH_SECONDS)
     with ExitStack() as stack:
         errors: Any = stack.enter_context(closing(Lines(sys.stderr.fileno(), max_age=None)))
@@ -45,19 +46,16 @@ def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
         log.setLevel(logging.INFO)
         stack.callback(log.removeHandler, handler)
         stack.callback(port.close)
-        if args.wire == "text":
-            runtime = Runtime(port, TextReceiver(locator.rig), pipeline)
-        else:
-            receiver = BinaryReceiver(locator.rig, answering=args.reply)
-            replier = Replier(port, receiver, pipeline) if args.reply else None
-            runtime = Runtime(port, receiver, pipeline, replier)
-            if replier:
-                stack.callback(replier.close)
+        replier = None
+        if args.reply and isinstance(receiver, BinaryReceiver):
+            replier = stack.enter_context(closing(Replier(port, receiver, pipeline)))
+        runtime = Runtime(port, receiver, pipeline, replier)
         with ExitStack() as outputs:
             viewed = not args.no_view and sys.stderr.isatty()
             runtime.outputs = _open_outputs(args, locator, runtime, viewed, outputs)
             port.open()
-            log.info("ready: %s on %s, %s wire", locator.method.name, args.port, args.wire)
+            wire = f", {args.wire} wire" if type(port) is Port else ""
+            log.info("ready: %s on %s%s", locator.method.name, args.port, wire)
             if viewed:
                 from neuromast.outputs.view import View
 
@@ -68,16 +66,20 @@ def serve(args: argparse.Namespace, stopping: Callable[[], bool]) -> None:
         log.info("stopped: %s", " ".join(f"{k}={n}" for k, n in runtime.counters().items()))
 
 
-def _make_port(args: argparse.Namespace, rig: Rig) -> Port:
-    if not args.port.lower().startswith("i2c:"):
-        return Port(args.port, args.baud or rig.baud)
-    if args.wire != "binary" or args.baud or args.reply:
-        raise NeuromastError(
-            f"--port {args.port} has no wire; leave out --wire, --baud and --reply"
-        )
-    from neuromast.link.bus import BusPort
+def _make_link(args: argparse.Namespace, rig: Rig) -> tuple[Port, Receiver]:
+    scheme = args.port.lower().partition(":")[0]
+    if scheme in ("i2c", "ros") and (args.wire != "binary" or args.baud or args.reply):
+        raise NeuromastError(f"--port {args.port} takes no --wire, --baud or --reply")
+    if scheme == "ros":
+        from neuromast.link.topics import TopicPort, TopicReceiver
 
-    return BusPort(args.port, rig)
+        return TopicPort(args.port, rig), TopicReceiver(rig)
+    if scheme == "i2c":
+        from neuromast.link.bus import BusPort
+
+        return BusPort(args.port, rig), BinaryReceiver(rig)
+    port = Port(args.port, args.baud or rig.baud)
+    return port, TextReceiver(rig) if args.wire == "text" else BinaryReceiver(rig, args.reply)
 
 
 def _open_outputs(
@@ -105,7 +107,9 @@ def _open_outputs(
     if args.record:
         from neuromast.outputs.recorder import Recorder
 
-        add(recorder := Recorder(args.record, locator.rig, keeps_phase=args.wire != "text"))
+        add(
+            recorder := Recorder(args.record, locator.rig, keeps_phase=runtime.receiver.keeps_phase)
+        )
         if not recorder.failure:
             log.info("recording to %s", recorder.file)
     return outputs
