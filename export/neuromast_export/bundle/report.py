@@ -36,6 +36,7 @@ def firmware_rows(firmware: dict[str, Any]) -> list[tuple[str, str]]:
         ("methods in C", ", ".join(firmware["methods"])),
         ("flash", f"{firmware['flash_bytes']:,} bytes"),
         ("RAM", f"{firmware['ram_bytes']:,} bytes"),
+        ("of which stack", f"{firmware['stack_bytes']:,} bytes"),
         *((f"instructions: {key}", f"{n:,.0f}") for key, n in firmware["instructions"].items()),
     ]
 

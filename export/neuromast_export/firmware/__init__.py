@@ -10,6 +10,8 @@ from neuromast_export.firmware.library import write_library
 from neuromast_export.firmware.measure import measure, over_budget, read_budget
 from neuromast_export.firmware.networks import write_micro_array
 from neuromast_export.firmware.node import write_node
+from neuromast_export.firmware.package import write_package
+from neuromast_export.firmware.stack import state_stack
 from neuromast_train.networks import load_trained
 
 
@@ -20,7 +22,7 @@ def write_firmware(
     models: Mapping[str, dict[str, Any]],
     ranking: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Write c/ and micropython/ into a bundle in the making, and return figures for its manifest.
+    """Write c/, library/ and micropython/ into a bundle in the making, and return its figures.
 
     `trained` holds each network's trained-model folder, and `models` its figures from
     `export_model`. `ranking` lists the methods, the best first. `failures` is empty unless a golden
@@ -40,6 +42,8 @@ def write_firmware(
     figures: dict[str, Any] = {"flash_bytes": 0, "ram_bytes": 0, "instructions": {}, "failures": []}
     if library.methods:
         figures = measure(rig, folder / "c", library.goldens)
+        state_stack(folder / "c", figures["stack_bytes"])
+    write_package(rig, folder / "c", folder / "library", with_sketch=bool(library.methods))
     figures["failures"] += over_budget(budget, figures)
     figures["own_velocity"] = bool(OwnVelocity(rig))
     return {"methods": library.methods, "notes": library.notes + notes, **figures}

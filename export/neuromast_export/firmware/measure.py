@@ -6,19 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from neuromast import Rig
-from neuromast.link import wire
 from neuromast_export.firmware.emulator import Emulator
 from neuromast_export.firmware.golden import Golden
 from neuromast_export.firmware.golden_scenes import DEAD_CHANNEL, PLAIN, SILENT_SENSOR
 from neuromast_export.firmware.own_velocity import GOLDEN_MOTIONS
+from neuromast_export.firmware.stack import stack_bytes
 from neuromast_export.firmware.toolchain import build_image
 
 SOLVERS = ("nm_mle", "nm_qm", "nm_infer")
 OWN_GOLDENS = "nm_replay_own_velocity"
-WATCHED = ("nm_push", "nm_network_step", *SOLVERS)
+WATCHED = ("nm_push", "nm_network_step", "nm_own_velocity", *SOLVERS)
 # The vectors whose instructions are counted, and the figure that each gives.
 COSTS = {PLAIN: "solve", DEAD_CHANNEL: "solve, degraded", SILENT_SENSOR: "finding a silent sensor"}
 BUDGETS = ("flash_bytes", "ram_bytes", "sample_instructions", "solve_instructions")
+MISSED = (
+    "is missed, so C and the host disagree on this rig. That is a fault in Neuromast: please "
+    "report it with the rig. `neuromast run` and `locate` also take the rig itself, with no bundle"
+)
 
 
 def read_budget(rig: Rig) -> dict[str, float]:
@@ -29,7 +33,8 @@ def read_budget(rig: Rig) -> dict[str, float]:
 
 def measure(rig: Rig, sources: Path, goldens: list[Golden]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
-        emulator = Emulator(build_image(sources, Path(scratch, "firmware.elf")))
+        image = build_image(sources, Path(scratch, "firmware.elf"))
+        emulator, stack = Emulator(image), stack_bytes(image)
     instructions: dict[str, int] = {}
     failures = []
     for number, golden in enumerate(goldens):
@@ -42,16 +47,17 @@ def measure(rig: Rig, sources: Path, goldens: list[Golden]) -> dict[str, Any]:
         else:
             passed = emulator.call(*call)
         if not passed:
-            failures.append(f"golden vector {number} ({golden.method}, {golden.label}) is missed")
+            failures.append(f"golden vector {number} ({golden.method}, {golden.label}) {MISSED}")
     if OWN_GOLDENS in emulator.symbols:
         passed, counts = emulator.profile(
             [OWN_GOLDENS], OWN_GOLDENS, emulator.symbols["board_link"]
         )
         instructions["own velocity"] = counts[OWN_GOLDENS][0] // len(GOLDEN_MOTIONS)
-        failures += ["a golden vector of the own velocity is missed"] * (not passed)
+        failures += [f"a golden vector of the own velocity {MISSED}"] * (not passed)
     return {
         "flash_bytes": emulator.flash_bytes,
-        "ram_bytes": emulator.static_bytes + emulator.stack_bytes + _link_stack(rig),
+        "ram_bytes": emulator.static_bytes + stack,
+        "stack_bytes": stack,
         "instructions": dict(sorted(instructions.items())),
         "golden_vectors": len(goldens),
         "failures": failures,
@@ -59,20 +65,17 @@ def measure(rig: Rig, sources: Path, goldens: list[Golden]) -> dict[str, Any]:
 
 
 def _costs(rig: Rig, golden: Golden, counts: dict[str, list[int]]) -> dict[str, int]:
-    """A sample's cost includes its share of closing the window. A solve is all that follows."""
+    """A sample's cost includes its share of closing the window, but of no estimate."""
     solves = [count for name in SOLVERS for count in counts[name]]
     costs = {f"{golden.method} {COSTS[golden.label]}": max(solves)} if solves else {}
     if counts["nm_network_step"]:
         costs[f"{golden.method} step"] = max(counts["nm_network_step"])
     if golden.label == PLAIN and solves:
         last = counts["nm_push"][-min(rig.window_samples, math.floor(rig.samples_per_fix)) :]
-        costs["sample"] = math.ceil((sum(last) - solves[-1]) / len(last))
+        costs["sample"] = math.ceil(
+            (sum(last) - solves[-1] - sum(counts["nm_own_velocity"][-1:])) / len(last)
+        )
     return costs
-
-
-def _link_stack(rig: Rig) -> int:
-    """An upper bound on what the link's functions put on the stack, above a solve."""
-    return wire.OVERHEAD + wire.FIX.size + 6 * len(rig.channels) + 256
 
 
 def over_budget(budget: dict[str, float], figures: dict[str, Any]) -> list[str]:

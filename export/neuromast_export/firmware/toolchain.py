@@ -23,6 +23,7 @@ CORTEX_M4 = (
         "-fomit-frame-pointer",
         "-fno-unroll-loops",
         "-ffreestanding",
+        "-fstack-size-section",
     ),
 )
 BOARD = Path("boards", "mps2-an386")
