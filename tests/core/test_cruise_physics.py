@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from neuromast import NeuromastError
-from neuromast.rig import load_preset, parse_rig
+from neuromast.rig import parse_rig
 from neuromast.rig.response import port_flow, port_response
 from scenes import cruise
 
-RIG = load_preset("cruise")
+RIG = cruise.reference_rig()
 
 
 def test_the_scene_has_lambs_pressure_on_a_spheroid_in_steady_motion():

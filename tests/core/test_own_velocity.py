@@ -13,7 +13,7 @@ from neuromast.rig import load_preset, parse_rig
 from scenes import cruise, solvers, vehicle
 from scenes.physics import sampled
 
-HULL, TANK = load_preset("cruise"), load_preset("tank")
+HULL, TANK = cruise.reference_rig(), load_preset("tank")
 VIBRATING = 'kind = "vibrating"\nwindow = 0.5\nfrequency = 15.0'
 
 
@@ -42,6 +42,13 @@ def test_a_cruising_hull_knows_its_speed_and_flow_angle():
     assert np.median(np.sqrt(fixes.own_covariance[:, 0, 0])) < 0.02
     assert set(fixes.reason) == {fixes.reason[0]}
     assert fixes.reason[0].startswith("no_method")
+
+
+def test_the_preset_with_its_slower_staggered_chips_does_too():
+    rig, rng = load_preset("cruise"), np.random.default_rng(5)
+    _, found = scores([cruise.cruise(rig, rng) for _ in range(30)], rig)
+    assert found.speed < 0.005
+    assert found.degrees < 1
 
 
 @pytest.mark.parametrize(

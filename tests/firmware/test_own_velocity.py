@@ -6,12 +6,12 @@ import pytest
 from firmware.kit import line_rig, write_c
 from neuromast import Locator
 from neuromast.cli.main import main
-from neuromast.rig import load_preset, parse_rig
+from neuromast.rig import parse_rig
 from neuromast_export.bundle import export_bundle
 from neuromast_export.firmware.native import NativeLibrary
 from scenes import cruise
 
-HULL = load_preset("cruise")
+HULL = cruise.reference_rig()
 PROBE = '[[sensor]]\nname = "u"\nposition = [0.9, 0, 0]\naxes = "xy"\nnoise = 0.001\n'
 
 

@@ -6,21 +6,31 @@ derivatives by differences. Of a rig it uses the rates, the density, the region 
 which must lie on a spheroid of these semi-axes about the origin.
 """
 
+import re
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
+from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 from scipy.special import sph_legendre_p_all
 
 from neuromast import Fixes, Rig
 from neuromast.arrays import Array
+from neuromast.rig import parse_rig, preset_text
 
 AXES = np.array([0.5, 0.1, 0.1])
 DEGREES, ORDERS = 72, 17
 STEP = 1e-4
 GRAVITY = 9.81
+
+
+def reference_rig() -> Rig:
+    """The preset's hull and sensors, all sampled at once at 200 Hz, with a fix every 40 ms."""
+    text = re.sub(r"(?m)^\[node\].*\n(.+\n)*", "", preset_text("cruise"))
+    text = re.sub(r"(?m)^sample_rate = \S+", "sample_rate = 200.0", text)
+    return parse_rig(re.sub(r"(?m)^fix_rate = \S+", "fix_rate = 25.0", text), "cruise")
 
 
 class Spheroid:
@@ -209,7 +219,10 @@ def pressures(rig: Rig, trip: Voyage, sphere: Sphere | None = None) -> Array:
     water = np.einsum("ntp,tpi->npi", slopes, tangents) + across
     rate = np.gradient(potential[:, 0], trip.time, axis=0, edge_order=2) - (carried * water).sum(2)
     heights = trip.place[:, 2:] + trip.attitude.as_matrix()[:, 2] @ ports.T
-    return -rig.density * (rate + (water**2).sum(axis=2) / 2 + GRAVITY * heights)
+    felt = -rig.density * (rate + (water**2).sum(axis=2) / 2 + GRAVITY * heights)
+    for channel in np.flatnonzero(rig.delays):
+        felt[:, channel] = CubicSpline(trip.time, felt[:, channel])(trip.time + rig.delays[channel])
+    return felt
 
 
 def sensed(
