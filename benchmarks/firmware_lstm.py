@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.networks import Trained, load_trained
 from neuromast_train.networks.backend import keras, tf
@@ -39,7 +39,7 @@ def float_model(trained: Trained) -> bytes:
             values = hidden = tf.sigmoid(read) * tf.tanh(cell)
         return values, hidden, cell
 
-    return convert(step, trained.card.feature_count, units, units)
+    return convert(step, trained.config.feature_count, units, units)
 
 
 def convert(function: Callable[..., Any], *widths: int) -> bytes:
@@ -64,17 +64,19 @@ def invoker(content: bytes) -> Callable[[], None]:
 
 
 def stepper(bundle: Path, trained: Trained) -> Callable[[], None]:
-    card: Card = trained.card
+    config: ModelConfig = trained.config
     library = NativeLibrary(bundle / "c")
-    state, outputs = library.new_link(), np.empty((STEPS, card.output_count), np.float32)
-    features = np.random.default_rng(0).uniform(-0.5, 0.5, (STEPS, card.feature_count)).astype("f4")
+    state, outputs = library.new_link(), np.empty((STEPS, config.output_count), np.float32)
+    features = (
+        np.random.default_rng(0).uniform(-0.5, 0.5, (STEPS, config.feature_count)).astype("f4")
+    )
     library.functions.host_init(state, b"lstm")
 
     def run() -> None:
         library.functions.host_steps(state, features.ctypes, STEPS, outputs.ctypes)
 
     run()
-    apart = np.abs(outputs - trained.forward(features))[:, : card.dimensions] * card.half_length
+    apart = np.abs(outputs - trained.forward(features))[:, : config.dimensions] * config.half_length
     print(f"C against the float network, on random input: {np.median(apart) * 1e3:.2f} mm (median)")
     return run
 

@@ -28,7 +28,7 @@ from neuromast_train.networks import rounds, train_network
 from neuromast_train.networks.batches import replay
 from neuromast_train.networks.optimiser import WARM_UP, Soap
 from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
-from neuromast_train.networks.preprocessing import draft_card
+from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.networks.sampler import sampler_for
 from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint
@@ -132,8 +132,8 @@ def optimiser() -> None:
     """The tank's `lstm` with SOAP, and with Adam at several rates and with more steps."""
     rig = load_preset("tank")
     corpus = simulated_corpus(rig, 0, 0.25)
-    card = draft_card(rig, "lstm", corpus)
-    sampler, validation = sampler_for(rig, card, corpus), replay(card, corpus.validation)
+    config = draft_config(rig, "lstm", corpus)
+    sampler, validation = sampler_for(rig, config, corpus), replay(config, corpus.validation)
     plan, steps = rounds.PLANS["lstm"], COMPARED_STEPS
     trials = [(Soap, plan.rate, steps), *((Adam, rate, steps) for rate in (0.003, 0.01, 0.02))]
     for kind, rate, count in [*trials, (Adam, 0.01, 3 * steps)]:

@@ -11,7 +11,7 @@ from neuromast.methods.fit.search import SearchTable
 from neuromast.rig import Rig, load_rig
 from neuromast.writing import checksum
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 RIG_FILE = "rig.toml"
 SEARCH_TABLE = "search_table.npz"

@@ -8,11 +8,10 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 from pathlib import Path
-from typing import Any
 
 import neuromast.rig
 from neuromast import NeuromastError, Rig, load_bundle, load_rig
@@ -26,34 +25,49 @@ EXPORT_PACKAGES = (*TRAINING_PACKAGES, "neuromast_export", "neuromast_firmware")
 
 
 def build(
-    rig_file: Path, folder: Path, models: list[str] | None, recordings: Sequence[Path] = ()
+    rig_files: Sequence[Path], folder: Path, models: list[str] | None, recordings: Sequence[Path]
 ) -> None:
-    """Make `folder`/NAME from NAME.toml, with its trained models under `folder`/trained."""
-    rig, bundle = load_rig(rig_file), folder / rig_file.stem
-    if models is None:
-        models = _usual_models(rig, bool(recordings))
-    if recordings and not models:
-        raise NeuromastError("only networks learn from RECORDINGS; drop that, or MODELS=none")
+    """Make `folder`/NAME from each NAME.toml, with its trained models under `folder`/trained."""
     if lost := [file for file in recordings if not file.is_file()]:
         raise NeuromastError(f"{lost[0]}: no such file; in RECORDINGS, quote a name with spaces")
-    trained = [folder / "trained" / f"{rig_file.stem}-{name}" for name in models]
+    rigs = {file: load_rig(file) for file in rig_files}
+    chosen = {
+        f: _usual_models(rig, bool(recordings)) if models is None else models
+        for f, rig in rigs.items()
+    }
+    if recordings and not all(chosen.values()):
+        raise NeuromastError("only networks learn from RECORDINGS; drop that, or MODELS=none")
     contents = [checksum(file).encode() for file in recordings]
-    recipe = source_digest(TRAINING_PACKAGES, [rig.text.encode(), *contents])
 
-    def train(name: str, output: Path) -> None:
-        _step(output, recipe, ["train", rig_file, *recordings, "--model", name, "-o", output])
+    def described(file: Path) -> list[bytes]:
+        """A hull's mesh can change while the rig's text does not."""
+        return [rigs[file].text.encode(), repr(rigs[file].surroundings).encode()]
 
-    _side_by_side(train, models, trained)
-    weights = [file.read_bytes() for output in trained for file in files_in(output)]
-    options = [word for output in trained for word in ("--model", output)]
-    recipe = source_digest(EXPORT_PACKAGES, [rig.text.encode(), *weights])
-    _step(bundle, recipe, ["export", rig_file, *options, "-o", bundle], _is_whole(bundle))
+    def train(file: Path, name: str) -> Path:
+        output = folder / "trained" / f"{file.stem}-{name}"
+        recipe = source_digest(TRAINING_PACKAGES, [*described(file), *contents])
+        _step(output, recipe, ["train", file, *recordings, "--model", name, "-o", output])
+        return output
 
+    def export(file: Path) -> None:
+        trained, bundle = (
+            [trainings[file, name].result() for name in chosen[file]],
+            folder / file.stem,
+        )
+        weights = [each.read_bytes() for output in trained for each in files_in(output)]
+        options = [word for output in trained for word in ("--model", output)]
+        recipe = source_digest(EXPORT_PACKAGES, [*described(file), *weights])
+        _step(bundle, recipe, ["export", file, *options, "-o", bundle], _is_whole(bundle))
 
-def _side_by_side(job: Callable[..., None], *arguments: Iterable[Any]) -> None:
-    """Each job waits on a process that uses one core, and a small machine has two."""
-    with ThreadPoolExecutor(min(2, os.cpu_count() or 1)) as pool:
-        list(pool.map(job, *arguments))
+    # Each job waits on a process that uses one core, and a small machine has two. The long
+    # trainings start first, and the exports that wait for the most of them start last.
+    jobs = sorted(((f, name) for f in rigs for name in chosen[f]), key=lambda job: job[1] == "elm")
+    pool = ThreadPoolExecutor(min(2, os.cpu_count() or 1))
+    try:
+        trainings = {job: pool.submit(train, *job) for job in jobs}
+        list(pool.map(export, sorted(rigs, key=lambda file: len(chosen[file]))))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _usual_models(rig: Rig, recorded: bool) -> list[str]:
@@ -110,8 +124,7 @@ def main() -> None:
     if not args.rig:
         rigs = [Path(neuromast.rig.__path__[0], "presets", f"{name}.toml") for name in PRESETS]
     try:
-        chosen = models if args.models else None
-        _side_by_side(lambda file: build(file, args.folder, chosen, recordings), rigs)
+        build(rigs, args.folder, models if args.models else None, recordings)
     except NeuromastError as error:
         raise SystemExit(f"neuromast: {error}") from None
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from neuromast.methods.fit.tuning import tuned_table
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
 from neuromast.rig import parse_rig
 from neuromast_export.firmware.golden import tolerance
 from neuromast_export.firmware.library import write_library
@@ -44,9 +44,9 @@ def write_c(rig, folder, models=()):
     prepare(rig, folder)
     for model in models:
         (folder / "models").mkdir(exist_ok=True)
-        content, _ = tflite_model(model.card, model.layers, [8.0] * len(model.layers))
+        content, _ = tflite_model(model.config, model.layers, [8.0] * len(model.layers))
         (folder / "models" / f"{model.name}.tflite").write_bytes(content)
-        (folder / "models" / f"{model.name}.json").write_text(json.dumps(model.card.as_json()))
+        (folder / "models" / f"{model.name}.json").write_text(json.dumps(model.config.as_json()))
     write_library(rig, folder, {model.name: model for model in models})
     return folder / "c"
 
@@ -55,7 +55,7 @@ def random_network(rig, name, plan, scale):
     """Random weights, with limits that about half of all inputs pass."""
     rng, channels = np.random.default_rng(0), np.flatnonzero(rig.enabled)
     count, vibrating = len(channels), rig.source.vibrating
-    card = Card(
+    config = ModelConfig(
         name=name,
         vibrating=vibrating,
         channels=channels,
@@ -63,30 +63,15 @@ def random_network(rig, name, plan, scale):
         baseline=rng.normal(0, 0.1 * scale, count),
         scale=scale * rng.uniform(0.5, 2, count),
         rates=np.array([] if vibrating else [1.0, 0.3]),
-        feature_limit=6.0,
-        floor=np.full(count, 0.5),
-        level_rate=0.2,
-        still_limit=4.0,
-        still_fixes=8,
-        drift_limit=1.0,
-        creep_rate=0.02,
+        noise=np.full(count, 0.5),
         centre=rig.bounds.mean(axis=0),
         half_length=0.3,
         sigma=0.02,
-        sigma_gain=2.0,
-        observation_kernels=(rng.normal(0, 1, (4, 9)), rng.normal(0, 0.3, (9, 2 * count))),
-        observation_biases=(rng.normal(0, 0.1, 9), rng.normal(0, 0.1, 2 * count)),
-        least_power=2.0,
-        least_presence=-0.1,
-        most_misfit=2.0,
-        lowest=rig.bounds[0],
-        highest=rig.bounds[1],
-        most_variance=0.002,
-        settle_fixes=1 if vibrating else 2,
+        least_score=-0.1,
     )
-    layers = random_layers(card.feature_count, [*plan, ("linear", card.output_count)], rng)
+    layers = random_layers(config.feature_count, [*plan, ("linear", config.output_count)], rng)
     held_out = [Clip.of_nothing(rng.normal(0, scale, (40, len(rig.channels))))]
-    return Trained(None, {}, card, layers, held_out)
+    return Trained(None, {}, config, layers, held_out)
 
 
 def agreeing(ours, theirs, network=False):

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from neuromast.errors import NeuromastError
-from neuromast.networks.processing import relative_flow, scaled
+from neuromast.networks.features import relative_flow, scaled
 from neuromast.recordings import Run
 from neuromast.rig import parse_rig, preset_text
 from neuromast_train.networks.clips import Clip, clip_of
 from neuromast_train.networks.corpus import recorded_corpus
-from neuromast_train.networks.preprocessing import draft_card
+from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.networks.simulated import simulated_corpus, trains_under_way
-from neuromast_train.simulator.tank import moving_runs, moving_stream, repeated_runs
+from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stream, repeated_runs
 from neuromast_train.simulator.vibrating import vibrating_run
 from support import preset_with
 
@@ -48,6 +48,23 @@ def test_truth_in_the_wrong_unit_is_refused(tank):
         recorded_corpus(tank, runs, 0)
 
 
+def test_a_track_that_is_mostly_outside_the_region_gives_examples_to_refuse(tank):
+    runs = moving_runs(preset_with("tank", x="[-1.3, 1.3]", radius=0.03), 12, 0)
+    clips = Clip.join(recorded_corpus(tank, runs, 0).train)
+    assert clips.empty.sum() > 2 * clips.labelled.sum() > 1000
+    assert np.abs(clips.truth[clips.labelled, 0]).max() < 0.4
+
+
+def test_recorded_empty_water_is_learnt_from_and_held_out(tank):
+    corpus = recorded_corpus(tank, moving_runs(tank, 12, 0), 0)
+    water = moving_stream(tank, 64, 1, TankOptions(empty=True))
+    corpus.add_water(tank, [water, Run(water.samples)])
+    parts = corpus.water, corpus.validation, corpus.held_out
+    rows = [sum(len(clip) for clip in part if clip.empty.all()) for part in parts]
+    assert rows == [1200, 400, 400]
+    assert "2 recorded run(s)" in corpus.notes[-1]
+
+
 def test_too_little_truth_is_refused(tank):
     with pytest.raises(NeuromastError, match="source_x, source_y"):
         recorded_corpus(tank, moving_runs(tank, 1, 0), 0)
@@ -68,16 +85,16 @@ def test_with_no_phase_the_label_takes_the_sign_of_the_amplitudes(dipole, azimut
     assert np.cos(unsigned.truth[0, 3] - azimuth) == pytest.approx(sign)
 
 
-def test_the_card_finds_the_offsets_and_leaves_out_a_dead_channel(tank):
+def test_the_config_finds_the_offsets_and_leaves_out_a_dead_channel(tank):
     runs = moving_runs(tank, 30, 0)
     for run in runs:
         run.samples += 0.5
         run.samples[:, 2] = np.nan
     corpus = recorded_corpus(tank, runs, 0)
-    card = draft_card(tank, "lstm", corpus)
-    assert 2 not in card.channels
+    config = draft_config(tank, "lstm", corpus)
+    assert 2 not in config.channels
     assert "s2_x" in corpus.notes[0]
-    np.testing.assert_allclose(card.baseline, 0.5, atol=1.5e-3)
+    np.testing.assert_allclose(config.baseline, 0.5, atol=1.5e-3)
 
 
 @pytest.mark.parametrize(
@@ -97,14 +114,14 @@ def test_a_network_trains_under_way_unless_the_water_is_still(key, name, under_w
 def test_the_vehicles_own_flow_is_removed_under_way_and_nothing_at_rest(tank):
     corpus = simulated_corpus(tank, 0, share=0.01, under_way=True)
     passed = (np.diff(c.truth[c.labelled, 0]) for c in corpus.under_way if c.labelled.any())
-    assert all(np.median(steps) * 15.625 < -0.13 for steps in passed)
-    card = draft_card(tank, "lstm", corpus)
-    values = Clip.join(corpus.held_out).values[:, card.channels]
-    at_rest, moving = relative_flow(card, scaled(card, values))
+    assert min(np.median(steps) for steps in passed) * 15.625 < -0.25
+    config = draft_config(tank, "lstm", corpus)
+    values = Clip.join(corpus.held_out).values
+    at_rest, moving = relative_flow(config, scaled(config, values))
     assert moving.mean() < 0.01
-    np.testing.assert_array_equal(at_rest[~moving], scaled(card, values)[~moving])
+    np.testing.assert_array_equal(at_rest[~moving], scaled(config, values)[~moving])
     slow, fast = (
-        relative_flow(card, scaled(card, values + speed * tank.axes[card.channels, 0]))
+        relative_flow(config, scaled(config, values + speed * tank.axes[:, 0]))
         for speed in (0.1, 0.5)
     )
     assert slow[1].all()

@@ -82,17 +82,18 @@ def test_a_late_channel_is_brought_back_to_its_rows_tick():
 def test_c_agrees_and_loses_nothing_to_a_static_pressure(tmp_path, high_pass_rate):
     model, count = random_network(RIG, "lstm", [], 1.0), len(UNITS)
     rng = np.random.default_rng(1)
-    model.card = card = replace(
-        model.card,
+    model.config = config = replace(
+        model.config,
         baseline=0 * UNITS,
         scale=0.3 * UNITS,
         high_pass_rate=high_pass_rate,
-        fluctuation_floor=np.full(count, 0.3),
-        observation_kernels=(model.card.observation_kernels[0], rng.normal(0, 0.2, (9, 4 * count))),
-        observation_biases=(model.card.observation_biases[0], np.zeros(4 * count)),
+        fluctuation_noise=np.full(count, 0.3),
+        background=np.linalg.qr(rng.standard_normal((count, 2)))[0].T,
+        normalised=bool(high_pass_rate),
+        bumps=np.array([9, 0]) * bool(high_pass_rate),
     )
-    plan = [("tanh", 12), ("lstm", 8), ("linear", card.output_count)]
-    model.layers = rounded_layers(random_layers(card.feature_count, plan, rng))
+    plan = [("tanh", 12), ("lstm", 8), ("linear", config.output_count)]
+    model.layers = rounded_layers(random_layers(config.feature_count, plan, rng))
     model.held_out[0].fluctuation = np.abs(model.held_out[0].values)
     felt = restless() + 1e5 * RIG.pressure * (high_pass_rate > 0)
     felt[500:560], felt[900:1000, 7], felt[1203, 2] = np.nan, np.nan, np.nan

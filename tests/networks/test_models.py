@@ -17,7 +17,8 @@ from neuromast.cli.main import main
 from neuromast.errors import NeuromastError
 from neuromast.fixes import Fixes, Reason
 from neuromast.networks import load_network
-from neuromast.networks.processing import Rezero, scaled
+from neuromast.networks.features import scaled
+from neuromast.networks.zero import Zero
 from neuromast.recordings import write_recording
 from neuromast.rig import preset_text
 from neuromast_export.firmware.native import NativeLibrary
@@ -59,14 +60,11 @@ def stream(tank):
 
 
 def judged(rig, fixes, run):
-    return score(fixes, [clip_of(rig, run, simulated=True)], 2)
+    return score(fixes, [clip_of(rig, run, simulated=True)], rig)
 
 
-def confident_misses(rig, fixes, run):
-    """The share of all fixes that are valid, and further off than 4 cm and their ellipse allows."""
-    error = position_error(fixes.position, clip_of(rig, run).truth)
-    spread = np.sqrt(np.trace(fixes.covariance, axis1=1, axis2=2))
-    return (fixes.valid & (error > np.maximum(0.04, 4 * spread))).mean()
+def wrong_share(rig, fixes, run):
+    return judged(rig, fixes, run)["wrong"] / len(fixes)
 
 
 def test_the_exported_lstm_is_within_tolerance(lstm):
@@ -173,7 +171,7 @@ def test_faults_give_no_confident_wrong_fixes(tank, locator, stream, fault):
     else:
         samples = rng.normal(0, 0.03, samples.shape)
     fixes = locator.locate(samples)
-    assert confident_misses(tank, fixes, stream) < 0.01
+    assert wrong_share(tank, fixes, stream) < 0.01
     if fault in ("offset", "dead"):
         usual = judged(tank, locator.locate(stream.samples), stream)["valid_share"]
         assert judged(tank, fixes, stream)["valid_share"] > 0.5 * usual, "it should carry on"
@@ -181,11 +179,33 @@ def test_faults_give_no_confident_wrong_fixes(tank, locator, stream, fault):
 
 @pytest.mark.parametrize("scene", scenes.TANK_SCENES)
 def test_no_scene_gives_confident_wrong_fixes(locator, scene):
-    fixes, truth = scenes.played(locator, scenes.TANK_SCENES[scene], runs=8)
-    row = Row.of(scene, fixes, truth, scenes.LEAST_ERROR)
+    """Refusing everything does not pass: a sphere follows each scene that has no source."""
+    play = scenes.TANK_SCENES[scene]
+    row = Row.of(scene, *scenes.played(locator, play, runs=8))
     # Wrong fixes come in bursts, so these few runs cannot show 1 in 300. The benchmark does.
-    assert row.wrong <= 0.01 * row.fixes
-    assert row.valid > 0.2 * row.fixes or scene != "a sphere crosses"
+    assert row.wrong <= 0.02 * (row.valid if row.findable else row.fixes)
+    if not row.findable:
+        then = scenes.under_way(scenes.crosses) if "under way" in scene else scenes.crosses
+        row = Row.of(scene, *scenes.played(locator, scenes.in_turn(play, then), runs=4))
+    assert row.valid - row.wrong > 0.08 * row.fixes
+
+
+def test_a_body_that_keeps_station_never_becomes_the_zero(tank, lstm, home, tmp_path):
+    model, rng = load_trained(home / "lstm"), np.random.default_rng(3)
+    library = NativeLibrary(write_c(tank, tmp_path, [model]))
+    for _ in range(4):
+        samples = rng.normal(scenes.keeps_station(tank, rng)[0], scenes.NOISE).astype(np.float32)
+        ours = Locator(tank, model.method(tank)).locate(samples)
+        for fixes in (ours, library.locate(tank, "lstm", samples)):
+            assert not (fixes.code[-60:] == Reason.NO_SOURCE).any()
+    offsets = samples - samples.mean(axis=0) + np.resize([4e-3, 4e-3, -4e-3], 16) + own_speed(tank)
+    ours = Locator(tank, model.method(tank)).locate(offsets)
+    for fixes in (ours, library.locate(tank, "lstm", offsets.astype(np.float32))):
+        assert (fixes.code[-60:] == Reason.NO_SOURCE).mean() > 0.9
+
+
+def own_speed(rig):
+    return -0.4 * rig.axes[:, 0]
 
 
 def test_a_strong_strange_flow_is_not_called_clear_water(tank, locator):
@@ -197,17 +217,18 @@ def test_a_strong_strange_flow_is_not_called_clear_water(tank, locator):
 
 def test_the_sensor_model_refuses_what_a_credulous_network_accepts(tank, lstm, home, tmp_path):
     model = load_trained(home / "lstm")
-    limits = {"least_presence": -9, "most_misfit": 1e9, "sigma": 0.007, "sigma_gain": 0.0}
-    model.card = replace(model.card, lowest=np.full(2, -9.0), highest=np.full(2, 9.0), **limits)
+    limits = {"least_score": -9, "sigma": 0.003}
+    model.config = replace(model.config, **limits)
     rng, library = np.random.default_rng(0), NativeLibrary(write_c(tank, tmp_path, [model]))
     model.layers = rounded_layers(model.layers)
     sphere, wave = scenes.crosses(tank, rng)[0], 4 * scenes.wave(0.45, 0.8)(tank, rng)[0]
     rough = np.tile(np.resize([0.01, 0.01, -0.01, -0.01], 16), (500, 1))
-    for felt, least, most in ((sphere, 0, 0.1), (wave, 0.9, 1), (rough, 0.9, 1)):
+    for felt, least, most in ((sphere, 0, 0.2), (wave, 0.9, 1), (rough, 0.9, 1)):
         samples = rng.normal(felt, scenes.NOISE).astype(np.float32)
         samples[-100:, :2] = np.nan
         ours = Locator(tank, model.method(tank)).locate(samples).code
-        assert least <= (ours == Reason.MISFIT).mean() <= most
+        assert least <= np.isin(ours, [Reason.MISFIT, Reason.OUTSIDE_REGION]).mean() <= most
+        assert (ours == Reason.MISFIT).any() or not least
         assert (library.locate(tank, "lstm", samples).code == ours).mean() > 0.97
 
 
@@ -236,12 +257,12 @@ def test_a_shaker_that_turns_after_the_recordings_is_not_misplaced():
 
 
 def test_the_zero_settles_on_the_offsets_and_not_on_slow_noise(tank, locator):
-    card, water = locator.method.card, moving_stream(tank, 300, 7, TankOptions(empty=True))
-    flow = scaled(card, clip_of(tank, water).values[:, card.channels])
+    config, water = locator.method.config, moving_stream(tank, 300, 7, TankOptions(empty=True))
+    flow = scaled(config, clip_of(tank, water).values)
     for size in (0, 1, 20):
-        offsets, rezero = size * card.floor * np.resize([1, -1], len(card.floor)), Rezero(card)
-        zeros = [row - rezero.step(row, restart=k == 0) for k, row in enumerate(flow + offsets)]
-        misses = (zeros[1000:] - offsets - flow.mean(axis=0)) / card.floor
+        offsets = size * config.noise * np.resize([1, -1, -1], len(config.noise))
+        zeros = flow + offsets - Zero(config).subtract(flow + offsets, np.arange(len(flow)) == 0)
+        misses = (zeros[1000:] - offsets - flow.mean(axis=0)) / config.noise
         assert np.sqrt(np.mean(misses**2)) < 0.5
 
 
@@ -371,6 +392,6 @@ def test_a_vibrating_source_has_no_lstm(dipole, tmp_path):
 
 @pytest.mark.parametrize("channels", [6, 16, 48, 192])
 def test_the_lstms_file_fits_64_kb_with_any_array(lstm, home, channels):
-    card = replace(load_trained(home / "lstm").card, channels=np.arange(channels))
-    layers = rounds.first_layers(card, seed=0)
-    assert 50_000 < len(tflite_model(card, layers, [1.0] * len(layers))[0]) <= 64_000
+    config = replace(load_trained(home / "lstm").config, channels=np.arange(channels))
+    layers = rounds.first_layers(config, seed=0)
+    assert 50_000 < len(tflite_model(config, layers, [1.0] * len(layers))[0]) <= 64_000

@@ -14,7 +14,7 @@ from neuromast_export import make
 from neuromast_export.bundle import export_bundle
 from neuromast_train.networks import load_trained, train_network
 from neuromast_train.networks.corpus import recorded_corpus
-from neuromast_train.networks.preprocessing import draft_card
+from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.scoring import position_error
 from neuromast_train.simulator.tank import moving_runs
 from scenes import physics
@@ -109,8 +109,8 @@ def test_no_held_out_sample_is_trained_on(runs):
 
 
 def test_a_sphere_that_does_not_oscillate_is_read_by_its_means(tank):
-    card = draft_card(tank, "lstm", recorded_corpus(tank, moving_runs(tank, 20, 0), 0))
-    assert (card.reads_fluctuation, card.high_pass_rate) == (False, 0)
+    config = draft_config(tank, "lstm", recorded_corpus(tank, moving_runs(tank, 20, 0), 0))
+    assert (config.reads_fluctuation, config.high_pass_rate) == (False, 0)
 
 
 def test_without_a_network_such_a_rig_has_no_bundle(tmp_path):

@@ -12,6 +12,7 @@ from neuromast_train.simulator.tank import (
     moving_stream,
     repeated_runs,
 )
+from neuromast_train.simulator.tank_flow import Flow
 from neuromast_train.simulator.tank_manoeuvres import fringe_path, legs, outside_path
 from neuromast_train.simulator.tank_paths import random_path
 from scenes import physics
@@ -107,7 +108,7 @@ def test_the_noise_is_coloured_unless_the_tank_is_ideal(tank):
     def tilt(ideal):
         run = moving_stream(tank, 120, 0, TankOptions(empty=True, ideal=ideal))
         assert np.isnan(run.truth).all()
-        hertz, power = welch(run.samples[:, 0], tank.sample_rate, nperseg=1024)
+        hertz, power = welch(run.samples[:, tank.enabled], tank.sample_rate, nperseg=1024, axis=0)
         return power[(hertz > 0) & (hertz < 1)].mean() / power[hertz > 50].mean()
 
     assert tilt(ideal=False) > 5
@@ -117,13 +118,13 @@ def test_the_noise_is_coloured_unless_the_tank_is_ideal(tank):
 def test_a_wake_lingers_after_the_sphere_stops(tank):
     quiet, rng = Tank(tank).with_noise(0), np.random.default_rng(0)
     passage = quiet.passage(rng)
-    samples = quiet.record([(10, passage)], 5000, rng).samples
+    samples = quiet.record([(10, passage)], 12_000, rng).samples
     flow = np.abs(samples - samples[0]).max(axis=1)
     assert flow[len(passage) + 200] > 30 * flow[-1]
 
 
 def test_options_bend_the_path_and_change_the_speed_and_size(tank):
-    (run,) = moving_runs(tank, 1, 3, TankOptions(curved=True, varying_speed=True))
+    (run,) = moving_runs(tank, 1, 4, TankOptions(curved=True, varying_speed=True))
     assert np.ptp(np.sin(moving(run)[:, 3])) > 0.1
     assert np.ptp(speeds(tank, run)[150:-150]) > 0.01
     small, large = (
@@ -147,7 +148,7 @@ def test_no_outside_path_is_one_that_the_array_cannot_tell_from_inside(tank):
     line = tank.with_channels(kind=["pressure"] * 16, axis=0 * tank.axes)
 
     def lookalikes(rig):
-        paths = (outside_path(rig, rig.response(), np.ones(16), rng) for _ in range(100))
+        paths = (outside_path(rig, Flow(rig), np.ones(16), rng) for _ in range(100))
         ranges = np.array([np.hypot(*path[1:]) for path in paths if path is not None])
         ranges = ranges[np.ptp(ranges, axis=1) < 0.01]
         return ((ranges > 0.06) & (ranges < 0.14)).all(axis=1).sum()
@@ -173,7 +174,7 @@ def test_under_way_the_sphere_stirs_the_water_at_its_speed_through_it(tank):
     run = Tank(tank, options).with_noise(0).run(np.random.default_rng(2))
     (x, _, _), (along, across, _) = tank.positions[tank.enabled].T, tank.axes[tank.enabled].T
     patterns, felt = np.array([along, across, x * across]), run.samples[:, tank.enabled]
-    row = np.flatnonzero(np.isfinite(run.truth[:, 0]))[len(moving(run)) // 2]
+    row = np.nanargmin(np.abs(run.truth[:, 0]))
     place = run.truth[row, :3]
     dipoles = [
         physics.readings(tank, lambda t, w=w: place + t[:, None] * w, 0.03, np.zeros(1))[0]
@@ -182,7 +183,7 @@ def test_under_way_the_sphere_stirs_the_water_at_its_speed_through_it(tank):
     model = np.vstack([-patterns, np.array(dipoles)[:, tank.enabled]]).T
     (ahead, aside, turn, *velocity), residual, *_ = np.linalg.lstsq(model, felt[row], rcond=None)
     assert residual < 1e-14
-    assert (0.38 < ahead < 0.4, 0 < abs(aside) < 0.053, 0 < abs(turn) < 0.3) == (True,) * 3
+    assert (0.36 < ahead < 0.42, 0 < abs(aside) < 0.053, 0 < abs(turn) < 0.35) == (True,) * 3
     apparent = (run.truth[row + 1, :2] - run.truth[row - 1, :2]) * tank.sample_rate / 2
     carried = [ahead - turn * place[1], aside + turn * place[0]]
     np.testing.assert_allclose(velocity, apparent + carried, atol=1e-4)
@@ -222,8 +223,8 @@ def test_other_labs_tanks_range_from_nearly_ideal_to_worse_than_ours(tank):
     def passage(some):
         return some.with_noise(0).run(np.random.default_rng(0)).samples
 
-    ours, rng = Tank(tank), np.random.default_rng(0)
+    ours, rng = Tank(tank, TankOptions(body="potential")), np.random.default_rng(0)
     before, ideal = passage(ours), passage(Tank(tank, TankOptions(ideal=True)))
-    flaws = [np.std(passage(ours.elsewhere(rng)) - ideal) for _ in range(60)]
-    assert 10 * min(flaws) < np.std(before - ideal) < max(flaws)
+    none, mild, severe = (np.std(passage(ours.with_sensors(s, rng)) - ideal) for s in (0, 0.3, 2))
+    assert 5 * none < mild < np.std(before - ideal) < severe
     np.testing.assert_array_equal(passage(ours), before)

@@ -22,7 +22,7 @@ def test_each_fold_tests_on_paths_of_its_own(tank):
     def ends(runs):
         return {round(float(np.nanmax(run.truth[:, 1])), 4) for run in runs}
 
-    folds = [trials.Data(tank, 0, 10, 1).fold(number)[:3] for number in (0, 4)]
+    folds = [trials.Data(tank, 1, 10, 1).fold(number)[:3] for number in (0, 4)]
     for train, validation, test in folds:
         assert [len(train), len(validation), len(test)] == [16, 2, 2]
         assert not ends(train) & ends(validation + test)

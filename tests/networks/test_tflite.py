@@ -29,8 +29,8 @@ def test_columns_of_very_different_sizes_keep_their_precision(hidden):
     features, restart = rng.normal(size=(50, 12)), np.zeros(50, bool)
     exact = FloatNetwork(rounded_layers(layers))
     expected = exact.run(features, restart)
-    card = SimpleNamespace(feature_count=12, feature_limit=8.0)
-    content, _ = tflite_model(card, layers, exact.peaks)
+    config = SimpleNamespace(feature_count=12, feature_limit=8.0)
+    content, _ = tflite_model(config, layers, exact.peaks)
     found = interpreter.LiteNetwork(Interpreter(model_content=content)).run(features, restart)
     np.testing.assert_allclose(found, expected, atol=1e-3)
     assert objections(content) == []
@@ -40,8 +40,8 @@ def test_the_check_names_what_cmsis_nn_would_refuse():
     found = " ".join(objections(FIRST_FORMAT.read_bytes()))
     assert "one per channel" in found and "64-bit biases" in found
     (layer,) = random_layers(12, [("linear", 2)], np.random.default_rng(0))
-    card = SimpleNamespace(feature_count=12, feature_limit=8.0)
-    content, _ = tflite_model(card, [layer._replace(kernel=layer.kernel * 1e6)], [1.0])
+    config = SimpleNamespace(feature_count=12, feature_limit=8.0)
+    content, _ = tflite_model(config, [layer._replace(kernel=layer.kernel * 1e6)], [1.0])
     assert "overflow" in objections(content)[0]
 
 

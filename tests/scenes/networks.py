@@ -14,7 +14,7 @@ from neuromast.arrays import Array
 from neuromast.recordings import Run
 from neuromast.rig import load_preset
 from neuromast_train.networks import train_network
-from scenes import physics
+from scenes import navier_stokes, physics
 from scenes.rows import Row
 from scenes.vehicle import own_flow
 
@@ -23,7 +23,6 @@ END, NEAR, FAR = 0.31, 0.0515, 0.1465
 RAMP, REST = 0.2, 0.5
 """Seconds in which a sphere gains or loses its speed, and of still water before it starts."""
 RUNS = 150
-LEAST_ERROR = 0.04
 
 Scene = Callable[[Rig, np.random.Generator], tuple[Array, Array]]
 """Gives what the channels feel at each sample, and the truth: NaN where no fix may be valid."""
@@ -100,8 +99,29 @@ def wave(length: float, hertz: float) -> Scene:
     return scene
 
 
+def sloshing(rig, rng):
+    """A standing wave that is struck and rings down. Training has only travelling ones."""
+    time = np.arange(round(8 * rig.sample_rate))[:, None] / rig.sample_rate
+    phase = 2 * np.pi * (rig.positions[:, 0] / rng.uniform(0.4, 1.2) + rng.random())
+    swing = np.sin(2 * np.pi * rng.uniform(0.3, 1.5) * time) * np.exp(-time / 4)
+    felt = 3e-3 * swing * (rig.axes[:, 0] * np.sin(phase) + rig.axes[:, 1] * np.cos(phase))
+    return felt, np.full((len(time), 3), np.nan)
+
+
+def figure_of_eight(rig, rng):
+    """No training path crosses itself."""
+    centre, width = np.array([rng.uniform(-0.15, 0.15), 0.1, 0]), rng.uniform(0.08, 0.12)
+    phase, rate = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1]) * 1.2 * SPEED / width
+
+    def motion(time: Array) -> Array:
+        angle = phase + rate * time
+        return centre + np.column_stack([width * np.cos(angle), 0.03 * np.sin(2 * angle), 0 * time])
+
+    time = np.arange(round(6 * rig.sample_rate)) / rig.sample_rate
+    return physics.readings(rig, motion, RADIUS, time), motion(time)
+
+
 def circles(rig, rng):
-    """No training path is closed, and none turns for so long."""
     centre, radius = np.array([rng.uniform(-0.2, 0.2), 0.1, 0]), rng.uniform(0.03, 0.045)
     phase, rate = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1]) * SPEED / radius
 
@@ -114,13 +134,27 @@ def circles(rig, rng):
 
 
 def jet(rig, rng):
-    """A thruster's wash sweeps along the array: a patch of flow that is no dipole's."""
+    """Bickley's plane jet pulses and swings over the array, and draws water in from both sides.
+
+    Training's jets are Gaussian, sweep one way, and draw nothing in.
+    """
     time = np.arange(round(5 * rig.sample_rate))[:, None] / rig.sample_rate
-    centre = rng.choice([-1, 1]) * (SPEED * time - END)
-    patch = np.exp(-(((rig.positions[:, 0] - centre) / rng.uniform(0.04, 0.1)) ** 2))
-    angle = rng.uniform(0, 2 * np.pi)
-    felt = rng.uniform(1e-3, 6e-3) * patch * (rig.axes[:, :2] @ [np.cos(angle), np.sin(angle)])
+    centre = 0.25 * np.sin(rng.uniform(0.4, 1) * time + rng.uniform(0, 2 * np.pi))
+    aim = rng.choice([-1, 1]) * np.pi / 2 + rng.uniform(-1, 1)
+    along, aside = np.array([[np.cos(aim), np.sin(aim)], [np.sin(aim), -np.cos(aim)]])
+    eta = (rig.positions[:, 0] - centre) * aside[0] / rng.uniform(0.02, 0.07)
+    core, inflow = np.cosh(eta) ** -2, 0.15 * (2 * eta / np.cosh(eta) ** 2 - np.tanh(eta))
+    size = rng.uniform(1e-3, 6e-3) * (1 + 0.3 * np.sin(rng.uniform(3, 12) * time))
+    felt = size * (core * (rig.axes[:, :2] @ along) + inflow * (rig.axes[:, :2] @ aside))
     return felt, np.full((len(time), 3), np.nan)
+
+
+def keeps_station(rig, rng):
+    """A sphere swims beside the vehicle for 12 s, at its speed."""
+    time, speed = np.arange(round(12 * rig.sample_rate)) / rig.sample_rate, rng.uniform(0.3, 0.5)
+    place = np.array([rng.uniform(-0.2, 0.2), rng.uniform(0.06, 0.12), 0])
+    felt = physics.readings(rig, lambda t: place + t[:, None] * [speed, 0, 0], RADIUS, np.zeros(1))
+    return np.tile(felt - speed * rig.axes[:, 0], (len(time), 1)), np.tile(place, (len(time), 1))
 
 
 def under_way(scene: Scene) -> Scene:
@@ -129,6 +163,14 @@ def under_way(scene: Scene) -> Scene:
         return felt + own_flow(rig, np.arange(len(felt)) / rig.sample_rate, rng), truth
 
     return moving
+
+
+def in_turn(*parts: Scene) -> Scene:
+    def whole(rig, rng):
+        felt, truth = zip(*(part(rig, rng) for part in parts), strict=True)
+        return np.concatenate(felt), np.concatenate(truth)
+
+    return whole
 
 
 def empty(rig, rng):
@@ -146,9 +188,12 @@ TANK_SCENES: dict[str, Scene] = {
     "the usual one, 10 cm above the plane": passes_above,
     "a wave of 1 mm/s, 0.45 m and 0.3 Hz": wave(0.45, 0.3),
     "a wave of 1 mm/s, 0.6 m and 1.6 Hz": wave(0.6, 1.6),
+    "a standing wave of 3 mm/s": sloshing,
     "it circles": circles,
-    "a jet sweeps along the array": jet,
+    "it swims a figure of eight": figure_of_eight,
+    "a pulsing jet swings over the array": jet,
     "under way, a sphere crosses": under_way(crosses),
+    "under way, it keeps station": keeps_station,
     "under way, in empty water": under_way(empty),
     "under way, one passes 10 cm above the plane": under_way(passes_above),
 }
@@ -195,5 +240,12 @@ def rows(tank_bundle: Path, size: float = 1.0) -> Iterator[Row]:
     for method in ("lstm", "elm"):
         locator = Locator(tank_bundle, method)
         for name, scene in TANK_SCENES.items():
-            yield Row.of(name, *played(locator, scene, max(2, round(size * RUNS))), LEAST_ERROR)
+            # An elm trains at rest, and refuses every fix under way.
+            if method == "elm" and name.startswith("under way"):
+                continue
+            yield Row.of(name, *played(locator, scene, max(2, round(size * RUNS))))
+    for method in ("lstm", "elm", "mle", "track") if navier_stokes.FOLDER.is_dir() else ():
+        for name, found in navier_stokes.outcomes(Locator(tank_bundle, method)).items():
+            counts = found.labelled, found.scored, found.wrong, found.inside
+            yield Row(name, method, *(int(each.sum()) for each in counts), most_wrong=0.01)
     yield from turned_shaker(load_preset("dipole"), max(200, round(size * 800)))

@@ -23,10 +23,10 @@ class Row(NamedTuple):
     most_wrong: float = MOST_WRONG
 
     @classmethod
-    def of(cls, scene: str, fixes: Fixes, truth: Array, least_error: float = 0.0) -> "Row":
+    def of(cls, scene: str, fixes: Fixes, truth: Array) -> "Row":
         """`truth` is (n, 2 or more), and NaN in empty water, where every valid fix is wrong."""
         found = Outcomes.of(fixes, np.pad(truth[:, :2], ((0, 0), (0, 1))), 2)
-        wrong = (found.wrong & (found.error > least_error)) | (found.valid & ~found.labelled)
+        wrong = found.wrong | (found.valid & ~found.labelled)
         counts = len(fixes), found.valid.sum(), wrong.sum(), found.inside.sum()
         return cls(scene, fixes.method, *map(int, counts), bool(found.labelled.any()))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from neuromast.errors import NeuromastError
 from neuromast.methods.base import Method
-from neuromast.networks.card import read_card
+from neuromast.networks.config import read_config
 from neuromast.networks.interpreter import LiteNetwork
 from neuromast.networks.method import NetworkMethod
 from neuromast.rig import Rig
@@ -12,8 +12,11 @@ from neuromast.rig import Rig
 
 def load_network(name: str, rig: Rig, models_folder: Path) -> Method:
     """The method in NAME.tflite and NAME.json."""
-    card_file = Path(models_folder) / f"{name}.json"
-    card = read_card(card_file)
-    if max(card.channels) >= len(rig.channels) or card.dimensions != rig.dimensions:
-        raise NeuromastError(f"{card_file}: was not made for {rig.origin}; export the bundle anew")
-    return NetworkMethod(rig, card, LiteNetwork.open(card_file.with_suffix(".tflite"), card))
+    config_file = Path(models_folder) / f"{name}.json"
+    config = read_config(config_file)
+    if max(config.channels) >= len(rig.channels) or config.dimensions != rig.dimensions:
+        raise NeuromastError(
+            f"{config_file}: was not made for {rig.origin}; export the bundle anew"
+        )
+    config.warn_if_outdated(config_file)
+    return NetworkMethod(rig, config, LiteNetwork.open(config_file.with_suffix(".tflite"), config))

@@ -10,7 +10,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
 
 # 32-bit Raspberry Pi OS has only the older package.
 PACKAGE = next(filter(find_spec, ("ai_edge_litert", "tflite_runtime")), "ai_edge_litert")
@@ -33,7 +33,7 @@ class LiteNetwork:
         self._state = self._zeros
 
     @classmethod
-    def open(cls, file: Path, card: Card) -> Self:
+    def open(cls, file: Path, config: ModelConfig) -> Self:
         if not find_spec(PACKAGE):
             raise NeuromastError(
                 f"{file}: needs {PACKAGE}, which is not installed (it exists for Python 3.11 to "
@@ -56,8 +56,10 @@ class LiteNetwork:
             widths = network.inputs[0]["shape"][-1], network.outputs[0]["shape"][-1]
         except (ValueError, RuntimeError, IndexError):
             widths = (0, 0)
-        if widths != (card.feature_count, card.output_count):
-            raise NeuromastError(f"{file}: damaged, or not this card's; export the bundle anew")
+        if widths != (config.feature_count, config.output_count):
+            raise NeuromastError(
+                f"{file}: damaged, or not its JSON file's model; export the bundle anew"
+            )
         return network
 
     def fresh(self) -> "LiteNetwork":

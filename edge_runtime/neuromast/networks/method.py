@@ -1,4 +1,8 @@
-"""A network as a method: evidence in, fixes out."""
+"""A network as a method: evidence in, fixes out.
+
+If the front end objects to a fix, or more than `most_missing` channels are missing, the network
+does not run. The next fix restarts it: memories and state begin anew, and only the zero is kept.
+"""
 
 from typing import Protocol
 
@@ -9,8 +13,8 @@ from neuromast.errors import NeuromastError
 from neuromast.evidence import Evidence, IntervalEvidence, ToneEvidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.methods.base import Method
-from neuromast.networks import processing
-from neuromast.networks.card import Card
+from neuromast.networks import features, outputs
+from neuromast.networks.config import ModelConfig
 from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
 
@@ -36,16 +40,15 @@ def is_signed(rig: Rig, evidence: Evidence) -> Array:
 class NetworkMethod(Method):
     follows_motion = True
 
-    def __init__(self, rig: Rig, card: Card, network: Network) -> None:
+    def __init__(self, rig: Rig, config: ModelConfig, network: Network) -> None:
         super().__init__(rig)
-        self.name, self.card, self.network = card.name, card, network
-        self._rezero = processing.Rezero(card)
-        self._features = processing.MovingFeatures(card)
-        self._residual = ResidualCheck(rig, card) if len(card.model_gains) else None
+        self.name, self.config, self.network = config.name, config, network
+        self._features = features.MovingFeatures(config)
+        self._residual = ResidualCheck(rig, config) if len(config.model_gains) else None
         self._broken, self._streak = True, 0
 
     def fresh(self) -> "NetworkMethod":
-        return NetworkMethod(self.rig, self.card, self.network.fresh())
+        return NetworkMethod(self.rig, self.config, self.network.fresh())
 
     def estimate(self, evidence: Evidence) -> Fixes:
         starts = range(0, len(evidence), BLOCK)
@@ -53,58 +56,51 @@ class NetworkMethod(Method):
         return Fixes.join(parts or [self.blank_fixes(evidence)])
 
     def _estimate(self, evidence: Evidence) -> Fixes:
-        card, fixes = self.card, self.blank_fixes(evidence)
-        too_few = np.isnan(evidence.values[:, card.channels]).sum(axis=1) > card.most_missing
+        config, fixes = self.config, self.blank_fixes(evidence)
+        too_few = np.isnan(evidence.values[:, config.channels]).sum(axis=1) > config.most_missing
         fixes.code[too_few & (fixes.code == 0)] = Reason.TOO_FEW_CHANNELS
         broken = np.r_[self._broken, fixes.code != 0]
         self._broken, rows = broken[-1], np.flatnonzero(~broken[1:])
         if len(rows):
             self._fill(fixes, rows, evidence[rows], restart=broken[rows])
-        fixes.code[:], self._streak = processing.settle(card, fixes.code, self._streak)
+        fixes.code[:], self._streak = outputs.debounce(config, fixes.code, self._streak)
         return fixes
 
     def _fill(self, fixes: Fixes, rows: Array, evidence: Evidence, restart: Array) -> None:
-        card, size = self.card, self.card.dimensions
-        values = evidence.values[:, card.channels]
-        flow, under_way = processing.relative_flow(card, processing.scaled(card, values))
-        power, sign, turn = (np.full(len(rows), value) for value in (np.inf, 1.0, 2 * np.pi))
-        if card.vibrating:
-            features, sign = processing.vibrating_features(card, flow)
+        config, size = self.config, self.config.dimensions
+        flow = features.scaled(config, evidence.values)
+        power: Array | float = np.inf
+        turn: Array | float = 2 * np.pi
+        if config.vibrating:
+            inputs = features.vibrating_inputs(config, flow)
             noise = self.rig.fix_noise if evidence.noise is None else evidence.noise
             if noise is not None:
-                power = processing.signal_power(values, noise[..., card.channels])
+                power = outputs.signal_power(
+                    *(a[..., config.channels] for a in (evidence.values, noise))
+                )
                 fixes.snr[rows] = 10 * np.log10(np.maximum(power - 1, 1e-3))
             turn = np.pi * (1 + is_signed(self.rig, evidence))
         else:
-            flow, features = self._moving_features(flow, evidence, restart, under_way)
+            inputs = self._features(flow, self._fluctuation(evidence), restart)
 
-        outputs = self.network.run(features, restart)
-        estimate = processing.decode(card, features, np.isnan(values), outputs)
-        if self._residual:
-            variance = np.trace(estimate.covariance, axis1=1, axis2=2)
-            residual, waviness = self._residual(
-                flow, estimate.position, variance, restart, under_way
-            )
-            estimate = estimate._replace(residual=residual, waviness=waviness)
+        estimate = outputs.decode(config, self.network.run(inputs.features, restart))
+        residual = self._residual(inputs, estimate, restart) if self._residual else 0.0
         fixes.position[rows], fixes.covariance[rows] = 0, 0
         fixes.position[rows, :size] = estimate.position
         fixes.covariance[rows, :size, :size] = estimate.covariance
-        along_x, along_y = estimate.direction.T * sign
+        along_x, along_y = estimate.direction.T * inputs.sign
         fixes.azimuth[rows] = np.arctan2(along_y, along_x) % turn
-        fixes.code[rows] = processing.objections(card, estimate, power)
+        loudness = features.loudness(config, inputs.features)
+        fixes.code[rows] = outputs.rejection_reasons(
+            self.rig, config, estimate, loudness, residual, power
+        )
 
-    def _moving_features(
-        self, flow: Array, evidence: Evidence, restart: Array, under_way: Array
-    ) -> tuple[Array, Array]:
-        """The flow less its zero, and the features."""
-        card, fluctuation = self.card, None
-        if card.reads_fluctuation:
-            if not isinstance(evidence, IntervalEvidence):
-                raise NeuromastError(
-                    f"this {self.name} reads how the samples fluctuate, which their means do not "
-                    "show; give it the samples, with `locate` or `stream`"
-                )
-            fluctuation = processing.scaled_fluctuation(card, evidence.fluctuation)
-        if not card.high_pass_rate:
-            flow = np.array([self._rezero.step(*row) for row in zip(flow, restart, strict=True)])
-        return flow, self._features(flow, fluctuation, restart, under_way)
+    def _fluctuation(self, evidence: Evidence) -> Array | None:
+        if not self.config.reads_fluctuation:
+            return None
+        if not isinstance(evidence, IntervalEvidence):
+            raise NeuromastError(
+                f"this {self.name} reads how the samples fluctuate, which their means do not "
+                "show; give it the samples, with `locate` or `stream`"
+            )
+        return features.scaled_fluctuation(self.config, evidence.fluctuation)

@@ -1,8 +1,8 @@
 """Check a network's fix against the sensor model, which owes nothing to that network.
 
-A dipole is fitted at the network's position, with any strength and direction. What it leaves
-unexplained is compared with what noise, the model's known error and the fix's own deviation allow.
-A plane wave is fitted too, as the rival that most often passes for a moving source.
+A dipole of any strength and direction is fitted at the network's position, and for a moving body a
+second one behind it. What they leave is compared with what noise, the model's known error and the
+fix's own deviation allow.
 """
 
 from functools import lru_cache
@@ -10,8 +10,9 @@ from functools import lru_cache
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.networks.card import Card
-from neuromast.networks.processing import without_background
+from neuromast.networks.config import ModelConfig
+from neuromast.networks.features import Inputs, without_background
+from neuromast.networks.outputs import Estimate
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
 
@@ -19,8 +20,8 @@ POSITION_SENSITIVITY = 6.0
 """The share of the power that a dipole leaves unexplained, per (its position's error / range)²."""
 LARGEST_RATIO = 30.0
 """One wild fix then weighs on the running mean for a short while only."""
-WAVE_NOISE = 0.25
-"""In floors squared per channel. It keeps very quiet water from counting as a wave."""
+MEAN_TIME = 4
+"""Of that mean, in fixes at the usual pace."""
 RIDGE = 1e-6
 
 
@@ -30,59 +31,62 @@ def _response_of(rig: Rig) -> Response:
     return rig.region_response()
 
 
+def mean_rate(config: ModelConfig) -> float:
+    return 1.0 if config.vibrating else 1 / (MEAN_TIME * config.pace)
+
+
 class ResidualCheck:
     """For one stream, or for several side by side."""
 
-    def __init__(self, rig: Rig, card: Card) -> None:
-        self._card, self._response = card, _response_of(rig)
+    def __init__(self, rig: Rig, config: ModelConfig) -> None:
+        self._config, self._response = config, _response_of(rig)
         self._mean: Array | float = 0.0
 
     def basis(self, position: Array) -> tuple[Array, Array]:
-        """Readings per unit moment in floors, (n, channels, dimensions), and 1/range², (n,)."""
-        card, response = self._card, self._response
+        """Readings per unit moment in noise units, (n, dimensions, channels), and 1/range²."""
+        config, response = self._config, self._response
         geometry = response.geometry(np.ascontiguousarray(position.T, float))
-        basis = response.basis_at(geometry).T[:, card.channels]
-        weights = card.model_gains / (card.scale * card.floor)
-        return basis * weights[:, None], response.inverse_range_squared(geometry)
+        basis = response.basis_at(geometry).transpose(2, 0, 1)[..., config.channels]
+        weights = config.model_gains / (config.scale * config.noise)
+        return basis * weights, response.inverse_range_squared(geometry)
 
-    def fit(self, flow: Array, position: Array, under_way: Array) -> tuple[Array, Array, Array]:
-        """The data and the best dipole's readings, (n, channels) in floors, and 1/range².
+    def fit(
+        self, flow: Array, under_way: Array, position: Array, direction: Array
+    ) -> tuple[Array, Array, Array]:
+        """The data and the best dipoles' readings, (n, channels) in noise units, and 1/range².
 
         Both are zero in a missing channel.
         """
-        present, (basis, inverse_range_squared) = ~np.isnan(flow), self.basis(position)
-        data, basis = np.where(present, flow / self._card.floor, 0), basis * present[..., None]
+        config, present = self._config, ~np.isnan(flow)
+        basis, inverse_range_squared = self.basis(position)
+        if config.trail:
+            behind = position.copy()
+            behind[:, :2] -= config.trail * direction / (np.hypot(*direction.T)[:, None] + 1e-30)
+            basis = np.concatenate([basis, self.basis(behind)[0]], axis=1)
+        data, basis = np.where(present, flow / config.noise, 0), basis * present[:, None]
         if under_way.any():
-            patterns = np.where(present[:, None], basis.swapaxes(1, 2), np.nan)[under_way]
-            cleared = np.nan_to_num(without_background(self._card, patterns))
-            basis[under_way] = cleared.swapaxes(1, 2)
+            patterns = np.where(present[:, None], basis, np.nan)[under_way]
+            basis[under_way] = np.nan_to_num(without_background(config, patterns))
         basis /= np.sqrt((basis**2).sum(axis=(1, 2), keepdims=True)) + 1e-30
         across = basis.swapaxes(1, 2)
-        normal = across @ basis + RIDGE * np.eye(self._card.dimensions)
-        fitted = basis @ np.linalg.solve(normal, across @ data[..., None])
+        normal = basis @ across + RIDGE * np.eye(basis.shape[1])
+        fitted = across @ np.linalg.solve(normal, basis @ data[..., None])
         return data, fitted[..., 0], inverse_range_squared
 
-    def __call__(
-        self, flow: Array, position: Array, variance: Array, restart: Array, under_way: Array
-    ) -> Array:
-        """Running means, (2, n, ...), for flow (n, ..., channels).
-
-        The first is the dipole's residual over its allowance. The second, the waviness, is the
-        power that the best wave explains over that which it leaves.
-        """
-        card, ratios = self._card, np.zeros((2, restart.size))
+    def __call__(self, inputs: Inputs, estimate: Estimate, restart: Array) -> Array:
+        """The running mean of the residual over its allowance, (n, ...)."""
+        config, size = self._config, restart.size
         with np.errstate(all="ignore"):
-            rows = flow.reshape(restart.size, -1), position.reshape(restart.size, -1)
-            data, fitted, inverse_range_squared = self.fit(*rows, under_way.ravel())
-            share = (
-                card.model_error + POSITION_SENSITIVITY * variance.ravel() * inverse_range_squared
+            data, fitted, inverse_range_squared = self.fit(
+                inputs.flow.reshape(size, -1),
+                inputs.under_way.ravel(),
+                *(part.reshape(size, -1) for part in (estimate.position, estimate.direction)),
             )
-            allowance = len(card.channels) + share * (fitted**2).sum(axis=1)
-            ratios[0] = ((data - fitted) ** 2).sum(axis=1) / allowance
-            if len(card.wave_bases):
-                wave = ((card.wave_bases @ data.T) ** 2).sum(axis=1).max(axis=0)
-                ratios[1] = wave / ((data**2).sum(axis=1) - wave + WAVE_NOISE * len(card.channels))
-        means = np.fmin(ratios, LARGEST_RATIO).reshape(2, *restart.shape)
-        for step, rate in enumerate(np.where(restart, 1, card.residual_rate)):
-            means[:, step] = self._mean = self._mean + rate * (means[:, step] - self._mean)
+            variance = np.trace(estimate.covariance, axis1=-2, axis2=-1).ravel()
+            share = config.model_error + POSITION_SENSITIVITY * variance * inverse_range_squared
+            allowance = len(config.channels) + share * (fitted**2).sum(axis=1)
+            ratios = ((data - fitted) ** 2).sum(axis=1) / allowance
+        means = np.fmin(ratios, LARGEST_RATIO).reshape(restart.shape)
+        for step, rate in enumerate(np.where(restart, 1, mean_rate(config))):
+            means[step] = self._mean = self._mean + rate * (means[step] - self._mean)
         return means

@@ -11,11 +11,12 @@ from neuromast.fixes import Reason
 from neuromast.recordings import Run
 from neuromast_train.bound import bound_errors
 from neuromast_train.networks import Trained
-from neuromast_train.networks.clips import Clip, truth_of
+from neuromast_train.networks.clips import Clip, beyond_region, truth_of
 from neuromast_train.networks.scores import fixes_for, outcomes_of
 from neuromast_train.scoring import Outcomes
 from neuromast_train.simulator.sensors import simulated_noise
 from neuromast_train.simulator.tank import TankOptions, moving_runs
+from neuromast_train.simulator.tank_scene import states_under_way
 from neuromast_train.simulator.vibrating import (
     Sphere,
     random_states,
@@ -65,7 +66,7 @@ def score_solver(bundle: Bundle, method: str) -> Scored:
         fixes = Fixes.join([locator.locate(run.samples)[-1] for run in runs])
         limit = bound_errors(rig, truth, rng, sphere.strength) if method == "mle" else None
     else:
-        fixes, truth = _follow(locator, TankOptions(ideal=True))
+        fixes, truth = _follow(locator, TankOptions(ideal=True, under_way=states_under_way(rig)))
     outcomes = Outcomes.of(fixes, truth, rig.dimensions)
     figures = outcomes.figures() | {"failures": _failures(rig, outcomes, limit)}
     if limit is not None:
@@ -78,7 +79,7 @@ def score_solver(bundle: Bundle, method: str) -> Scored:
 def network_outcomes(bundle: Bundle, model: Trained) -> Outcomes:
     """The quantised network's fixes on the data that its training held out."""
     fixes = fixes_for(Locator(bundle, model.name).method, model.held_out)
-    return outcomes_of(fixes, model.held_out, bundle.rig.dimensions)
+    return outcomes_of(fixes, model.held_out, bundle.rig)
 
 
 def score_on_recordings(bundle: Bundle, method: str, model: Trained) -> Scored:
@@ -127,7 +128,7 @@ def _follow(locator: Locator, options: TankOptions) -> tuple[Fixes, Array]:
         if sum(map(len, fixes)) > MOST_FIXES:
             break
     truth = np.concatenate(truths)
-    present = np.isfinite(truth[:, 0])
+    present = beyond_region(locator.rig, truth) == 0
     return Fixes.join(fixes)[present], truth[present]
 
 

@@ -219,15 +219,15 @@ def _agree(fixes: Fixes, others: Fixes, limits: Tolerance) -> Array:
 
 def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
     """Stretches of held-out data: two that end in a valid fix, and one for each other outcome."""
-    rig, card, rng = locator.rig, model.card, np.random.default_rng(0)
-    lead = min(NETWORK_SETTLINGS * card.settle_fixes, MOST_NETWORK_ROWS)
-    count = 1 if card.vibrating else lead + card.settle_fixes
+    rig, config, rng = locator.rig, model.config, np.random.default_rng(0)
+    lead = min(NETWORK_SETTLINGS * config.debounce_fixes, MOST_NETWORK_ROWS)
+    count = 1 if config.vibrating else lead + config.debounce_fixes
     noise = rig.sample_noise
     if noise is None:
         noise = np.zeros(len(rig.channels))
         for kind in rig.kinds:
-            floors = (card.scale * card.floor)[kind[card.channels]]
-            noise[kind] = np.median(floors) / 2 if len(floors) else 0
+            levels = (config.scale * config.noise)[kind[config.channels]]
+            noise[kind] = np.median(levels) / 2 if len(levels) else 0
 
     def if_stable(label: str, scene: Scene) -> list[Golden]:
         golden, *others = (
@@ -243,7 +243,7 @@ def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
         clip = model.held_out[rng.integers(len(model.held_out))]
         start = rng.integers(max(1, len(clip) - count + 1))
         clip = clip[start : start + count]
-        if card.reads_fluctuation:
+        if config.reads_fluctuation:
             assert clip.fluctuation is not None
             noise = np.nan_to_num(clip.fluctuation)
         scene = Scene(np.where(rig.enabled, clip.values, 0) * rig.gains, noise * np.abs(rig.gains))

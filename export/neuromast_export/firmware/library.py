@@ -69,7 +69,7 @@ def write_library(
         if "mle" in methods or "qm" in methods:
             kernels += [*SOLVING, *(name for name in methods if name not in models)]
             tables.add_fit(source, rig)
-        elif any(len(model.card.model_gains) for model in models.values()):
+        elif any(len(model.config.model_gains) for model in models.values()):
             kernels.append("response")
             tables.add_response(source, rig, rig.region_response(weights=rig.channel_weights))
         if rig.source.vibrating:
@@ -81,7 +81,7 @@ def write_library(
         if "qm" in methods:
             tables.add_qm(source, rig)
         if models:
-            kernels += ["network", "layers"]
+            kernels += ["features", "network", "layers"]
             add_networks(source, rig, methods, models)
         kernels += ["own_velocity"] * add_own_velocity(source, rig)
         plain = locators.get(NoMethod.name)

@@ -11,7 +11,7 @@ from neuromast.methods.fit import fitter as fit
 from neuromast.methods.fit import search, starts
 from neuromast.methods.integrity import body, covariance
 from neuromast.methods.integrity import exclusion as silence
-from neuromast.networks import processing, residual
+from neuromast.networks import features, outputs, residual, zero
 from neuromast.physics import background
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds
@@ -77,12 +77,20 @@ CONSTANTS: dict[str, float] = {
     "COVARIANCE_NONLINEAR_BEND": covariance.NONLINEAR_BEND,
     "COVARIANCE_MOST_NONLINEAR": covariance.MOST_NONLINEAR,
     "COVARIANCE_PADDED_SHRINK": covariance.PADDED_SHRINK,
-    "PROCESSING_LARGEST_FLOW": processing.LARGEST_FLOW,
-    "PROCESSING_LEVEL_GAIN": processing.LEVEL_GAIN,
+    "FEATURES_LARGEST_FLOW": features.LARGEST_FLOW,
+    "FEATURES_LEVEL_GAIN": features.LEVEL_GAIN,
+    "FEATURES_LIMIT": features.FEATURE_LIMIT,
+    "ZERO_LEVEL_TIME": float(zero.LEVEL_TIME),
+    "ZERO_CREEP_TIME": float(zero.CREEP_TIME),
+    "ZERO_STILL_POWER": zero.STILL_POWER,
+    "ZERO_JUMP_POWER": zero.JUMP_POWER,
+    "ZERO_UNEXPLAINED": zero.UNEXPLAINED,
+    "ZERO_BASIS_UNIT": float(zero.BASIS_UNIT),
+    "OUTPUTS_SIGMA_GAIN": outputs.SIGMA_GAIN,
+    "OUTPUTS_BUMP_SPACING": outputs.BUMP_SPACING,
+    "OUTPUTS_LEAST_POWER": outputs.LEAST_POWER,
     "RESIDUAL_POSITION_SENSITIVITY": residual.POSITION_SENSITIVITY,
     "RESIDUAL_LARGEST_RATIO": residual.LARGEST_RATIO,
-    "RESIDUAL_WAVE_NOISE": residual.WAVE_NOISE,
-    "RESIDUAL_RIDGE": residual.RIDGE,
 }
 
 

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
+from neuromast.networks.outputs import valid_bounds
+from neuromast.networks.residual import mean_rate
+from neuromast.networks.zero import STILL_TIME
 from neuromast.rig import Rig
 from neuromast_export.firmware.source import BANNER, Source, braces, real
 from neuromast_train.networks import Trained
@@ -17,40 +20,26 @@ from neuromast_train.networks.layers import Layer, integer_kernel
 KINDS = {"linear": "NM_LINEAR", "relu": "NM_RELU", "tanh": "NM_TANH", "lstm": "NM_GATED"}
 # The kernel takes this many outputs at once, and inputs in whole vectors of this many.
 ROWS, STRIDE = 4, 16
-CARD_ARRAYS = (
-    "baseline",
-    "scale",
-    "rates",
-    "floor",
-    "fluctuation_floor",
-    "wave_bases",
-    "background",
-    "centre",
-    "lowest",
-    "highest",
-)
+CONFIG_ARRAYS = ("baseline", "scale", "noise", "rates", "fluctuation_noise", "background", "centre")
 
 
 def add_networks(
     source: Source, rig: Rig, methods: Sequence[str], models: Mapping[str, Trained]
 ) -> None:
     layers = [layer for model in models.values() for layer in model.layers]
-    cards = [model.card for model in models.values()]
+    configs = [model.config for model in models.values()]
     source.define(
         True,
         most_units=max([1] + [layer.units for layer in layers if layer.kind == "lstm"]),
-        most_memories=max(1, *(len(card.rates) for card in cards)),
-        most_signals=max(card.signal_count for card in cards),
+        most_memories=max(1, *(len(config.rates) for config in configs)),
+        most_signals=max(config.signal_count for config in configs),
+        most_patterns=max(1, *(len(config.background) for config in configs)),
+        most_width=max(_padded(max(layer.kernel.shape), STRIDE) for layer in layers),
     )
     source.define(
-        has_model_check=any(len(card.model_gains) for card in cards),
-        most_patterns=max(len(card.background) for card in cards),
+        has_model_check=any(len(config.model_gains) for config in configs),
         layer_rows=ROWS,
         layer_stride=STRIDE,
-        most_width=max(_padded(max(layer.kernel.shape), STRIDE) for layer in layers),
-        most_observation_width=max(
-            max(kernel.shape) for card in cards for kernel in card.observation_kernels
-        ),
     )
     source.begin("nm_tables.c")
     pointers = [f"&nm_{name}_network" if name in models else "NULL" for name in methods]
@@ -61,7 +50,7 @@ def add_networks(
 
 
 def _add_network(source: Source, rig: Rig, name: str, model: Trained) -> None:
-    card = model.card
+    config = model.config
 
     def array(part: str, values: Array, dtype: str = "float32") -> str:
         if not values.size:
@@ -83,39 +72,44 @@ def _add_network(source: Source, rig: Rig, name: str, model: Trained) -> None:
         return braces([KINDS[layer.kind], *sizes, real(most_count), *parts])
 
     layers = [layer_entry(*numbered) for numbered in enumerate(model.layers)]
-    observation = []
-    for k, kernel in enumerate(card.observation_kernels):
-        parts = array(f"kernel{k}", kernel), array(f"bias{k}", card.observation_biases[k])
-        observation.append(braces([*map(str, kernel.shape), *parts]))
     source.constant("static const nm_layer layers[]", braces(layers), declare=False)
-    source.constant("static const nm_float_layer observation[]", braces(observation), declare=False)
+    lowest, highest = valid_bounds(rig, config)
     members: dict[str, Any] = {
-        "channel_count": len(card.channels),
-        "signal_count": card.signal_count,
-        "depth": len(card.rates),
+        "channel_count": len(config.channels),
+        "signal_count": config.signal_count,
+        "most_missing": config.most_missing,
+        "depth": len(config.rates),
         "layer_count": len(layers),
-        "observation_count": len(observation),
-        "wavelengths": len(card.wave_bases),
-        "wave_patterns": card.wave_bases.shape[1] if len(card.wave_bases) else 0,
-        "pattern_count": len(card.background),
+        "pattern_count": len(config.background),
+        "basis_count": len(config.source_bases),
+        "normalised": int(config.normalised),
+        "bumps": braces(map(str, config.bumps.tolist() or [0])),
+        "still_fixes": round(STILL_TIME * config.pace),
+        "debounce_fixes": config.debounce_fixes,
+        "residual_rate": real(mean_rate(config)),
         "layers": "layers",
-        "observation": "observation",
-        "model_weights": array("model_weights", _model_weights(rig, card)),
-        "channels": array("channels", card.channels, "uint16"),
-        **{key: array(key, getattr(card, key)) for key in CARD_ARRAYS},
-        **{f.name: real(getattr(card, f.name)) for f in fields(card) if f.type is float},
-        **{f.name: getattr(card, f.name) for f in fields(card) if f.type is int},
+        "channels": array("channels", config.channels, "uint16"),
+        "source_bases": array("source_bases", config.source_bases, "int8"),
+        "model_weights": array("model_weights", _model_weights(rig, config)),
+        "lowest": array("lowest", lowest),
+        "highest": array("highest", highest),
+        **{key: array(key, getattr(config, key)) for key in CONFIG_ARRAYS},
+        **{f.name: real(getattr(config, f.name)) for f in fields(config) if f.type is float},
     }
     entries = (f".{key} = {value}" for key, value in members.items())
     source.constant(f"const nm_network nm_{name}_network", braces(entries))
 
 
-def _model_weights(rig: Rig, card: Card) -> Array:
-    """From C's sensor model, which has the rig's weights in it, to floors, but for a factor."""
-    if not len(card.model_gains):
-        return card.model_gains
-    weights = card.model_gains / (card.scale * card.floor * rig.channel_weights[card.channels])
-    return weights / np.abs(weights).max()
+def _model_weights(rig: Rig, config: ModelConfig) -> Array:
+    """From C's sensor model, which holds the rig's weights, to noise units, but for a factor."""
+    if not len(config.model_gains):
+        return config.model_gains
+    weights = config.model_gains / (
+        config.scale * config.noise * rig.channel_weights[config.channels]
+    )
+    row = np.zeros(_padded(len(rig.channels), 4))
+    row[config.channels] = weights / np.abs(weights).max()
+    return row
 
 
 def _padded(size: int, multiple: int) -> int:

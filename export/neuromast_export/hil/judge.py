@@ -9,7 +9,7 @@ from neuromast.arrays import Array
 from neuromast.fixes import Reason
 from neuromast.link import wire
 from neuromast.methods.registry import NETWORKS
-from neuromast.networks.card import read_card
+from neuromast.networks.config import read_config
 from neuromast.networks.method import NetworkMethod
 from neuromast_export.firmware.golden import tolerance
 from neuromast_export.hil.dialogue import Replies
@@ -88,7 +88,7 @@ def check_original(host: Locator, scenario: Scenario, result: Result) -> None:
     assert host.bundle is not None
     assert result.fixes is not None
     file = host.bundle.path / "models" / f"{result.method}.onnx"
-    network = NetworkMethod(host.rig, read_card(file.with_suffix(".json")), OnnxNetwork(file))
+    network = NetworkMethod(host.rig, read_config(file.with_suffix(".json")), OnnxNetwork(file))
     original = Locator(host.rig, network)
     exact = Fixes.join(
         [original.stream(leg.first_index).push(leg.samples) for leg in scenario.legs]

@@ -13,6 +13,7 @@ from neuromast.link import wire
 from neuromast.methods.registry import NETWORKS
 from neuromast.recordings import Run
 from neuromast_export.bundle.scores import scoring_sphere
+from neuromast_train.networks.clips import beyond_region
 from neuromast_train.networks.held_out import Stretch, bundled_file, read_stretches
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.tank_scene import Scene
@@ -192,7 +193,8 @@ class _Moving:
         run = moving_runs(self._rig, 1, int(self._rng.integers(2**32)), options)[0]
         leg, rig = _leg(run), self._rig
         most = min(MOST_VALUES // len(rig.channels), round(MOST_FIXES * rig.samples_per_fix))
-        return Leg(leg.samples[:most], leg.truth[:most])
+        truth = np.where(beyond_region(rig, leg.truth)[:, None] > 0, np.nan, leg.truth)
+        return Leg(leg.samples[:most], truth[:most])
 
     def _closest(self, under_way: bool = False) -> Leg:
         def distance(leg: Leg) -> float:

@@ -1,4 +1,4 @@
-"""Turn a trained model into TFLite, ONNX and a card, and check what was written."""
+"""Turn a trained model into TFLite, ONNX and its JSON file, and check what was written."""
 
 import json
 from pathlib import Path
@@ -21,12 +21,12 @@ def export_model(rig: Rig, trained_folder: Path, models_folder: Path) -> dict[st
     """
     trained, folder = load_trained(trained_folder), Path(models_folder)
     trained.check_rig(rig)
-    name, card, description = trained.name, trained.card, trained.description
-    content, operators = tflite_model(card, trained.layers, description["peaks"])
+    name, config, description = trained.name, trained.config, trained.description
+    content, operators = tflite_model(config, trained.layers, description["peaks"])
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.tflite").write_bytes(content)
-    (folder / f"{name}.onnx").write_bytes(onnx_model(card, trained.layers))
-    (folder / f"{name}.json").write_text(json.dumps(card.as_json()), encoding="utf-8")
+    (folder / f"{name}.onnx").write_bytes(onnx_model(config, trained.layers))
+    (folder / f"{name}.json").write_text(json.dumps(config.as_json()), encoding="utf-8")
     with threadpool_limits(1):
         figures = verify(rig, trained, folder)
     return {

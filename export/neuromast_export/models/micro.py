@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from neuromast.arrays import Array
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
 from neuromast.networks.interpreter import LiteNetwork
 
 AMPLE_ARENA = 2**22
@@ -25,12 +25,12 @@ class MicroNetwork(LiteNetwork):
     _micro: Any
 
     @classmethod
-    def load(cls, file: Path, card: Card) -> "MicroNetwork | None":
+    def load(cls, file: Path, config: ModelConfig) -> "MicroNetwork | None":
         if find_spec("tflite_micro") is None:
             return None
         from tflite_micro.python.tflite_micro.runtime import Interpreter
 
-        network, content = cls.open(file, card), file.read_bytes()
+        network, content = cls.open(file, config), file.read_bytes()
         with _caught_stderr() as log:
             Interpreter.from_bytes(content, arena_size=AMPLE_ARENA).print_allocations()
             log.seek(0)

@@ -10,7 +10,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from neuromast.arrays import Array
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
 from neuromast_train.networks.layers import Layer
 
 OPSET, IR_VERSION = 17, 8
@@ -18,7 +18,7 @@ GATE_ORDER = [0, 3, 1, 2]
 """ONNX has input, output, forget, cell where Keras has input, forget, cell, output."""
 
 
-def onnx_model(card: Card, layers: Sequence[Layer]) -> bytes:
+def onnx_model(config: ModelConfig, layers: Sequence[Layer]) -> bytes:
     nodes: list[onnx.NodeProto] = []
     constants: list[onnx.TensorProto] = []
 
@@ -31,7 +31,7 @@ def onnx_model(card: Card, layers: Sequence[Layer]) -> bytes:
         nodes.append(helper.make_node(operator, inputs, [name or f"step{len(nodes)}"]))
         return nodes[-1].output[0]
 
-    values, widths = "features", {"features": card.feature_count}
+    values, widths = "features", {"features": config.feature_count}
     for layer in layers:
         if layer.kind == "lstm":
             constants.append(numpy_helper.from_array(np.array([0]), "first_axis"))
@@ -52,7 +52,7 @@ def onnx_model(card: Card, layers: Sequence[Layer]) -> bytes:
             if layer.kind != "linear":
                 values = apply(layer.kind.capitalize(), values)
     nodes[-1].output[0] = "outputs"
-    results = {"outputs": card.output_count}
+    results = {"outputs": config.output_count}
     results |= {f"next_{name}": width for name, width in widths.items() if name != "features"}
     takes, gives = (
         [
@@ -62,7 +62,7 @@ def onnx_model(card: Card, layers: Sequence[Layer]) -> bytes:
         for end in (widths, results)
     )
     model = helper.make_model(
-        helper.make_graph(nodes, card.name, takes, gives, constants),
+        helper.make_graph(nodes, config.name, takes, gives, constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="neuromast",

@@ -16,7 +16,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from neuromast.arrays import Array
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
+from neuromast.networks.features import FEATURE_LIMIT
 from neuromast_export.models.cmsis import MAX_CONCATENATED
 from neuromast_train.networks.layers import Layer, integer_kernel
 
@@ -154,11 +155,11 @@ class _Graph:
 
 
 def tflite_model(
-    card: Card, layers: Sequence[Layer], peaks: Sequence[float]
+    config: ModelConfig, layers: Sequence[Layer], peaks: Sequence[float]
 ) -> tuple[bytes, list[str]]:
     """The file's content and its operators. `peaks` are FloatNetwork's, from real inputs."""
     graph = _Graph()
-    values = graph.activation(card.feature_count, card.feature_limit / 32767)
+    values = graph.activation(config.feature_count, FEATURE_LIMIT / 32767)
     inputs, state = {"features": values}, {}
     for layer, peak in zip(layers, peaks, strict=True):
         scale = HEADROOM * max(peak, 1.0) / 32767

@@ -15,6 +15,7 @@ from neuromast_export.models.onnx_model import OnnxNetwork
 from neuromast_train.networks import Trained
 from neuromast_train.networks.clips import Clip, at_most
 from neuromast_train.networks.scores import fixes_for, score
+from neuromast_train.networks.simulated import stated_trial
 from neuromast_train.scoring import position_error
 
 QUANTISATION_LOSS = {"lstm": 0.05, "elm": 0.10, "mlp": 0.10}
@@ -38,12 +39,14 @@ def verify(rig: Rig, trained: Trained, models_folder: Path) -> dict[str, Any]:
     float_errors = position_error(float_fixes.position[good], data.truth[good])
 
     def difference(network: Network, reference: Fixes) -> float:
-        other = fixes_for(NetworkMethod(rig, trained.card, network), at_most(clips, COMPARED_FIXES))
+        other = fixes_for(
+            NetworkMethod(rig, trained.config, network), at_most(clips, COMPARED_FIXES)
+        )
         apart = np.linalg.norm(other.position - reference.position[: len(other)], axis=1)
         return float(apart[reference.valid[: len(other)]].max(initial=0))
 
-    micro = MicroNetwork.load(file, trained.card)
-    figures = score(fixes, clips, rig.dimensions) | {
+    micro = MicroNetwork.load(file, trained.config)
+    figures = score(fixes, clips, rig) | {
         "float_mean_error": float(float_errors.mean()) if good.any() else None,
         "bytes": file.stat().st_size,
         "arena_bytes": micro.arena_bytes if micro else None,
@@ -51,7 +54,14 @@ def verify(rig: Rig, trained: Trained, models_folder: Path) -> dict[str, Any]:
         "micro_difference": difference(micro, fixes) if micro else None,
     }
     unfit = [f"{name} cannot run on CMSIS-NN: {why}" for why in objections(file.read_bytes())]
-    return figures | {"failures": failures(name, figures, 2 * trained.card.half_length) + unfit}
+    if trained.description["trained_on"] == "simulator" and (passes := stated_trial(rig)):
+        figures["under_way"] = found = score(fixes_for(lite, passes), passes, rig)
+        if found["valid_share"] < LEAST_VALID_SHARE or found["coverage"] < LEAST_COVERAGE:
+            unfit.append(
+                f"{name} fails under way, which the rig's [background] states: "
+                f"{found['valid_share']:.0%} of its fixes are valid there; train an lstm for it"
+            )
+    return figures | {"failures": failures(name, figures, 2 * trained.config.half_length) + unfit}
 
 
 def failures(name: str, figures: dict[str, Any], length: float) -> list[str]:

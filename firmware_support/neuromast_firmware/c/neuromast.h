@@ -114,10 +114,15 @@ typedef struct {
 #if NM_HAS_NETWORK
 typedef struct {
     uint32_t running, streak, still;
-    float residual, waviness, age, origin[NM_CHANNELS], previous[NM_CHANNELS], passed[NM_CHANNELS];
+    int under_way;
+    float residual, age, origin[NM_CHANNELS], previous[NM_CHANNELS], passed[NM_CHANNELS];
     float zero[NM_CHANNELS], level[NM_CHANNELS];
     float recalled[NM_MOST_MEMORIES][NM_MOST_SIGNALS];
     float hidden[NM_MOST_UNITS], cell[NM_MOST_UNITS];
+    /* Room for one fix's work, which a small stack would not have. */
+    float flow[NM_CHANNELS], values[NM_MOST_WIDTH];
+    float patterns[NM_MOST_PATTERNS][(NM_CHANNELS + 3) / 4 * 4];
+    float rows[2 * NM_DIMENSIONS + 1][(NM_CHANNELS + 3) / 4 * 4];
 } nm_memory;
 #endif
 

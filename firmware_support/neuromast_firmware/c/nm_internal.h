@@ -72,26 +72,18 @@ typedef struct {
     const float *scales, *biases;
 } nm_layer;
 
+/* A network and the constants around it: networks/config.py. */
 typedef struct {
-    int inputs, outputs;
-    const float *kernel, *biases;
-} nm_float_layer;
-
-/* A network and the constants around it: networks/card.py. */
-typedef struct {
-    int channel_count, signal_count, most_missing, depth, layer_count, observation_count;
-    uint32_t still_fixes, settle_fixes;
+    int channel_count, signal_count, most_missing, depth, layer_count, pattern_count, basis_count;
+    int normalised, bumps[NM_DIMENSIONS];
+    uint32_t still_fixes, debounce_fixes;
     const uint16_t *channels;
-    const float *baseline, *scale, *rates, *floor, *fluctuation_floor, *model_weights, *centre, *lowest, *highest;
+    const float *baseline, *scale, *noise, *rates, *fluctuation_noise, *background;
+    const float *centre, *lowest, *highest, *model_weights;
+    const int8_t *source_bases;
     const nm_layer *layers;
-    const nm_float_layer *observation;
-    float feature_limit, level_rate, still_limit, drift_limit, creep_rate, high_pass_rate;
-    float half_length, sigma, sigma_gain;
-    float least_power, least_presence, most_misfit, most_variance, quiet_limit;
-    float least_presence_under_way;
-    float model_error, residual_rate, most_residual, most_waviness, background_onset;
-    int wavelengths, wave_patterns, pattern_count;
-    const float *wave_bases, *background;
+    float pace, high_pass_rate, background_onset, half_length, sigma;
+    float least_score, quiet_limit, model_error, trail, residual_rate, most_residual, most_variance;
 } nm_network;
 
 /* What one kind of sensor reads of the vehicle's motion: own_velocity/models.py. */
@@ -335,6 +327,12 @@ int nm_replay(nm_state *scratch, int number);
 #if NM_HAS_NETWORK
 void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *evidence,
               nm_fix *fix);
+/* Each writes the features to memory->values and returns their count: nm_features.c. They take the
+ * scaled flow in memory->flow, and leave there what a source must explain. */
+int nm_moving_features(const nm_network *network, nm_memory *memory, const nm_evidence *evidence);
+int nm_vibrating_features(const nm_network *network, nm_memory *memory, float *sign);
+/* Takes the vehicle's own flow out of a row in noise units, if this fix is under way. */
+void nm_remove_own_flow(const nm_network *network, nm_memory *memory, float *row);
 /* `values`, of NM_MOST_WIDTH, brings the features and takes away the outputs. */
 void nm_network_step(const nm_network *network, nm_memory *memory, float *values);
 #endif

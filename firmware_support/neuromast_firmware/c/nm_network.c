@@ -1,241 +1,59 @@
-/* Everything before and after a network: networks/processing.py and method.py. */
+/* From a network's outputs to a fix: networks/method.py, outputs.py and residual.py. */
 #include "nm_internal.h"
 
 #define SIZE NM_DIMENSIONS
+#define SCORE (SIZE + 2)
 
 NM_INLINE float variance_of(const nm_fix *fix) {
     return fix->covariance[0] + fix->covariance[3] + fix->covariance[5];
 }
 
-#if NM_MOST_PATTERNS
-static void remove_pattern(const float *pattern, float *row) {
-    float weight = 0.0f;
-    NM_EACH(c, NM_CHANNELS) weight += pattern[c] * row[c];
-    NM_EACH(c, NM_CHANNELS) row[c] -= weight * pattern[c];
-}
-
-/* Project the vehicle's own flow out of rows in floors, over the channels that `flow` has. */
-static void remove_background(const nm_network *network, const float *flow, nm_row *rows,
-                              int row_count) {
-    nm_row basis[NM_MOST_PATTERNS] = {{0.0f}};
-    NM_EACH(p, network->pattern_count) {
-        float before = 0.0f, after = 0.0f;
-        NM_EACH(k, network->channel_count) {
-            float value = network->background[p * network->channel_count + k];
-            if (nm_is_nan(flow[k])) continue;
-            basis[p][network->channels[k]] = value;
-            before += value * value;
-        }
-        NM_EACH(earlier, p) remove_pattern(basis[earlier], basis[p]);
-        NM_EACH(c, NM_CHANNELS) after += basis[p][c] * basis[p][c];
-        float factor = after > NM_BACKGROUND_DEPENDENT * before ? 1.0f / nm_sqrt(after) : 0.0f;
-        NM_EACH(c, NM_CHANNELS) basis[p][c] *= factor;
-        NM_EACH(i, row_count) remove_pattern(basis[p], rows[i]);
-    }
-}
-
-/* Take the vehicle's own flow off, and return 1, if it is under way. */
-static int relative_flow(const nm_network *network, float *flow) {
-    nm_row row = {0.0f};
-    float power = 0.0f;
-    NM_EACH(k, network->channel_count) {
-        if (!nm_is_nan(flow[k])) row[network->channels[k]] = flow[k] / network->floor[k];
-    }
-    remove_background(network, flow, &row, 1);
-    NM_EACH(k, network->channel_count) {
-        float own = flow[k] / network->floor[k] - row[network->channels[k]];
-        if (!nm_is_nan(own)) power += own * own;
-    }
-    if (!network->pattern_count || power < network->background_onset) return 0;
-    NM_EACH(k, network->channel_count) {
-        if (!nm_is_nan(flow[k])) flow[k] = row[network->channels[k]] * network->floor[k];
-    }
-    return 1;
-}
-#endif
-
-#if !NM_VIBRATING
-/* Follow the sensors' offsets: a level that stays still for long is the new zero. */
-static void rezero(const nm_network *network, nm_memory *memory, float *flow) {
-    const int count = network->channel_count;
-    float motion = 0.0f, drift = 0.0f;
-    NM_EACH(c, count) {
-        float change = nm_is_nan(flow[c]) ? 0.0f : flow[c] - memory->level[c];
-        float weight = 1.0f / (network->floor[c] * network->floor[c] * (float)count);
-        memory->level[c] += change * (memory->running ? network->level_rate : 1.0f);
-        motion += change * change * weight;
-        float offset = memory->level[c] - memory->zero[c];
-        drift += offset * offset * weight;
-    }
-    memory->still = memory->running && motion < network->still_limit ? memory->still + 1 : 0;
-    if (memory->still >= network->still_fixes) {
-        int jump = drift > network->drift_limit;
-        float rate = jump ? 1.0f : network->creep_rate;
-        NM_EACH(c, count) memory->zero[c] += rate * (memory->level[c] - memory->zero[c]);
-        if (jump) memory->still = 0;
-    }
-    NM_EACH(c, count) flow[c] -= memory->zero[c];
-}
-
-/* A channel's change since its last reading, in units of its scale, or 0 where there is none. */
-static float change_of(const nm_network *network, nm_memory *memory, const nm_evidence *evidence,
-                       int k, float flow) {
-    const int c = network->channels[k], filtered = network->high_pass_rate > 0.0f;
-    if (!memory->running) memory->previous[k] = NM_NAN;
-    if (nm_is_nan(flow)) return 0.0f;
-    float origin = filtered ? evidence->origin[c] : 0.0f;
-    float now = filtered ? evidence->excess[c] / network->scale[k] : flow;
-    float change = (origin - memory->origin[k]) * nm_inverse_gains[c] / network->scale[k] +
-                   (now - memory->previous[k]);
-    memory->origin[k] = origin;
-    memory->previous[k] = now;
-    if (nm_is_nan(change)) return 0.0f;
-    return nm_clip(change, -NM_PROCESSING_LARGEST_FLOW, NM_PROCESSING_LARGEST_FLOW);
-}
-
-/* Pass one signal down its chain of leaky memories, and write each as a feature. */
-static void recall(const nm_network *network, nm_memory *memory, int signal, float source,
-                   float *features) {
-    NM_EACH(depth, network->depth) {
-        float *held = &memory->recalled[depth][signal];
-        *held = source =
-            memory->running ? *held + network->rates[depth] * (source - *held) : source;
-        features[depth * network->signal_count + signal] =
-            signal < network->channel_count
-                ? 0.5f * source / nm_sqrt(nm_sqrt(1.0f + source * source))
-                : source;
-    }
-}
-
-/* This and vibrating_features return how many features they wrote. */
-static int moving_features(const nm_network *network, nm_memory *memory,
-                           const nm_evidence *evidence, float *flow, float *features) {
-    const int count = network->channel_count, filtered = network->high_pass_rate > 0.0f;
-    if (!filtered) rezero(network, memory, flow);
-    memory->age = memory->running ? memory->age + 1.0f : 1.0f;
-    const float kept = 1.0f - nm_max(1.0f / memory->age, network->high_pass_rate);
-    NM_EACH(k, count) {
-        const int missing = nm_is_nan(flow[k]);
-        const float change = change_of(network, memory, evidence, k, flow[k]);
-        memory->passed[k] = kept * (memory->passed[k] + change);
-        recall(network, memory, k, missing ? 0.0f : filtered ? memory->passed[k] : flow[k],
-               features);
-        if (!network->fluctuation_floor) continue;
-        float within = evidence->fluctuation[network->channels[k]] / network->scale[k];
-        within = nm_min(within, NM_PROCESSING_LARGEST_FLOW);
-        float power = within * within + 0.25f * change * change;
-        float ratio = power / (network->fluctuation_floor[k] * network->fluctuation_floor[k]);
-        float level = missing ? 0.0f : NM_PROCESSING_LEVEL_GAIN * nm_log(1.0f + ratio);
-        recall(network, memory, count + k, level, features);
-    }
-    return network->depth * network->signal_count;
-}
-#else
-static int vibrating_features(const nm_network *network, const float *flow, float *features,
-                              float *sign) {
-    const int count = network->channel_count;
-    float largest = 0.0f, power = 0.0f;
-    NM_EACH(c, count) {
-        features[c] = nm_is_nan(flow[c]) ? 0.0f : flow[c];
-        if (nm_abs(features[c]) > nm_abs(largest)) largest = features[c];
-        power += features[c] * features[c];
-    }
-    float least = 1.0f / NM_PROCESSING_LARGEST_FLOW;
-    float rms = nm_sqrt(power / (float)count + least * least);
-    *sign = largest < 0.0f ? -1.0f : 1.0f;
-    NM_EACH(c, count) features[c] *= *sign / rms;
-    features[count] = nm_sqrt(nm_sqrt(nm_sqrt(rms)));
-    return count + 1;
-}
-#endif
-
-/* How far the newest features are from those that training saw at the estimated state. */
-static float misfit(const nm_network *network, const float *outputs, const float *newest,
-                    const float *flow) {
-    float from[NM_MOST_OBSERVATION_WIDTH], to[NM_MOST_OBSERVATION_WIDTH], sum = 0.0f;
-    nm_copy(from, outputs, sizeof(float) * (SIZE + 2));
-    NM_EACH(number, network->observation_count) {
-        const nm_float_layer *layer = &network->observation[number];
-        NM_EACH(o, layer->outputs) to[o] = layer->biases[o];
-        NM_EACH(i, layer->inputs) {
-            float input = number ? nm_max(from[i], 0.0f) : from[i];
-            NM_UNROLL_4 NM_EACH(o, layer->outputs)
-                to[o] += input * layer->kernel[i * layer->outputs + o];
-        }
-        nm_copy(from, to, sizeof(float) * (size_t)layer->outputs);
-    }
-    NM_EACH(i, network->signal_count) {
-        float miss = (newest[i] - from[i]) * nm_exp(nm_min(from[network->signal_count + i], 10.0f));
-        if (!nm_is_nan(flow[i % network->channel_count])) sum += miss * miss;
-    }
-    return sum / (float)network->signal_count;
-}
-
 #if NM_HAS_MODEL_CHECK
-/* What a dipole at the fix leaves unexplained, over what it may leave: networks/residual.py. */
-static float residual(const nm_network *network, const float *flow, const nm_fix *fix,
-                      int under_way) {
-    nm_row weights = {0.0f}, rows[SIZE + 1] = {{0.0f}};
-    nm_geometry geometry;
-    float system[SIZE + 1][SIZE + 1], trace = 1e-37f, explained = 0.0f, left = 0.0f;
-    NM_EACH(k, network->channel_count) {
-        if (nm_is_nan(flow[k])) continue;
-        weights[network->channels[k]] = network->model_weights[k];
-        rows[SIZE][network->channels[k]] = flow[k] / network->floor[k];
-    }
-    nm_basis(fix->position, weights, &geometry, rows);
-#if NM_MOST_PATTERNS
-    if (under_way) remove_background(network, flow, rows, SIZE);
-#else
-    (void)under_way;
-#endif
-    nm_gram(rows, SIZE + 1, system[0], SIZE + 1);
-    NM_EACH(i, SIZE) trace += system[i][i];
-    NM_EACH(i, SIZE) system[i][i] += NM_RESIDUAL_RIDGE * trace;
-    nm_eliminate(system[0], SIZE, SIZE + 1, SIZE + 1);
-    NM_EACH(c, NM_CHANNELS) {
-        float fitted = 0.0f;
-        NM_EACH(i, SIZE) fitted += rows[i][c] * system[i][SIZE];
-        explained += fitted * fitted;
-        left += (rows[SIZE][c] - fitted) * (rows[SIZE][c] - fitted);
-    }
-    float share = network->model_error + NM_RESIDUAL_POSITION_SENSITIVITY * variance_of(fix) *
-                                             geometry.inverse_range_squared;
-    return left / ((float)network->channel_count + share * explained);
-}
-
-/* The power that the best plane wave explains, over that which it leaves. */
-static float waviness(const nm_network *network, const float *flow) {
+/* A dipole's readings per unit moment, in noise units and the network's order. Returns 1/range². */
+static float basis_at(const nm_network *network, nm_memory *memory, const float *place,
+                      nm_row *rows) {
     const int count = network->channel_count;
-    const float *pattern = network->wave_bases;
-    float data[NM_CHANNELS], total = 0.0f, best = 0.0f;
-    NM_EACH(k, count) {
-        data[k] = nm_is_nan(flow[k]) ? 0.0f : flow[k] / network->floor[k];
-        total += data[k] * data[k];
-    }
-    NM_EACH(wavelength, network->wavelengths) {
-        float power = 0.0f;
-        NM_EACH(number, network->wave_patterns) {
-            float weight = 0.0f;
-            NM_EACH(k, count) weight += *pattern++ * data[k];
-            power += weight * weight;
+    nm_geometry geometry;
+    nm_basis(place, network->model_weights, &geometry, rows);
+    NM_EACH(i, SIZE) {
+        /* The channels' indices rise, so no entry is overwritten before it is read. */
+        NM_EACH(k, NM_PADDED) {
+            const int present = k < count && !nm_is_nan(memory->flow[k]);
+            rows[i][k] = present ? rows[i][network->channels[k]] : 0.0f;
         }
-        best = nm_max(best, power);
+        nm_remove_own_flow(network, memory, rows[i]);
     }
-    return best / (nm_max(total - best, 0.0f) + NM_RESIDUAL_WAVE_NOISE * (float)count);
+    return geometry.inverse_range_squared;
 }
 
-/* Whether the running mean of a ratio is above its limit. */
-static int exceeds(float *mean, float ratio, float rate, float limit) {
-    if (!(ratio < NM_RESIDUAL_LARGEST_RATIO)) ratio = NM_RESIDUAL_LARGEST_RATIO;
-    *mean += rate * (ratio - *mean);
-    return *mean > limit;
+/* What a dipole at the fix, and one behind it, leave unexplained, over what they may leave. */
+static float residual(const nm_network *network, nm_memory *memory, const nm_fix *fix) {
+    const int count = network->channel_count, unknowns = network->trail > 0.0f ? 2 * SIZE : SIZE;
+    const float *direction = memory->values + SIZE;
+    float *left = memory->rows[2 * SIZE];
+    const float inverse_range_squared = basis_at(network, memory, fix->position, memory->rows);
+    if (unknowns > SIZE) {
+        const float step = network->trail / (nm_sqrt(nm_dot(direction, direction, 2)) + 1e-30f);
+        const float behind[3] = {fix->position[0] - step * direction[0],
+                                 fix->position[1] - step * direction[1], fix->position[2]};
+        basis_at(network, memory, behind, memory->rows + SIZE);
+    }
+    NM_EACH(k, NM_PADDED) {
+        left[k] = k < count && !nm_is_nan(memory->flow[k]) ? memory->flow[k] / network->noise[k] : 0;
+    }
+    const float power = nm_dot(left, left, NM_PADDED);
+    NM_EACH(i, unknowns) nm_orthonormalise(memory->rows, i, memory->rows[i]);
+    nm_remove_background(memory->rows, unknowns, left);
+    const float unexplained = nm_dot(left, left, NM_PADDED);
+    const float share = network->model_error +
+                        NM_RESIDUAL_POSITION_SENSITIVITY * variance_of(fix) * inverse_range_squared;
+    return unexplained / ((float)count + share * nm_max(power - unexplained, 0.0f));
 }
 #endif
 
 /* A measure of the flow's strength, from the newest features. */
 static float loudness(const nm_network *network, const float *features) {
-    if (NM_VIBRATING) return features[network->channel_count];
+    if (NM_VIBRATING || network->normalised) return features[network->signal_count];
     float sum = 0.0f;
     NM_EACH(i, network->signal_count) sum += features[i] * features[i];
     return sum / (float)network->signal_count;
@@ -254,40 +72,57 @@ static float signal_power(const nm_network *network, const nm_evidence *evidence
     return sum / (float)network->channel_count;
 }
 
-/* Outputs are the position, a direction, a presence, a log deviation per axis, and the off-diagonal
- * terms of the covariance's Cholesky factor. */
+/* The centroid of the fourth powers of a row of bumps, in half lengths of the region. */
+static float centroid(const float *bumps, int count) {
+    float sum = 0.0f, moment = 0.0f;
+    NM_EACH(k, count) {
+        const float height = nm_max(bumps[k], 1e-3f), weight = height * height * height * height;
+        sum += weight;
+        moment += weight * ((float)k - 0.5f * (float)(count - 1));
+    }
+    return NM_OUTPUTS_BUMP_SPACING * moment / sum;
+}
+
+/* Outputs are the position, a direction, a score, a log deviation per axis, the off-diagonal terms
+ * of the covariance's Cholesky factor, and the bumps. */
 static void decode(const nm_network *network, const float *outputs, nm_fix *fix) {
     float position[SIZE], root[SIZE][SIZE] = {{0.0f}}, covariance[SIZE][SIZE];
     const float *off_diagonal = outputs + 2 * SIZE + 3;
+    const float *bumps = off_diagonal + SIZE * (SIZE - 1) / 2;
     NM_EACH(i, SIZE) {
-        position[i] = network->centre[i] + network->half_length * outputs[i];
-        root[i][i] = network->sigma * nm_exp(network->sigma_gain * outputs[SIZE + 3 + i]);
+        const float coordinate = network->bumps[i] ? centroid(bumps, network->bumps[i]) : outputs[i];
+        bumps += network->bumps[i];
+        position[i] = network->centre[i] + network->half_length * coordinate;
+        root[i][i] = network->sigma * nm_exp(NM_OUTPUTS_SIGMA_GAIN * outputs[SCORE + 1 + i]);
         NM_EACH(j, i) root[i][j] = *off_diagonal++ * root[i][i];
     }
     NM_EACH(i, SIZE) NM_EACH(j, SIZE) covariance[i][j] = nm_dot(root[i], root[j], SIZE);
     nm_set_estimate(fix, position, covariance);
 }
 
-static uint8_t objection(const nm_network *network, const nm_fix *fix, float power, int absent,
-                         int quiet, float unlikeness) {
-    if (power < network->least_power || (absent && quiet)) return NM_REASON_NO_SOURCE;
-    if (absent || !(unlikeness <= network->most_misfit)) return NM_REASON_UNFAMILIAR;
+static uint8_t rejection_reason(const nm_network *network, const nm_memory *memory,
+                                const nm_fix *fix, float power, int quiet) {
+    const int absent = !(memory->values[SCORE] >= network->least_score);
+    quiet &= absent && memory->values[SCORE] < 0.0f;
+    if (power < NM_OUTPUTS_LEAST_POWER || quiet) return NM_REASON_NO_SOURCE;
+    if (absent) return NM_REASON_UNFAMILIAR;
     NM_EACH(i, SIZE) {
         if (fix->position[i] < network->lowest[i] || fix->position[i] > network->highest[i])
             return NM_REASON_OUTSIDE_REGION;
     }
-    return variance_of(fix) <= network->most_variance ? NM_REASON_OK : NM_REASON_IMPRECISE;
+    if (variance_of(fix) > network->most_variance) return NM_REASON_IMPRECISE;
+    return memory->residual > network->most_residual ? NM_REASON_MISFIT : NM_REASON_OK;
 }
 
 void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *evidence,
               nm_fix *fix) {
     const int count = network->channel_count;
-    float flow[NM_CHANNELS] = {0.0f}, newest[NM_MOST_SIGNALS], values[NM_MOST_WIDTH], sign = 1.0f;
+    float *values = memory->values, sign = 1.0f;
     int missing = 0;
-    NM_EACH(c, count) {
-        float value =
-            (evidence->values[network->channels[c]] - network->baseline[c]) / network->scale[c];
-        flow[c] = nm_clip(value, -NM_PROCESSING_LARGEST_FLOW, NM_PROCESSING_LARGEST_FLOW);
+    NM_EACH(k, count) {
+        const float value =
+            (evidence->values[network->channels[k]] - network->baseline[k]) / network->scale[k];
+        memory->flow[k] = nm_clip(value, -NM_FEATURES_LARGEST_FLOW, NM_FEATURES_LARGEST_FLOW);
         missing += nm_is_nan(value);
     }
     if (!fix->reason && missing > network->most_missing) fix->reason = NM_REASON_TOO_FEW_CHANNELS;
@@ -297,45 +132,35 @@ void nm_infer(const nm_network *network, nm_memory *memory, const nm_evidence *e
         nm_fill(memory->cell, 0, sizeof memory->cell);
         return;
     }
-#if NM_MOST_PATTERNS
-    const int under_way = relative_flow(network, flow);
-#else
-    const int under_way = 0;
-#endif
 #if NM_VIBRATING
-    const int features = vibrating_features(network, flow, values, &sign);
+    const int features = nm_vibrating_features(network, memory, &sign);
 #else
-    const int features = moving_features(network, memory, evidence, flow, values);
+    const int features = nm_moving_features(network, memory, evidence);
 #endif
-    NM_EACH(i, features)
-        values[i] = nm_clip(values[i], -network->feature_limit, network->feature_limit);
+    NM_EACH(i, features) values[i] = nm_clip(values[i], -NM_FEATURES_LIMIT, NM_FEATURES_LIMIT);
     const int flags = network->most_missing ? count : 0;
-    NM_EACH(c, flags) values[features + c] = (float)nm_is_nan(flow[c]);
-    if (network->pattern_count) values[features + flags] = (float)under_way;
-    nm_copy(newest, values, sizeof(float) * (size_t)network->signal_count);
+    NM_EACH(k, flags) values[features + k] = (float)nm_is_nan(memory->flow[k]);
+    if (network->pattern_count) values[features + flags] = (float)memory->under_way;
     const int quiet = loudness(network, values) <= network->quiet_limit;
 
     nm_network_step(network, memory, values);
     decode(network, values, fix);
-    float power = signal_power(network, evidence);
+    const float power = signal_power(network, evidence);
     if (power < NM_INFINITY) fix->snr_db = nm_decibels(nm_max(power - 1.0f, 1e-3f));
     fix->azimuth = nm_azimuth(values[SIZE + 1] * sign, values[SIZE] * sign, evidence->is_signed);
-    const float bar = under_way ? network->least_presence_under_way : network->least_presence;
-    fix->reason = objection(network, fix, power, values[SIZE + 2] < bar, quiet,
-                            misfit(network, values, newest, flow));
 #if NM_HAS_MODEL_CHECK
     if (network->model_weights) {
+        float ratio = residual(network, memory, fix);
+        if (!(ratio < NM_RESIDUAL_LARGEST_RATIO)) ratio = NM_RESIDUAL_LARGEST_RATIO;
         const float rate = memory->running ? network->residual_rate : 1.0f;
-        int fails = exceeds(&memory->residual, residual(network, flow, fix, under_way), rate,
-                            network->most_residual);
-        fails |= exceeds(&memory->waviness, waviness(network, flow), rate, network->most_waviness);
-        if (fails && !fix->reason) fix->reason = NM_REASON_MISFIT;
+        memory->residual += rate * (ratio - memory->residual);
     }
 #endif
+    fix->reason = rejection_reason(network, memory, fix, power, quiet);
     memory->running = 1;
     if (fix->reason)
         memory->streak = 0;
-    else if (memory->streak < network->settle_fixes)
+    else if (memory->streak < network->debounce_fixes)
         memory->streak++;
-    if (!fix->reason && memory->streak < network->settle_fixes) fix->reason = NM_REASON_WARMING_UP;
+    if (!fix->reason && memory->streak < network->debounce_fixes) fix->reason = NM_REASON_WARMING_UP;
 }

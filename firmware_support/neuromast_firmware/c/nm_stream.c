@@ -136,7 +136,7 @@ nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix 
     if (!state || !amplitudes || !fix) return NM_BAD_ARGUMENT;
 #if NM_HAS_NETWORK
     const nm_network *network = nm_networks[state->method];
-    if (network && network->fluctuation_floor) return NM_BAD_ARGUMENT;
+    if (network && network->fluctuation_noise) return NM_BAD_ARGUMENT;
 #endif
     nm_evidence evidence;
     start_fix(&evidence, fix, 0);

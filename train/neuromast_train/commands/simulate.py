@@ -4,7 +4,7 @@ import argparse
 import math
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,10 +23,12 @@ from neuromast.link.wire import encode_samples
 from neuromast.recordings import Run, write_recording
 from neuromast.rig import Rig
 from neuromast.writing import check_replaceable
+from neuromast_train.simulator.bodies import BODIES
+from neuromast_train.simulator.disturbances import Disturbances
 from neuromast_train.simulator.scene import simulated_scene
 from neuromast_train.simulator.several import moving_together, state_apart, vibrating_together
 from neuromast_train.simulator.tank import Tank, TankOptions
-from neuromast_train.simulator.thruster import thruster_flow
+from neuromast_train.simulator.tank_scene import Scene
 from neuromast_train.simulator.vibrating import Sphere, vibrating_run
 
 DEFAULT_RUNS = 10
@@ -38,7 +40,16 @@ THRUSTER_STRENGTH = 3.0
 """Its dipole moment over the source's."""
 PACKET_SECONDS = 0.01
 VIBRATING_ONLY = ("position", "azimuth", "drift", "frequency", "phase")
-MOVING_ONLY = ("curved", "varying_speed", "radius", "ideal", "under_way")
+DISTURBANCES: dict[str, Callable[[Disturbances], Array]] = {
+    "current": Disturbances.current,
+    "hum": lambda water: water.hum(100),
+    "coloured": Disturbances.coloured,
+    "turbulence": lambda water: water.turbulence(1),
+    "waves": lambda water: 3 * water.noise * water.waves(),
+    "jets": lambda water: 5 * water.noise * water.jets(),
+    "eddies": lambda water: 20 * water.noise * water.eddies(),
+}
+MOVING_ONLY = ("body", "curved", "varying_speed", "radius", "ideal", "under_way")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--empty", action="store_true", help="no source at all")
     add("--sources", type=int, metavar="N", help="at once (default: 1, or one per --position)")
     add("--thruster", type=float, metavar="HZ", help="the vehicle's own, at this blade rate")
+    add("--disturbance", action="append", default=[], choices=DISTURBANCES, help="may be repeated")
     group = parser.add_argument_group(
         "a vibrating source", "Give each option once for all sources, or once for each."
     )
@@ -66,9 +78,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--frequency", metavar="HZ", help="(default: the rig's, or one in its band)")
     add("--phase", metavar="RAD", help="(default: the rig's, or 0)")
     add = parser.add_argument_group("a moving source").add_argument
+    add("--body", choices=BODIES, help="its shape and wake (default: a towed sphere)")
     add("--curved", action="store_true", help="winding paths")
     add("--varying-speed", action="store_true", help="speed up and slow down")
-    add("--radius", type=float, metavar="M", help="the sphere's radius")
+    add("--radius", type=float, metavar="M", help="that of a sphere of its volume")
     add("--ideal", action="store_true", help="no wake, lag, coloured noise or sensor errors")
     add("--under-way", action="store_true", help="the array cruises, surges, sways and turns")
 
@@ -82,9 +95,9 @@ def run(args: argparse.Namespace) -> int:
     if args.runs is None:
         args.runs = 1 if args.seconds or args.position else DEFAULT_RUNS
     chunks = (_vibrating if rig.source.vibrating else _moving)(rig, args)
-    chunks = _with_progress(
-        rig, _with_thruster(rig, chunks, args.thruster) if args.thruster else chunks
-    )
+    if args.thruster or args.disturbance:
+        chunks = _disturbed(rig, chunks, args)
+    chunks = _with_progress(rig, chunks)
     if args.output:
         write_recording(args.output, rig, chunks)
         print(f"wrote {args.output}: {args.runs} simulated run(s)", file=sys.stderr)
@@ -172,7 +185,7 @@ def _padded(vector: list[float]) -> Array:
 
 def _moving(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
     options = TankOptions(args.curved, args.varying_speed, args.radius, args.empty, args.ideal)
-    tank = Tank(rig, replace(options, under_way=args.under_way))
+    tank = Tank(rig, replace(options, under_way=args.under_way, body=args.body or options.body))
     for number in range(args.runs):
         rng = np.random.default_rng([args.seed, number])
         length = round(args.seconds * rig.sample_rate) if args.seconds else None
@@ -184,15 +197,23 @@ def _moving(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
             yield number, tank.run(rng)
 
 
-def _with_thruster(
-    rig: Rig, chunks: Iterable[tuple[int, Run]], hertz: float
+def _disturbed(
+    rig: Rig, chunks: Iterable[tuple[int, Run]], args: argparse.Namespace
 ) -> Iterator[tuple[int, Run]]:
-    strength, _ = simulated_scene(rig)
+    strength, noise = simulated_scene(rig)
+    crossing = 1.0 if rig.source.vibrating else Scene.of(rig).crossing
     index, current = 0, 0
     for number, chunk in chunks:
         index, current = index * (number == current), number
         time = (index + np.arange(len(chunk.samples))) / rig.sample_rate
-        flow = thruster_flow(rig, time, hertz, THRUSTER_STRENGTH * strength)
+        # Each chunk of a run starts from the run's seed, so that a hum or a wave goes on unbroken.
+        rng, flow = np.random.default_rng([args.seed, number, 1]), np.zeros(chunk.samples.shape)
+        for name, own in zip(args.disturbance, rng.spawn(len(args.disturbance)), strict=True):
+            flow += DISTURBANCES[name](Disturbances(rig, 1, own, time, crossing, noise))[0]
+        if args.thruster:
+            flow += Disturbances(rig, 1, rng, time).thruster(
+                args.thruster, THRUSTER_STRENGTH * strength
+            )[0]
         samples = np.clip(chunk.samples + flow * rig.gains, *rig.ranges) * rig.enabled
         index += len(samples)
         yield number, replace(chunk, samples=samples)

@@ -11,6 +11,7 @@ from neuromast.locator import evidence_of
 from neuromast.networks.method import is_signed
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
+from neuromast_train.simulator.tank_manoeuvres import FRINGE
 
 
 @dataclass
@@ -21,7 +22,7 @@ class Clip:
     truth: Array
     """x, y, z and azimuth, (n, 4); NaN throughout in a row without truth."""
     empty: Array
-    """(n,): rows known to have no source. Other rows without truth are context."""
+    """(n,): rows known to have no source near the region. Other rows without truth are context."""
     noise: Array | None = None
     """Of a vibrating source's amplitudes, as the front end measured it."""
     fluctuation: Array | None = None
@@ -81,15 +82,47 @@ def truth_of(rig: Rig, truth: Array, starts: Array, ends: Array) -> Array:
     return last
 
 
-def clip_of(rig: Rig, run: Run, simulated: bool = False) -> Clip:
-    """Only in a simulated run does a row without truth mean that the water is empty."""
-    assert run.truth is not None
-    evidence = evidence_of(rig, run.samples)
-    truth = truth_of(rig, run.truth, *rig.fix_spans(np.arange(len(evidence))))
-    unknown = np.isnan(truth[:, 0])
+def beyond_region(rig: Rig, truth: Array) -> Array:
+    """How far each row's place lies outside the region, in lengths of it. NaN without truth."""
+    places = truth[:, : rig.dimensions]
+    return (
+        np.abs(places - np.clip(places, *rig.bounds)).max(axis=1) / np.ptp(rig.bounds, axis=0).max()
+    )
+
+
+def _labelled(rig: Rig, values: Array, code: Array, run: Run, simulated: bool) -> Clip:
+    """A row without truth is empty water if its run is simulated, or has no truth at all.
+
+    A source well outside the region is an example to refuse.
+    """
+    truth = np.full((len(values), 4), np.nan)
+    if run.truth is not None:
+        truth = truth_of(rig, run.truth, *rig.fix_spans(np.arange(len(values))))
+    empty = np.isnan(truth[:, 0]) & (simulated or is_empty_water(run))
+    empty |= beyond_region(rig, truth) > FRINGE
+    truth[empty] = np.nan
     # A static pressure leaves float32 too few digits for the signal.
-    values = evidence.values if rig.pressure.any() else evidence.values.astype(np.float32)
-    clip = Clip(values, evidence.code, truth, unknown & simulated)
+    return Clip(values if rig.pressure.any() else values.astype(np.float32), code, truth, empty)
+
+
+def is_empty_water(run: Run) -> bool:
+    return run.truth is None or bool(np.isnan(run.truth[:, 0]).all())
+
+
+def noiseless_clip(rig: Rig, run: Run) -> Clip:
+    """A simulated run's plain means. The front end would take noiseless channels for dead ones."""
+    starts, ends = rig.fix_spans(np.arange(rig.fix_count(len(run.samples))))
+    means = np.add.reduceat(run.samples[: ends[-1]], starts) / (ends - starts)[:, None]
+    if rig.delays.any() and len(means) > 1:
+        means -= np.gradient(means, axis=0) * rig.fix_rate * rig.delays
+    values = np.where(rig.enabled, (means - rig.offsets) / rig.gains, np.nan)
+    return _labelled(rig, values, np.zeros(len(values), np.uint8), run, simulated=True)
+
+
+def clip_of(rig: Rig, run: Run, simulated: bool = False) -> Clip:
+    evidence = evidence_of(rig, run.samples)
+    clip = _labelled(rig, evidence.values, evidence.code, run, simulated)
+    truth, unknown = clip.truth, np.isnan(clip.truth[:, 0])
     if not simulated and isinstance(evidence, IntervalEvidence):
         clip.fluctuation = evidence.fluctuation
     if rig.source.vibrating:

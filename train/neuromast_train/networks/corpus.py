@@ -14,12 +14,14 @@ from neuromast_train.networks.clips import Clip, at_most, clip_of
 from neuromast_train.networks.held_out import Stretch
 
 HELD_OUT_SHARE = 0.1
+WATER_SHARES = (0.6, 0.8)
+"""Where a recording of empty water is cut, for training, for validation and to hold out."""
 LEAST_GROUPS = 10
 AMPLE_GROUPS, LEAST_REPEATS = 20, 5
 """With fewer paths, each travelled so many times in one recording, none can be spared."""
 MOST_SHIFTS, SHIFTED_ROWS = 8, 200_000
 """Small data are multiplied by cutting them into intervals in several ways, up to so many rows."""
-LEAST_LABELS = 100
+LEAST_LABELS, LEAST_INSIDE = 100, 0.02
 MOST_HELD_ROWS = 150_000
 SAME_PATH = 0.005
 """Runs whose ends and middles agree to this share of the region's length follow one path."""
@@ -31,8 +33,10 @@ class Corpus:
     validation: list[Clip]
     held_out: list[Clip]
     source: str
-    noise: Array | None = None
-    """Empty water, (n, channels), to add afresh to `train` whenever it is drawn on."""
+    noise: list[Array] = field(default_factory=list)
+    """Stretches of empty water, (n, channels), to add afresh to `train` whenever it is drawn on."""
+    water: list[Clip] = field(default_factory=list)
+    """More training data: recorded empty water."""
     notes: list[str] = field(default_factory=list)
     held_samples: list[Stretch] = field(default_factory=list)
     """The recorded samples behind `held_out`."""
@@ -43,6 +47,33 @@ class Corpus:
     are any, the network learns to work under way."""
     trials: dict[str, list[Clip]] = field(default_factory=dict)
     """More validation data: hard scenes, in each of which the valid fixes must be right."""
+    trials_under_way: list[Clip] = field(default_factory=list)
+    """The same for `under_way`."""
+
+    def add_water(self, rig: Rig, runs: Sequence[Run]) -> None:
+        """Split recordings of empty water in time. They replace the simulator's in the checks."""
+        clips = [clip_of(rig, run) for run in runs if len(run.samples) >= rig.window_samples]
+        if not clips:
+            return
+        self.validation, self.held_out = (
+            [clip for clip in part if not clip.empty.all()]
+            for part in (self.validation, self.held_out)
+        )
+        for number, clip in enumerate(clips):
+            # Rotating the shares serves recordings of a single window too.
+            cuts = np.floor(len(clip) * np.array(WATER_SHARES) + (number * 0.618) % 1).astype(int)
+            parts = self.water, self.validation, self.held_out
+            for part, rows in zip(parts, np.split(np.arange(len(clip)), cuts), strict=True):
+                part += [clip[rows]] if len(rows) else []
+        if self.noise:
+            self.noise += [
+                clip.values[clip.code == 0] for clip in self.water if (clip.code == 0).any()
+            ]
+        seconds = sum(len(run.samples) for run in runs) / rig.sample_rate
+        self.notes.append(
+            f"{len(runs)} recorded run(s) with no true position, {seconds:.0f} s in all, were "
+            "taken as empty water."
+        )
 
 
 def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:
@@ -60,7 +91,7 @@ def recorded_corpus(rig: Rig, runs: Sequence[Run], seed: int) -> Corpus:
     validation, held_out = (at_most(part, MOST_HELD_ROWS) for part in (validation, held_out))
     corpus = Corpus(train, validation, held_out, "recordings")
     corpus.held_samples = [_samples_behind(clip, runs) for clip in held_out]
-    corpus.variants = _shifted(rig, train, runs)
+    corpus.variants = _shifted(rig, train, runs) + [c for c in clips if not c.labelled.any()]
     if not by_path:
         corpus.notes.append(
             "The recordings hold too few distinct paths to spare any, so they are split in time "
@@ -134,19 +165,18 @@ def split_groups(groups: Array, seed: int) -> list[Array]:
 
 def _check_labels(rig: Rig, clips: Sequence[Clip]) -> None:
     count = sum(int(clip.labelled.sum()) for clip in clips)
+    refused = sum(int(clip.empty.sum()) for clip in clips)
+    if refused and count < max(LEAST_LABELS, LEAST_INSIDE * refused):
+        raise NeuromastError(
+            f"the recordings' truth is in or near the region of {rig.origin} for {count} fixes, "
+            f"and far outside it for {refused}; give it in metres in the array's frame, or widen "
+            "the region"
+        )
     if count < LEAST_LABELS:
         columns = ", ".join(f"source_{axis}" for axis in "xyz"[: rig.dimensions])
         raise NeuromastError(
             f"the recordings give {count} usable fixes with truth, and training needs at least "
             f"{LEAST_LABELS}; fill in {columns}, or record more"
-        )
-    places = np.concatenate([clip.truth[clip.labelled, : rig.dimensions] for clip in clips])
-    margin = 0.1 * np.ptp(rig.bounds, axis=0).max()
-    inside = ((places >= rig.bounds[0] - margin) & (places <= rig.bounds[1] + margin)).all(axis=1)
-    if inside.mean() < 0.5:
-        raise NeuromastError(
-            f"{1 - inside.mean():.0%} of the recordings' truth lies outside the region of "
-            f"{rig.origin}; give it in metres in the array's frame, or widen the region"
         )
 
 

@@ -1,4 +1,4 @@
-"""The shipped ELM: causal features, one random layer, and three linear readouts."""
+"""The shipped ELM: causal features, one random layer, and linear readouts."""
 
 from collections.abc import Iterator
 
@@ -6,15 +6,17 @@ import numpy as np
 from tqdm import tqdm
 
 from neuromast.arrays import Array
+from neuromast.networks.config import ModelConfig
+from neuromast.networks.outputs import BUMP_SPACING, SIGMA_GAIN, bump_centres, coordinates
 from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Layer, rounded
 from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
-from neuromast_train.networks.rounds import batch_error
+from neuromast_train.networks.rounds import LOST_ERROR, batch_error
 from neuromast_train.networks.sampler import AugmentedSampler
 from neuromast_train.networks.store import Checkpoint
 
-NODES = 1600
-PARTS = 6
+NODES = 2400
+PARTS = 10
 PART_STEPS, PART_LANES = 256, 64
 RIDGES = 10.0 ** np.arange(-6, -1.4, 0.5)
 """Per row. More ridge gives smaller weights, which int8 holds better."""
@@ -24,6 +26,13 @@ NEWTON_STEPS, NEWTON_DAMPING, FIRST_STRIDE = 4, 0.8, 4
 FALSE_ALARM_COST, HINGE_RIDGE = 3.0, 3e-4
 GAIN = 1.5
 """Rms of a node's input."""
+BUMP_WIDTH = 1.1 * BUMP_SPACING
+
+
+def with_bumps(config: ModelConfig, targets: Array) -> Array:
+    """Position and direction, then a row of Gaussian bumps for each axis that has them."""
+    offsets = [targets[:, [axis]] - bump_centres(count) for axis, count in enumerate(config.bumps)]
+    return np.hstack([targets, *(np.exp(-((each / BUMP_WIDTH) ** 2) / 2) for each in offsets)])
 
 
 def _classifier(layer: RandomLayer, features: Array, labels: Array) -> Array:
@@ -56,18 +65,19 @@ def train_elm(
     progress: bool = False,
 ) -> tuple[list[Layer], list[tuple[int, float]]]:
     """The layers, and the validation error against the rows seen. `share` scales the work."""
-    card = sampler.card
-    size, nodes = card.dimensions, max(100, round(NODES * min(1.0, share) ** 0.5))
+    config = sampler.config
+    size, nodes = config.dimensions, max(100, round(NODES * min(1.0, share) ** 0.5))
     parts = max(2, round(PARTS * share))
     gain = GAIN / validation.features[validation.presence > 0].std()
     rng = np.random.default_rng([seed, 5])
-    layer = RandomLayer(card.feature_count, nodes, "relu", rng, gain)
+    layer = RandomLayer(config.feature_count, nodes, "relu", rng, gain)
     # One constant node gives the readouts their bias.
     layer.kernel[:, 0], layer.bias[0] = 0, 1
     hidden = Layer("relu", layer.kernel, layer.bias)
     activity = FloatNetwork([hidden]).run(validation.features, validation.restart)
 
-    position, spread = solvers = [SequentialLeastSquares(nodes, n, 0.0) for n in (size + 2, size)]
+    widths = size + 2 + config.bumps.sum(), size
+    position, spread = solvers = [SequentialLeastSquares(nodes, width, 0.0) for width in widths]
     done, seen, errors = np.array(0), np.zeros(parts, int), np.zeros(parts)
     saved = {"done": done, "seen": seen, "errors": errors}
     saved |= {f"sums{k}": a for k, a in enumerate(a for each in solvers for a in each.sums)}
@@ -82,13 +92,27 @@ def train_elm(
             checkpoint.save(saved)
             bar.update()
 
-    def rows(part: int, inject_faults: bool) -> tuple[Array, Array]:
-        """Features, with their targets or, with faults injected, their presence."""
+    def draw(part: int, inject_faults: bool) -> Batch:
         rng = np.random.default_rng([seed, 9, part, inject_faults])
-        batch = sampler.draw(PART_STEPS, PART_LANES, rng, inject_faults)
-        if inject_faults:
-            return batch.features[batch.presence != 0], batch.presence[batch.presence != 0, None]
+        return sampler.draw(PART_STEPS, PART_LANES, rng, inject_faults)
+
+    def sources(part: int) -> tuple[Array, Array]:
+        batch = draw(part, inject_faults=False)
         return batch.features[batch.presence > 0], np.nan_to_num(batch.target[batch.presence > 0])
+
+    def misses(features: Array, targets: Array) -> Array:
+        """Along each axis, in metres."""
+        found = coordinates(config, layer.predict(features, locate))
+        return np.abs(found - targets[:, :size]) * config.half_length
+
+    def examples(part: int) -> tuple[Array, Array]:
+        """Features and their labels. A position that is far off counts as no source."""
+        batch = draw(part, inject_faults=True)
+        features, targets, labels = (
+            array[batch.presence != 0] for array in (batch.features, batch.target, batch.presence)
+        )
+        lost = np.linalg.norm(misses(features, targets), axis=1) > LOST_ERROR * config.sigma
+        return features, np.where(lost, -1, labels)[:, None]
 
     def learn(solver: SequentialLeastSquares, features: Array, targets: Array) -> int:
         for at in range(0, len(features), BLOCK):
@@ -96,13 +120,14 @@ def train_elm(
         return len(features)
 
     def float_error(weights: Array) -> float:
-        return batch_error(card, lambda *_: activity @ weights, validation)
+        return batch_error(config, lambda *_: activity @ weights, validation)
 
     def quantised_error(weights: Array) -> float:
         return float_error(rounded(weights))
 
     for part in remaining(parts):
-        seen[part:] += learn(position, *rows(part, inject_faults=False))
+        features, targets = sources(part)
+        seen[part:] += learn(position, features, with_bumps(config, targets))
         errors[part] = quantised_error(position.solve_with(seen[part] * np.median(RIDGES)))
     solutions = [position.solve_with(seen[-1] * ridge) for ridge in RIDGES]
     quantised, exact = (
@@ -111,19 +136,21 @@ def train_elm(
     # The largest ridge is the last resort.
     quantised[:-1][(quantised > (1 + ROUNDING_LOSS) * exact)[:-1]] = np.inf
     choice = int(np.argmin(quantised))
-    locate = solutions[choice]
+    locate = solutions[choice].astype(np.float32)
 
     for part in remaining(total):
-        features, targets = rows(part, inject_faults=False)
-        miss = np.abs(layer.predict(features, locate) - targets)[:, :size] * card.half_length
+        features, targets = sources(part)
+        miss = misses(features, targets)
         miss += 0.3 * np.median(miss, axis=0)
-        learn(spread, features, np.log(miss / card.sigma + 1e-3) / card.sigma_gain)
-    examples = zip(*(rows(part, inject_faults=True) for part in range(2 * parts)), strict=True)
-    presence = _classifier(layer, *map(np.concatenate, examples))
-    others = [presence, spread.solve_with(5 * RIDGES[choice] * seen[-1])]
+        learn(spread, features, np.log(miss / config.sigma + 1e-3) / SIGMA_GAIN)
+    score = _classifier(
+        layer, *map(np.concatenate, zip(*map(examples, range(2 * parts)), strict=True))
+    )
+    others = [score, spread.solve_with(5 * RIDGES[choice] * seen[-1])]
     bar.close()
     off_diagonals = np.zeros((nodes, size * (size - 1) // 2))
-    kernel = np.hstack([locate, *others, off_diagonals]).astype(np.float32)
+    kernel = np.hstack([locate[:, : size + 2], *others, off_diagonals, locate[:, size + 2 :]])
+    kernel = kernel.astype(np.float32)
     bias, kernel[0] = kernel[0].copy(), 0
     curve = list(zip(seen.tolist(), errors.tolist(), strict=True))
     return [hidden, Layer("linear", kernel, bias)], curve

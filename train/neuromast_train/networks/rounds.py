@@ -7,7 +7,8 @@ import numpy as np
 from tqdm import tqdm
 
 from neuromast.arrays import Array
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
+from neuromast.networks.outputs import coordinates
 from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Kind, Layer, random_layers, rounded_layers
 from neuromast_train.networks.optimiser import Soap
@@ -16,6 +17,8 @@ from neuromast_train.networks.store import Checkpoint
 
 ROUND = 100
 """Steps between checkpoints."""
+LOST_ERROR = 6.0
+"""The error beyond which the score should refuse a fix, in hundredths of the region's length."""
 
 
 @dataclass(frozen=True)
@@ -56,23 +59,25 @@ def steps_for_recordings(name: str, sampler: AugmentedSampler) -> int:
     )
 
 
-def first_layers(card: Card, seed: int) -> list[Layer]:
+def first_layers(config: ModelConfig, seed: int) -> list[Layer]:
     """The plan's layers. With many channels an LSTM's are narrowed, so that its file still fits."""
     for share in np.arange(1, 0, -0.02):
-        hidden = [(kind, round(share * units)) for kind, units in PLANS[card.name].hidden]
+        hidden = [(kind, round(share * units)) for kind, units in PLANS[config.name].hidden]
         rng = np.random.default_rng([seed, 3])
-        layers = random_layers(card.feature_count, [*hidden, ("linear", card.output_count)], rng)
+        layers = random_layers(
+            config.feature_count, [*hidden, ("linear", config.output_count)], rng
+        )
         size = GRAPH_BYTES + sum(x.kernel.size + OUTPUT_BYTES * x.bias.size for x in layers)
-        if card.name != "lstm" or size <= MOST_LSTM_BYTES:
+        if config.name != "lstm" or size <= MOST_LSTM_BYTES:
             break
     return layers
 
 
-def batch_error(card: Card, run: Callable[[Array, Array], Array], batch: Batch) -> float:
+def batch_error(config: ModelConfig, run: Callable[[Array, Array], Array], batch: Batch) -> float:
     """Mean error in metres. A fix that is lost altogether counts for a tenth of the region."""
-    miss = run(batch.features, batch.restart)[..., : card.dimensions] - batch.target[..., :-2]
+    miss = coordinates(config, run(batch.features, batch.restart)) - batch.target[..., :-2]
     errors = np.linalg.norm(miss[batch.presence > 0], axis=1)
-    return float(np.minimum(errors, 0.2).mean() * card.half_length)
+    return float(np.minimum(errors, 0.2).mean() * config.half_length)
 
 
 def train_in_rounds(
@@ -88,9 +93,9 @@ def train_in_rounds(
     from neuromast_train.networks.keras_model import Gradients
     from neuromast_train.networks.losses import locating_loss
 
-    card, plan = sampler.card, PLANS[sampler.card.name]
-    layers = start or first_layers(card, seed)
-    gradients = Gradients(layers, locating_loss(card))
+    config, plan = sampler.config, PLANS[sampler.config.name]
+    layers = start or first_layers(config, seed)
+    gradients = Gradients(layers, locating_loss(config))
     rate = plan.rate * (FINE_TUNING_RATE if start else 1)
     optimiser = Soap(gradients.matrices, steps, rate, plan.decay)
     best, firsts = [matrix.copy() for matrix in gradients.matrices], range(0, steps, ROUND)
@@ -99,10 +104,12 @@ def train_in_rounds(
     saved |= {f"matrix{k}": matrix for k, matrix in enumerate([*gradients.matrices, *best])}
     checkpoint.restore(saved)
 
-    stretch = min(MOST_STRETCH, sampler.pace)
+    stretch = min(MOST_STRETCH, config.pace)
     span, batch_size = round(plan.span * stretch), round(plan.batch_size / stretch)
     done = int(optimiser.state["step"])
-    with tqdm(total=steps, initial=done, desc=card.name, unit="step", disable=not progress) as bar:
+    with tqdm(
+        total=steps, initial=done, desc=config.name, unit="step", disable=not progress
+    ) as bar:
         for first in range(done, steps, ROUND):
             count = min(ROUND, steps - first)
             batch = sampler.draw(count * span, batch_size, np.random.default_rng([seed, 4, first]))
@@ -114,7 +121,7 @@ def train_in_rounds(
                 optimiser.step(slopes)
                 bar.update()
             error = batch_error(
-                card,
+                config,
                 FloatNetwork(rounded_layers(gradients.layers(gradients.matrices))).run,
                 validation,
             )

@@ -1,6 +1,6 @@
-"""What a network learns from when there are no recordings."""
+"""What a network learns from when no recording has a source in it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,44 +10,62 @@ from neuromast.arrays import Array
 from neuromast.frontend import amplitude_evidence
 from neuromast.recordings import Run
 from neuromast.rig import Rig
-from neuromast_train.networks.clips import Clip, clip_of
+from neuromast_train.networks.clips import Clip, clip_of, noiseless_clip
 from neuromast_train.networks.corpus import Corpus
-from neuromast_train.simulator.tank import Tank
+from neuromast_train.simulator.tank import Tank, TankOptions, moving_runs
 from neuromast_train.simulator.tank_manoeuvres import fringe_path
+from neuromast_train.simulator.tank_scene import states_under_way
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
 
 SIMULATED_RUNS = 9000
 SIMULATED_SAMPLES = 3e8
 """Samples times channels, past which a fast or large rig gets fewer runs."""
 SIMULATED_STATES = 120_000
-SCENES = {
-    "usual": 0.44,
-    "varied": 0.14,
-    "manoeuvre": 0.15,
-    "fringe": 0.05,
+# Shares of the runs. docs/training.md says what happens in each scene.
+AT_REST = {
+    "crossing": 0.28,
+    "arrival": 0.12,
+    "shuttle": 0.09,
+    "varied": 0.10,
+    "manoeuvre": 0.10,
+    "loop": 0.05,
+    "fringe": 0.03,
     "wild": 0.02,
-    "outside": 0.2,
+    "outside": 0.21,
 }
-"""Shares of the training runs."""
+UNDER_WAY = {"crossing": 0.4, "varied": 0.15, "manoeuvre": 0.25, "outside": 0.2}
+CRUISING = {"traffic": 0.9, "manoeuvre": 0.04, "outside": 0.06}
+BODIES = {"sphere": 0.36, "bluff": 0.12, "streamlined": 0.17, "swimmer": 0.08, "potential": 0.27}
+PARALLEL = 0.5
+CURVED = {"crossing": 0.06, "varied": 0.3, "wild": 0.3}
+UNDER_WAY_SHARE, CRUISING_SHARE = 0.1, 0.15
+"""Of the runs at rest: for an array that may be under way, and for one that always is."""
+STATED_PASSES = 60
+PASSES = 4
+"""Bodies in one run of traffic."""
 TRIALS = {
     "varied": "objects of other sizes and speeds",
     "manoeuvre": "objects that stop and turn",
-    "beside": "objects outside the region",
+    "loop": "objects that circle",
+    "shuttle": "objects in stirred water",
+    "outside": "objects outside the region",
 }
-"""The scenes that set the thresholds. The last is an outside pass of the usual object."""
-PASSING = "objects that the vehicle passes"
-# Shares of each scene's runs: in another lab's tank, and on curved paths.
-ELSEWHERE, CURVED = 0.25, {"usual": 0.06, "varied": 0.3, "wild": 0.3}
-PASSED, PASSED_SCENES = 0.08, ("usual", "usual", "varied", "outside")
-"""So many more runs are of objects that a vehicle passes at its cruising speed."""
+SEVERITIES = (-0.8, 1.3)
+"""Of the sensors' errors, drawn for each run. Below zero the sensors are as the rig states."""
+GAIN_SEVERITIES = (0.3, 5.0)
+"""The same for a vehicle's pressure sensors, on a logarithmic scale: gains off by 0.06 to 1%."""
 UNSTATED = 0.85
-"""The share of usual runs with another size or speed, where the rig does not state that."""
+"""The share of runs with another size or speed, where the rig does not state that."""
 SIZES, SPEEDS = (0.65, 1.6), (0.6, 1.6)
-WILD_SIZES, WILD_SPEEDS, OUTSIDE_SIZES = (0.5, 2.5), (0.3, 3.5), (0.8, 2.8)
-JUDGED_WATER, HELD_WATER = 28, 7
-"""Stretches of empty water, 20 crossings long: to set the bar for rare bursts, and to hold out."""
-FAINT = 0.02
-"""Noise left in the simulator's training runs, so that the front end sees no flat channel."""
+SPANS = {"wild": ((0.5, 2.5), (0.3, 3.5)), "outside": ((0.8, 2.8), SPEEDS)}
+WATER_ROWS, JUDGED_WATER, HELD_WATER = 1500, 28, 7
+"""Stretches of empty water: to set the threshold for rare bursts, and to hold out."""
+
+
+def trains_under_way(rig: Rig, name: str) -> bool:
+    """Unless the rig states it, pressure is left out, and so is an `elm`, which is too small."""
+    optional = name != "elm" and len(rig.background) > 0 and not rig.pressure.any()
+    return not rig.source.vibrating and (states_under_way(rig) or optional)
 
 
 def simulated_corpus(
@@ -57,80 +75,110 @@ def simulated_corpus(
     rng = np.random.default_rng([seed, 1])
     if rig.source.vibrating:
         return _vibrating_corpus(rig, rng, max(2000, round(SIMULATED_STATES * share)))
-    tank = Tank(rig)
-    crossing = round(tank.scene.crossing * rig.sample_rate)
-    affordable = SIMULATED_SAMPLES / (crossing * len(rig.channels))
-    count = max(100, round(min(SIMULATED_RUNS * share, affordable)))
-
-    def clips(
-        scenes: Sequence[str], noise: float, streams: int = 0, cruising: bool = False
-    ) -> list[Clip]:
-        """A run of each scene, then streams in which wakes linger."""
-        names = tqdm(
-            [*scenes, *["stream"] * streams], "simulating", disable=not progress, leave=False
-        )
-        return [_clip(tank, name, noise, cruising, rng) for name in names]
-
-    def water(pieces: int) -> list[Clip]:
-        runs = (tank.record([], 20 * crossing, rng) for _ in range(pieces))
-        return [clip_of(rig, run, simulated=True) for run in runs]
-
-    held = max(20, count // 20)
-    noise = Clip.join(water(count // 80 + 1)).values
-    noise = np.nan_to_num(noise - np.nanmean(np.where(rig.enabled, noise, 0), axis=0))
-    judged = round(np.clip(affordable / 100, HELD_WATER, JUDGED_WATER))
-    validation, held_out = (
-        clips(["usual"] * held, 1.0, held // 30) + water(pieces) for pieces in (judged, HELD_WATER)
-    )
-    scenes = rng.choice(list(SCENES), count, p=list(SCENES.values()))
+    cruising = under_way and bool(rig.stated_background.speed or rig.pressure.any())
+    scenes = Scenes(rig, cruising, rng, progress)
+    affordable = SIMULATED_SAMPLES / (scenes.crossing * rig.sample_rate * len(rig.channels))
+    count = round(min(SIMULATED_RUNS * share, affordable) * (CRUISING_SHARE if cruising else 1))
+    count, held = max(count, 100), max(count // 25, 20)
+    usual = ["traffic" if cruising else "crossing"] * held
+    judged = round(np.clip(affordable * share / 100, HELD_WATER, JUDGED_WATER))
     corpus = Corpus(
-        clips(list(scenes), FAINT, count // 50), validation, held_out, "simulator", noise
+        train=scenes.clean(CRUISING if cruising else AT_REST, count, cruising),
+        validation=scenes.measured(usual, cruising) + scenes.water(judged),
+        held_out=scenes.measured(usual, cruising) + scenes.water(HELD_WATER),
+        source="simulator",
+        noise=[
+            clip.values for clip in scenes.water(max(count // 16, 200 * cruising), WATER_ROWS // 5)
+        ],
     )
-    corpus.trials = {label: clips([name] * held, 1.0) for name, label in TRIALS.items()}
-    if under_way:
-        passed = list(rng.choice(PASSED_SCENES, round(PASSED * count)))
-        corpus.under_way = clips(passed, FAINT, cruising=True)
-        corpus.trials[PASSING] = clips(["usual"] * held, 1.0, cruising=True)
+    for scene, label in TRIALS.items():
+        if scene in (CRUISING if cruising else AT_REST):
+            corpus.trials[label] = scenes.measured([scene] * held, cruising)
+    if under_way and not cruising:
+        corpus.under_way = scenes.clean(UNDER_WAY, round(UNDER_WAY_SHARE * count), True)
+        corpus.trials_under_way = scenes.measured(scenes.draw(UNDER_WAY, held), True)
     return corpus
 
 
-def trains_under_way(rig: Rig, name: str) -> bool:
-    """Pressure is left out. An `elm` is too small for both, and stays at rest unless told."""
-    wanted = name != "elm" or rig.stated_background.still is False
-    return wanted and len(rig.background) > 0 and not (rig.source.vibrating or rig.pressure.any())
+def stated_trial(rig: Rig) -> list[Clip]:
+    """Passes under way, with the vehicle's whole flow, if the rig states that it is under way."""
+    if rig.source.vibrating or not states_under_way(rig):
+        return []
+    runs = moving_runs(rig, STATED_PASSES, 2**32 - 1, TankOptions(under_way=True))
+    return [clip_of(rig, run, simulated=True) for run in runs]
 
 
-def _clip(tank: Tank, scene: str, noise: float, cruising: bool, rng: np.random.Generator) -> Clip:
-    """A large, far object looks much like a small, near one, and a fast one like a large one. So a
-    network's ellipses hold only if it has met them all, whatever the rig states.
-    """
+class Scenes:
+    """Clips of the simulator's scenes, each with a body and sensors of its own."""
 
-    def factor(span: tuple[float, float], chance: float) -> float:
-        return float(np.exp(rng.uniform(*np.log(span)))) if rng.random() < chance else 1.0
+    def __init__(self, rig: Rig, cruising: bool, rng: np.random.Generator, progress: bool) -> None:
+        self._rig, self._rng, self._progress = rig, rng, progress
+        # Velocity sensors lose the vehicle's flow exactly, but its pressure must be learnt.
+        self._feels_vehicle = cruising and bool(rig.pressure.any())
+        self._tanks = {cruising: Tank(rig, TankOptions(under_way=cruising, own_flow=False))}
+        self._cruising, self.crossing = cruising, self._tanks[cruising].scene.crossing
 
-    source = tank.rig.source
-    chance = {"usual": 0, "stream": 0, "beside": 0, "varied": 0.85, "wild": 1}.get(scene, 0.4)
-    chances = (max(chance, UNSTATED * (key is None)) for key in (source.radius, source.speed))
-    spans = {"wild": (WILD_SIZES, WILD_SPEEDS), "outside": (OUTSIDE_SIZES, SPEEDS)}
-    size, speed = map(factor, spans.get(scene, (SIZES, SPEEDS)), chances)
-    if rng.random() < ELSEWHERE and not tank.scene.ideal:
-        tank = tank.elsewhere(rng)
-    if cruising:
-        tank = tank.cruising()
-    swinging = speed != 1 and rng.random() < 0.4
-    tank = tank.with_motion(rng.random() < CURVED.get(scene, 0), swinging, False)
-    tank = tank.with_object(size, speed**0.5 if swinging else speed).with_noise(noise)
-    return clip_of(tank.rig, _run(tank, scene, rng), simulated=True)
+    def draw(self, shares: Mapping[str, float], count: int) -> list[str]:
+        return self._rng.choice(list(shares), count, p=list(shares.values())).tolist()
 
+    def clean(self, shares: Mapping[str, float], count: int, under_way: bool) -> list[Clip]:
+        """With no noise and none of the vehicle's flow, which training adds afresh each time."""
+        scenes = tqdm(self.draw(shares, count), "simulating", disable=not self._progress)
+        runs = (self._run(self._tank(under_way, False).with_noise(0), name) for name in scenes)
+        return [noiseless_clip(self._rig, run) for run in runs]
 
-def _run(tank: Tank, scene: str, rng: np.random.Generator) -> Run:
-    if scene == "stream":
-        return tank.stream(round(5 * tank.scene.crossing * tank.rig.sample_rate), rng)
-    if scene == "manoeuvre":
-        return tank.manoeuvre(rng)
-    if scene in ("outside", "beside"):
-        return tank.outside_run(rng)
-    return tank.run(rng, fringe_path(tank.rig, rng) if scene == "fringe" else None)
+    def measured(self, scenes: Sequence[str], under_way: bool) -> list[Clip]:
+        runs = (self._run(self._tank(under_way, self._feels_vehicle), name) for name in scenes)
+        return [clip_of(self._rig, run, simulated=True) for run in runs]
+
+    def water(self, count: int, rows: int = WATER_ROWS) -> list[Clip]:
+        length = round(rows * self._rig.samples_per_fix)
+        tanks = (self._tank(self._cruising, self._feels_vehicle) for _ in range(count))
+        return [clip_of(self._rig, t.record([], length, self._rng), simulated=True) for t in tanks]
+
+    def _tank(self, under_way: bool, own_flow: bool) -> Tank:
+        if under_way not in self._tanks:
+            self._tanks[under_way] = Tank(self._rig, TankOptions(under_way=True, own_flow=False))
+        severity = self._rng.uniform(*SEVERITIES)
+        if own_flow:
+            severity = np.exp(self._rng.uniform(*np.log(GAIN_SEVERITIES)))
+        return (
+            self._tanks[under_way].with_options(own_flow=own_flow).with_sensors(severity, self._rng)
+        )
+
+    def _with_body(self, tank: Tank, scene: str) -> Tank:
+        rng, source = self._rng, self._rig.source
+        chance = 1.0 if scene in ("varied", "wild") else 0.6 * (scene == "outside")
+        size, speed = (
+            np.exp(rng.uniform(*np.log(span)))
+            if rng.random() < max(chance, UNSTATED * (key is None))
+            else 1.0
+            for span, key in zip(
+                SPANS.get(scene, (SIZES, SPEEDS)), (source.radius, source.speed), strict=True
+            )
+        )
+        swinging = speed != 1 and rng.random() < 0.4
+        curved, (body,) = rng.random() < CURVED.get(scene, 0), self.draw(BODIES, 1)
+        tank = tank.with_options(
+            curved=curved, varying_speed=swinging, body=body, parallel=PARALLEL
+        )
+        return tank.with_object(size, speed**0.5 if swinging else speed)
+
+    def _run(self, tank: Tank, scene: str) -> Run:
+        rng = self._rng
+        if scene == "traffic":
+            passages = [self._with_body(tank, scene).passage(rng) for _ in range(PASSES)]
+            return tank.in_turn(passages, rng.random(PASSES) ** 2, rng)
+        tank = self._with_body(tank, scene)
+        special = {
+            "arrival": tank.arrival,
+            "manoeuvre": tank.manoeuvre,
+            "loop": lambda rng: tank.manoeuvre(rng, looping=True),
+            "outside": tank.outside_run,
+            "shuttle": lambda rng: tank.shuttle(2, rng),
+            "fringe": lambda rng: tank.run(rng, fringe_path(tank.rig, rng)),
+        }
+        return special.get(scene, tank.run)(rng)
 
 
 def _vibrating_corpus(rig: Rig, rng: np.random.Generator, count: int) -> Corpus:
@@ -145,5 +193,4 @@ def _vibrating_corpus(rig: Rig, rng: np.random.Generator, count: int) -> Corpus:
 
     held = max(1000, count // 20)
     validation, held_out = ([clip(held, rng), Clip.of_nothing(water(held))] for _ in range(2))
-    noise = np.nan_to_num(water(count // 2)).astype(np.float32)
-    return Corpus([clip(count, None)], validation, held_out, "simulator", noise)
+    return Corpus([clip(count, None)], validation, held_out, "simulator", [water(count // 2)])

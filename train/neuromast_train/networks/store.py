@@ -13,7 +13,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError, refuse_newer
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
 from neuromast.networks.method import NetworkMethod
 from neuromast.rig import Rig
 from neuromast.writing import atomic, check_folder, replacing_folder, write_text
@@ -21,7 +21,7 @@ from neuromast_train.networks.clips import Clip
 from neuromast_train.networks.held_out import MODEL_VALUES, Stretch, read_stretches, stretch_arrays
 from neuromast_train.networks.layers import FloatNetwork, Layer
 
-FORMAT, FORMAT_VERSION = "neuromast-model", 2
+FORMAT, FORMAT_VERSION = "neuromast-model", 3
 DESCRIPTION, WEIGHTS, HELD_OUT = "model.json", "weights.npz", "held_out.npz"
 HELD_SAMPLES, REPORT = "held_samples.npz", "report.html"
 PLOTS = ("error_map.png", "sample_path.png", "learning_curve.png")
@@ -35,7 +35,7 @@ class Trained:
 
     folder: Path
     description: dict[str, Any]
-    card: Card
+    config: ModelConfig
     layers: list[Layer]
     held_out: list[Clip]
     """Evidence and truth of the paths that training never saw."""
@@ -44,7 +44,7 @@ class Trained:
 
     @property
     def name(self) -> str:
-        return self.card.name
+        return self.config.name
 
     def forward(self, features: Array) -> Array:
         """The float network's outputs for one stream of features, (n, features), from rest."""
@@ -52,7 +52,7 @@ class Trained:
 
     def method(self, rig: Rig) -> NetworkMethod:
         """The float model, for `Locator(rig, method)`."""
-        return NetworkMethod(rig, self.card, FloatNetwork(self.layers))
+        return NetworkMethod(rig, self.config, FloatNetwork(self.layers))
 
     def check_rig(self, rig: Rig) -> None:
         for key, value in rig_traits(rig).items():
@@ -122,7 +122,7 @@ def save_trained(rig: Rig, trained: Trained, folder: Path) -> None:
     files = {"weights": weights, "held_out": _clip_arrays(trained.held_out)}
     if trained.held_samples:
         files["held_samples"] = stretch_arrays(rig, trained.held_samples, MODEL_VALUES)
-    parts = {"layers": [layer.kind for layer in trained.layers], "card": trained.card.as_json()}
+    parts = {"layers": [layer.kind for layer in trained.layers], "config": trained.config.as_json()}
     save_model(folder, trained.description | parts, **files)
 
 
@@ -135,7 +135,8 @@ def load_trained(folder: Path | str) -> Trained:
     try:
         description = json.loads(file.read_bytes())
         _check_usable(file, description)
-        card, kinds = Card.from_json(description["card"]), description["layers"]
+        stored = description["card" if description["format_version"] < 3 else "config"]
+        config, kinds = ModelConfig.from_json(stored), description["layers"]
         with np.load(file := folder / WEIGHTS) as stored:
             layers = [
                 Layer(kind, stored[f"kernel{k}"], stored[f"bias{k}"])
@@ -145,8 +146,8 @@ def load_trained(folder: Path | str) -> Trained:
             edges, whole = stored["edges"], Clip(**{k: stored[k] for k in stored if k != "edges"})
         held_out = [whole[start:end] for start, end in pairwise(edges)]
         samples = read_stretches(file := folder / HELD_SAMPLES)
-        trained, file = Trained(folder, description, card, layers, held_out, samples), folder
-        if not np.isfinite(trained.forward(np.zeros((1, card.feature_count)))).all():
+        trained, file = Trained(folder, description, config, layers, held_out, samples), folder
+        if not np.isfinite(trained.forward(np.zeros((1, config.feature_count)))).all():
             raise ValueError
     except NeuromastError:
         raise

@@ -1,214 +1,137 @@
-"""Set a card's ellipses and thresholds, on data that training did not use."""
+"""Set a model's thresholds and the size of its ellipses, each a quantile of unseen data."""
 
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 from neuromast.arrays import Array
-from neuromast.networks import processing
-from neuromast.networks.card import Card
+from neuromast.networks import outputs
+from neuromast.networks.config import ModelConfig
+from neuromast.networks.features import loudness
 from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
 from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Layer
-from neuromast_train.networks.preprocessing import STEPS_PER_LENGTH
-from neuromast_train.scoring import CHI_SQUARED_95
+from neuromast_train.scoring import CHI_SQUARED_95, MOST_WRONG, WRONG_SIGMAS, is_wrong, mahalanobis
 
-FALSE_ALARMS = 1e-4
-"""The share of empty water's fixes that may be valid: a tenth of what is promised."""
-WAKE_ALARMS, WAKE_AGES = 3e-3, (5, 50)
-"""The same for the wake, which lasts from and to so many settling times after an object stops."""
-FAMILIAR_SHARE, MISFIT_MARGIN = 0.99, 1.4
-MISSES, FEW_CROSSINGS = 0.035, 15
-"""The share of validation fixes outside their ellipse. It is under 5%, since new paths tend to be
-harder than those that chose the network, and it halves where so few crossings measure it."""
-TRIAL_MISSES = 0.06
-"""The same for each hard scene."""
-WRONG_ERROR, WRONG_SIGMAS = 0.06, 4.0
-"""A fix is wrong beyond both this share of the region's length and so many of its deviations."""
-WRONG_FIXES, FALSE_FIXES = 3e-3, 1e-3
-"""The share of a hard scene's fixes that may be wrong, with a source in the region and without.
-Most waves and outside objects are easy to refuse, so the hard ones hold nearly all of it."""
-WAVINESS_BARS = (0.98, 0.95, 0.92, 0.88, 0.84)
-"""Shares of the sound fixes that a tighter bar on waviness would keep."""
-QUIET_SHARE = 0.995
-"""The share of empty water that counts as quiet."""
-USEFUL_ERROR = (0.05, 0.2)
-"""Shares of the region's length. The bar for the rms error is between them, near the usual one."""
+WATER = "empty water"
+FALSE_ALARMS, FALSE_FIXES = 1e-4, 2e-3
+"""The share of fixes that may be valid with no source: in empty water, and in any other scene."""
+SOUND_SHARE = 0.99
+"""Of the fixes with a source that pass the physical check, and of empty water that is quiet."""
+IN_ELLIPSE = (0.96, 0.93)
+"""In the usual scene, and in each hard one."""
+LINGERING = 10
+"""For so many fixes at the usual pace, a fix is right where its object stopped."""
 
 
-class Outcome(NamedTuple):
-    """A network's estimates for a scene's rows, one stream after another."""
+@dataclass
+class Trial:
+    """A network's estimates for one scene's rows, one stream after another."""
 
-    found: processing.Estimate
+    estimate: outputs.Estimate
+    loudness: Array
+    residual: Array
     presence: Array
     miss: Array
-    """From the true position, or from where the object last moved. Infinite if there was none."""
-    since: Array
-    """Rows since a source was last there."""
+    """From the true position, or from where the object has just stopped. NaN if there is none."""
 
     @classmethod
-    def of(cls, rig: Rig, card: Card, layers: Sequence[Layer], batch: Batch) -> "Outcome":
+    def of(cls, rig: Rig, config: ModelConfig, found: Array, batch: Batch) -> "Trial":
         def by_stream(array: Array) -> Array:
             return array.swapaxes(0, 1).reshape(-1, *array.shape[2:])
 
-        outputs = FloatNetwork(layers).run(batch.features, batch.restart)
-        found = processing.decode(card, *map(by_stream, (batch.features, batch.missing, outputs)))
-        if len(card.model_gains):
-            batch_size = batch.restart.shape[::-1]
-            position = found.position.reshape(*batch_size, -1).swapaxes(0, 1)
-            variance = np.trace(found.covariance, axis1=1, axis2=2).reshape(batch_size).T
-            check = ResidualCheck(rig, card)
-            residual = check(batch.flow, position, variance, batch.restart, batch.under_way)
-            found = found._replace(residual=by_stream(residual[0]), waviness=by_stream(residual[1]))
-        presence, size = by_stream(batch.presence), card.dimensions
+        estimate = outputs.decode(config, found)
+        residual = np.zeros(batch.restart.shape)
+        if len(config.model_gains):
+            residual = ResidualCheck(rig, config)(batch.inputs, estimate, batch.restart)
+        estimate = outputs.Estimate(*map(by_stream, estimate))
+        presence, restart = by_stream(batch.presence), by_stream(batch.restart)
         rows = np.arange(len(presence))
-        last = np.maximum.accumulate(np.where(presence > 0, rows, -len(rows)))
-        truth = by_stream(batch.target)[np.maximum(last, 0), :size]
-        miss = (by_stream(outputs)[:, :size] - truth) * card.half_length
-        miss[rows - last > WAKE_AGES[0] * card.settle_fixes] = np.inf
-        return cls(found, presence, miss, rows - last)
+        last = np.maximum.accumulate(np.where((presence > 0) | restart, rows, 0))
+        truth = config.centre + config.half_length * by_stream(batch.target)[last, :-2]
+        truth[(rows - last > LINGERING * config.pace) | (presence[last] <= 0)] = np.nan
+        level = by_stream(loudness(config, batch.features))
+        return cls(estimate, level, by_stream(residual), presence, estimate.position - truth)
+
+    def passing_scores(self, rig: Rig, config: ModelConfig) -> Array:
+        """The highest threshold on the score at which each row would be valid."""
+        lenient = replace(config, least_score=-np.inf)
+        code = outputs.rejection_reasons(rig, lenient, self.estimate, self.loudness, self.residual)
+        scores, count = np.where(code == 0, self.estimate.score, -np.inf), config.debounce_fixes
+        return minimum_filter1d(scores, count, origin=(count - 1) // 2)
 
     @property
-    def distances(self) -> Array:
-        """Squared, in the fix's own deviations."""
-        known, miss = np.isfinite(self.miss[:, 0]), np.nan_to_num(self.miss, posinf=0)[..., None]
-        distances = (miss * np.linalg.solve(self.found.covariance, miss)).sum(axis=(1, 2))
-        return np.where(known, distances, np.inf)
+    def squared_sigmas(self) -> Array:
+        return mahalanobis(self.miss, self.estimate.covariance)
 
     @property
-    def seen(self) -> Array:
-        """Rows with a source that the network believes in, or the better half of them."""
-        there, belief = self.presence > 0, self.found.presence
-        return there & (belief >= min(0, np.median(belief[there]))) if there.any() else there
-
-    @property
-    def is_under_way(self) -> bool:
-        return bool(self.found.under_way.mean() > 0.5)
-
-    def valid(self, card: Card) -> Array:
-        return processing.settle(card, processing.objections(card, self.found), 0)[0] == 0
-
-
-class Limit(NamedTuple):
-    """Of some rows of a scene, at most `share` of `total` may be valid."""
-
-    name: str
-    scene: Outcome
-    rows: Array
-    total: int
-    share: float
-
-    def found(self, card: Card) -> float:
-        return float((self.scene.valid(card) & self.rows).sum() / max(self.total, 1))
+    def false(self) -> Array:
+        """Rows with no source, in which a valid fix would be wrong."""
+        wrong = is_wrong(self.squared_sigmas, np.linalg.norm(self.miss, axis=1))
+        return (self.presence < 0) & (wrong | np.isnan(self.miss[:, 0]))
 
 
 def with_thresholds(
-    rig: Rig, card: Card, layers: Sequence[Layer], batch: Batch, trials: Mapping[str, Batch]
-) -> tuple[Card, list[str]]:
-    """The finished card, and a note on each scene that it could not be made safe in.
+    rig: Rig, config: ModelConfig, layers: Sequence[Layer], scenes: Mapping[str, Batch]
+) -> tuple[ModelConfig, list[str]]:
+    """The finished config, and a note on each scene that it could not be made safe in.
 
-    `batch` holds validation data, empty water among it, and `trials` the hard scenes by name.
+    The first scene is the usual one. The ellipses decide which fixes are wrong, and the thresholds
+    which fixes the ellipses must hold, so each is set twice in turn.
     """
+    found = {name: FloatNetwork(layers).run(b.features, b.restart) for name, b in scenes.items()}
 
-    def outcomes() -> list[Outcome]:
-        return [Outcome.of(rig, card, layers, each) for each in (batch, *trials.values())]
+    def tried() -> dict[str, Trial]:
+        return {name: Trial.of(rig, config, found[name], batch) for name, batch in scenes.items()}
 
-    scenes = outcomes()
-    widening = _widening(card, scenes, [scene.seen for scene in scenes])
-    card = replace(card, sigma=card.sigma * widening**0.5)
-    usual, *hard = scenes = outcomes()
-    ages, empty = [age * card.settle_fixes for age in WAKE_AGES], usual.presence < 0
-    wake = empty & (usual.since > ages[0]) & (usual.since <= ages[1])
-    water = empty & (usual.since > ages[1])
-    card = _with_bars(card, scenes, water if water.any() else empty)
-    if card.vibrating:
-        # The test of signal power comes on top, and stops nearly all empty water by itself.
-        return card, []
-
-    limits = [
-        Limit("empty water", usual, water, water.sum(), FALSE_ALARMS),
-        Limit("a wake", usual, wake, wake.sum(), WAKE_ALARMS),
-    ]
-    for name, scene in zip(trials, hard, strict=True):
-        far = np.linalg.norm(scene.miss, axis=1) > WRONG_ERROR * 2 * card.half_length
-        wrong = (scene.presence != 0) & (scene.distances > WRONG_SIGMAS**2) & far
-        share = WRONG_FIXES if (scene.presence > 0).any() else FALSE_FIXES
-        limits.append(Limit(name, scene, wrong, int(np.count_nonzero(scene.presence)), share))
-    # Under way, a part of every flow is lost with the background, so that has a bar of its own.
-    at_rest = [limit for limit in limits if not limit.scene.is_under_way]
-    under_way = [limit for limit in limits if limit.scene.is_under_way]
-    card = _most_useful(card, usual, at_rest or under_way)
-    if at_rest and under_way:
-        card = _least_strict(card, usual, under_way, ["least_presence_under_way"])
+    trials = tried()
+    rows = [_sound(trial) for trial in trials.values()]
+    median = _quantile(next(iter(trials.values())).estimate.score[rows[0]], 0.5)
+    for _ in range(2):
+        config = _widened(config, list(trials.values()), rows)
+        trials = tried()
+        residuals = np.concatenate([trial.residual[_sound(trial)] for trial in trials.values()])
+        config = replace(config, most_residual=_quantile(residuals, SOUND_SHARE))
+        scores = {name: trial.passing_scores(rig, config) for name, trial in trials.items()}
+        # A vibrating source's empty water is refused by its power, whatever the score.
+        needed = {
+            k: _least_score(k, t, scores[k]) for k, t in trials.items() if not config.vibrating
+        }
+        config = replace(config, least_score=min(max([0.0, *needed.values()]), median))
+        rows = [(t.presence > 0) & (scores[k] >= config.least_score) for k, t in trials.items()]
     notes = [
-        f"With {limit.name}, {found:.1%} of the simulated fixes are valid and wrong, though half "
-        "of the sound ones are refused already. Train longer, or keep the region nearer the array."
-        for limit in limits
-        if (found := limit.found(card)) > max(limit.share, WRONG_FIXES)
+        f"With {name}, too many fixes are valid though there is no source, even with half of the "
+        "sound fixes refused. Train longer, or keep the region nearer the array."
+        for name, score in needed.items()
+        if score > median
     ]
-    # The fixes that pass are those most like the usual object, so their ellipses are the smallest.
-    more = max(1.0, _widening(card, scenes, [o.valid(card) & o.seen for o in scenes]))
-    return replace(
-        card, sigma=card.sigma * more**0.5, most_variance=card.most_variance * more
-    ), notes
+    quiet = _quantile(trials[WATER].loudness[trials[WATER].presence < 0], SOUND_SHARE)
+    return replace(config, quiet_limit=quiet), notes
 
 
-def _with_bars(card: Card, scenes: Sequence[Outcome], water: Array) -> Card:
-    """Bars that nearly all sound fixes pass. `water` marks the first scene's quiet rows."""
-
-    def bar(name: str) -> float:
-        values = [np.broadcast_to(getattr(o.found, name), len(o.seen))[o.seen] for o in scenes]
-        return MISFIT_MARGIN * float(np.quantile(np.concatenate(values), FAMILIAR_SHARE))
-
-    found, seen = scenes[0].found, scenes[0].seen
-    deviation = np.sqrt(np.median(np.trace(found.covariance[seen], axis1=1, axis2=2)))
-    widest = np.clip(2.5 * deviation, *(2 * card.half_length * np.array(USEFUL_ERROR)))
-    return replace(
-        card,
-        most_misfit=bar("misfit"),
-        most_residual=bar("residual"),
-        most_waviness=bar("waviness"),
-        most_variance=float(widest**2),
-        quiet_limit=float(np.quantile(found.loudness[water], QUIET_SHARE)),
-    )
+def _least_score(name: str, trial: Trial, scores: Array) -> float:
+    share = FALSE_ALARMS if name == WATER else FALSE_FIXES
+    return _quantile(np.where(trial.false, scores, -np.inf)[trial.presence != 0], 1 - share)
 
 
-def _excess(card: Card, limits: Sequence[Limit]) -> float:
-    return max(limit.found(card) / limit.share for limit in limits)
+def _sound(trial: Trial) -> Array:
+    """Rows with a source that the network believes in, or the better half of them."""
+    there, score = trial.presence > 0, trial.estimate.score
+    return there & (score >= min(0, _quantile(score[there], 0.5)))
 
 
-def _least_strict(card: Card, usual: Outcome, limits: Sequence[Limit], bars: list[str]) -> Card:
-    """The card with these bars on belief as low as the limits allow."""
-    beliefs = np.quantile(usual.found.presence[usual.seen], np.linspace(0, 0.7, 100) ** 2)
-    cards = [replace(card, **dict.fromkeys(bars, belief)) for belief in beliefs.tolist()]
-    return cards[bisect_left(cards[:-1], True, key=lambda each: _excess(each, limits) <= 1)]
+def _widened(config: ModelConfig, trials: Sequence[Trial], rows: Sequence[Array]) -> ModelConfig:
+    """With ellipses that hold in these rows of every scene, and leave few enough of them wrong."""
+    factors = []
+    for trial, some in zip(trials, rows, strict=True):
+        squares, share = trial.squared_sigmas[some], IN_ELLIPSE[trial is not trials[0]]
+        factors.append(_quantile(squares, share) / CHI_SQUARED_95[config.dimensions])
+        factors.append(_quantile(squares, 1 - MOST_WRONG) / WRONG_SIGMAS**2)
+    return replace(config, sigma=config.sigma * (max(factors) or 1.0) ** 0.5)
 
 
-def _most_useful(card: Card, usual: Outcome, limits: Sequence[Limit]) -> Card:
-    """The bars on belief and waviness that leave the most valid fixes, or else are the safest."""
-    bars, beliefs = [card.most_waviness], ["least_presence", "least_presence_under_way"]
-    if len(card.wave_bases):
-        bars += np.quantile(np.asarray(usual.found.waviness)[usual.seen], WAVINESS_BARS).tolist()
-    choices = (_least_strict(replace(card, most_waviness=b), usual, limits, beliefs) for b in bars)
-    return min(
-        choices, key=lambda c: (max(_excess(c, limits), 1), -usual.valid(c)[usual.seen].sum())
-    )
-
-
-def _widening(card: Card, scenes: Sequence[Outcome], rows: Sequence[Array]) -> float:
-    """The factor on the variances with which the ellipses hold in these rows of every scene."""
-    crossing = 1 if card.vibrating else STEPS_PER_LENGTH * card.settle_fixes / 2
-    crossings = scenes[0].seen.sum() / crossing
-    misses = [MISSES * crossings / (crossings + FEW_CROSSINGS)] + [TRIAL_MISSES] * len(scenes[1:])
-    bars = [
-        np.quantile(scene.distances[some], 1 - share)
-        for scene, some, share in zip(scenes, rows, misses, strict=True)
-        if some.any()
-    ]
-    return float(
-        max(bars, default=CHI_SQUARED_95[card.dimensions]) / CHI_SQUARED_95[card.dimensions]
-    )
+def _quantile(values: Array, share: float) -> float:
+    return float(np.quantile(values, share, method="higher")) if len(values) else 0.0

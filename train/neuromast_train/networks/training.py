@@ -11,25 +11,24 @@ from threadpoolctl import threadpool_limits
 
 from neuromast.errors import NeuromastError
 from neuromast.methods.registry import NETWORKS
-from neuromast.networks.card import Card
+from neuromast.networks.config import ModelConfig
 from neuromast.recordings import Run, load_runs
 from neuromast.rig import Rig
 from neuromast_train.networks import store
 from neuromast_train.networks.batches import replay
-from neuromast_train.networks.clips import Clip, at_most
+from neuromast_train.networks.clips import Clip, at_most, is_empty_water
 from neuromast_train.networks.corpus import Corpus, recorded_corpus
 from neuromast_train.networks.elm import train_elm
 from neuromast_train.networks.layers import FloatNetwork, Layer, rounded_layers
 from neuromast_train.networks.model_check import with_model_check
-from neuromast_train.networks.observation_model import with_observation_model
-from neuromast_train.networks.preprocessing import draft_card, pace_of
+from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import PLANS, steps_for_recordings, train_in_rounds
-from neuromast_train.networks.sampler import sampler_for
+from neuromast_train.networks.sampler import AugmentedSampler, sampler_for
 from neuromast_train.networks.scores import fixes_for, score
-from neuromast_train.networks.simulated import PASSING, simulated_corpus, trains_under_way
+from neuromast_train.networks.simulated import simulated_corpus, trains_under_way
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
-from neuromast_train.networks.thresholds import with_thresholds
+from neuromast_train.networks.thresholds import WATER, with_thresholds
 from neuromast_train.networks.turning import turned_clips
 
 Recording = Run | str | os.PathLike[str]
@@ -58,7 +57,7 @@ def train_network(
     start: Path | str | None = None,
     progress: bool = False,
 ) -> Trained:
-    """Train on the recordings, or on the simulator if there are none, and write the folder.
+    """Train on the recordings, or on the simulator if none has a source, and write the folder.
 
     `effort` scales the training steps and the simulated data. `start` is a model to go on from.
     An interrupted call resumes when it is repeated.
@@ -76,27 +75,25 @@ def train_network(
         )
     earlier = _starting_model(Path(start), name) if start else None
     runs = read_runs(rig, recordings)
-    if recordings:
-        corpus = recorded_corpus(rig, runs, seed)
+    water = [run for run in runs if is_empty_water(run)]
+    if len(water) < len(runs):
+        corpus = recorded_corpus(rig, [run for run in runs if not is_empty_water(run)], seed)
     else:
         store.claim_folder(Path(folder))
         share = effort * (ELM_DATA_SHARE if name == "elm" else 1)
         corpus = simulated_corpus(rig, seed, share, progress, trains_under_way(rig, name))
+    corpus.add_water(rig, water)
     return train_on(rig, name, Path(folder), corpus, seed, effort, earlier, progress)
 
 
 def read_runs(rig: Rig, recordings: Sequence[Recording]) -> list[Run]:
     runs = []
     for recording in recordings:
-        found = (
+        runs += (
             [recording]
             if isinstance(recording, Run)
             else load_runs(recording, rig, one_source=True)
         )
-        if all(run.truth is None for run in found):
-            where = "a run" if isinstance(recording, Run) else recording
-            raise NeuromastError(f"{where}: has no truth; add the columns source_x and source_y")
-        runs += found
     return runs
 
 
@@ -110,37 +107,39 @@ def train_on(
     earlier: Trained | None = None,
     progress: bool = False,
 ) -> Trained:
-    card, start = draft_card(rig, name, corpus), None
+    config, start = draft_config(rig, name, corpus), None
     if earlier:
         # A model from any release keeps the memories that its first layer reads.
-        card = replace(card, rates=card.rates[: len(earlier.card.rates)])
-        start = _adapted_layers(earlier, card)
+        config = replace(config, rates=config.rates[: len(earlier.config.rates)])
+        start = _adapted_layers(earlier, config)
     store.claim_folder(folder)
-    watched = at_most(corpus.validation, round(WATCHED_ROWS * min(4, pace_of(rig, corpus.train))))
+    watched = at_most(corpus.validation, round(WATCHED_ROWS * min(4, config.pace)))
     # The simulator's training data have no noise yet.
-    known = corpus.train if corpus.noise is None else corpus.validation
+    recorded = corpus.source == "recordings"
+    known = corpus.train if recorded else corpus.validation
     # The matrices are small, so more threads only slow them, and would change the rounding.
     with threadpool_limits(1):
-        card = with_model_check(rig, card, replay(card, at_most(known, FITTED_ROWS)))
-        if card.vibrating and corpus.source == "recordings" and len(card.model_gains):
+        config = with_model_check(
+            rig, config, replay(config, at_most(known, FITTED_ROWS)), recorded
+        )
+        if config.vibrating and recorded and len(config.model_gains):
             rng = np.random.default_rng([seed, 11])
             parts = Clip.join(corpus.train), Clip.join(corpus.validation)
-            variants, turned = (turned_clips(rig, card, part, rng) for part in parts)
+            variants, turned = (turned_clips(rig, config, part, rng) for part in parts)
             corpus = replace(corpus, variants=variants, trials={"turned": turned})
-        sampler, validation = sampler_for(rig, card, corpus), replay(card, watched)
+        sampler, validation = sampler_for(rig, config, corpus), replay(config, watched)
         if not (validation.presence > 0).any() or not sampler.labels:
             raise NeuromastError(
                 f"{rig.origin}: too few fixes with truth have all their channels; disable the "
                 "faulty sensors in the rig, or record more"
             )
-        key = hashlib.sha256(f"{card.as_json()} {seed} {effort} {PLANS.get(name)}".encode())
+        key = hashlib.sha256(f"{config.as_json()} {seed} {effort} {PLANS.get(name)}".encode())
         for array in (*(c.truth for c in corpus.train), *(x.kernel for x in start or ())):
             key.update(np.ascontiguousarray(array).data)
         checkpoint = Checkpoint(folder, key.hexdigest())
         if name == "elm":
             layers, curve = train_elm(sampler, validation, seed, checkpoint, effort, progress)
         else:
-            recorded = corpus.source == "recordings"
             planned = steps_for_recordings(name, sampler) if recorded else PLANS[name].steps
             steps = max(FEWEST_STEPS, round(effort * planned))
             layers, curve = train_in_rounds(
@@ -148,26 +147,12 @@ def train_on(
             )
 
         rows, held_out = round(MADE_UP_WATER * np.clip(effort, 0.25, 1)), corpus.held_out
-        water = sampler.water.clips(rows, [seed, 7]) if corpus.noise is None else []
-        if water:
+        if not any(clip.empty.all() for clip in held_out):
             held_out = held_out + sampler.water.clips(rows // 3, [seed, 8])
-        elif not card.vibrating:
-            water = sampler.water.badly_zeroed(
-                [c for c in corpus.validation if c.empty.all()], [seed, 7]
-            )
-        shipped = rounded_layers(layers)
-        card = with_observation_model(sampler, shipped, seed, effort)
-        trials = dict(corpus.trials)
-        if not card.vibrating:
-            trials |= sampler.water.trials(DISTURBED_WATER * rows, [seed, 10])
-        if corpus.under_way:
-            passing = trials.pop(PASSING)
-            trials |= {f"{scene} under way": sampler.under_way(c) for scene, c in trials.items()}
-            trials[PASSING] = sampler.under_way(passing)
-        usual = replay(card, corpus.validation + water)
-        hard = {scene: replay(card, clips) for scene, clips in trials.items()}
-        card, notes = with_thresholds(rig, card, shipped, usual, hard)
-        trained = Trained(folder, {}, card, layers, held_out, corpus.held_samples)
+        scenes = trial_scenes(sampler, corpus, rows, seed)
+        batches = {scene: replay(config, clips) for scene, clips in scenes.items()}
+        config, notes = with_thresholds(rig, config, rounded_layers(layers), batches)
+        trained = Trained(folder, {}, config, layers, held_out, corpus.held_samples)
         fixes = fixes_for(trained.method(rig), held_out)
         probe = FloatNetwork(layers)
         probe.run(validation.features, validation.restart)
@@ -177,7 +162,7 @@ def train_on(
         "trained_on": corpus.source,
         "seed": seed,
         "effort": effort,
-        "held_out": score(fixes, held_out, rig.dimensions),
+        "held_out": score(fixes, held_out, rig),
         "notes": corpus.notes + notes,
         "curve": curve,
         "curve_unit": "rows" if name == "elm" else "steps",
@@ -186,11 +171,34 @@ def train_on(
     }
     trained = replace(trained, description=description)
     position = np.where(fixes.valid[:, None], fixes.position, np.nan)
-    example = slice(EXAMPLE_STATES if card.vibrating else len(held_out[0]))
+    example = slice(EXAMPLE_STATES if config.vibrating else len(held_out[0]))
     with store.replacing_model(folder) as draft:
         store.save_trained(rig, trained, draft)
         write_report(draft, rig, description, Clip.join(held_out).truth, position, example)
     return trained
+
+
+def trial_scenes(
+    sampler: AugmentedSampler, corpus: Corpus, rows: int, seed: int
+) -> dict[str, list[Clip]]:
+    """The scenes that set the thresholds, by name. The usual one is the first."""
+    made, water = sampler.water, [clip for clip in corpus.validation if clip.empty.all()]
+    if corpus.source == "recordings":
+        water += made.clips(rows, [seed, 7])
+    scenes = {
+        "the usual objects": [c for c in corpus.validation if not c.empty.all()],
+        WATER: water,
+    }
+    scenes |= corpus.trials
+    if not (sampler.config.vibrating or sampler.config.high_pass_rate):
+        scenes["a poor zero"] = made.badly_zeroed(water, [seed, 7])
+    scenes |= {
+        name: made.clips(DISTURBED_WATER * rows, [seed, 10], name) for name in made.disturbances
+    }
+    if corpus.under_way:
+        scenes |= {f"{scene} under way": sampler.under_way(c[::2]) for scene, c in scenes.items()}
+        scenes["objects that the vehicle passes"] = sampler.under_way(corpus.trials_under_way)
+    return scenes
 
 
 def _starting_model(folder: Path, name: str) -> Trained:
@@ -202,19 +210,21 @@ def _starting_model(folder: Path, name: str) -> Trained:
     return earlier
 
 
-def _adapted_layers(earlier: Trained, card: Card) -> list[Layer]:
+def _adapted_layers(earlier: Trained, config: ModelConfig) -> list[Layer]:
     """Its layers, with zero weights for a new feature, and none for one that is gone."""
-    then, (first, *others) = earlier.card, earlier.layers
-    sizes = [(c.vibrating, len(c.rates), c.most_missing > 0, c.output_count) for c in (then, card)]
-    if sizes[0] != sizes[1] or not np.array_equal(then.channels, card.channels):
+    then, (first, *others) = earlier.config, earlier.layers
+    sizes = [
+        (c.vibrating, len(c.rates), c.most_missing > 0, c.output_count) for c in (then, config)
+    ]
+    if sizes[0] != sizes[1] or not np.array_equal(then.channels, config.channels):
         raise NeuromastError(
             f"{earlier.folder}: has other live channels, dimensions or source than this training; "
             "disable dead sensors in the rig, and train the starting model on the same rig"
         )
-    depth, shared = max(1, len(card.rates)), min(then.signal_count, card.signal_count)
+    depth, shared = max(1, len(config.rates)), min(then.signal_count, config.signal_count)
     memories, rest = np.split(first.kernel, [depth * then.signal_count])
-    kernel = np.zeros((depth, card.signal_count, first.units), np.float32)
+    kernel = np.zeros((depth, config.signal_count, first.units), np.float32)
     kernel[:, :shared] = memories.reshape(depth, then.signal_count, -1)[:, :shared]
-    flags = np.zeros((card.feature_count - depth * card.signal_count, first.units), np.float32)
+    flags = np.zeros((config.feature_count - depth * config.signal_count, first.units), np.float32)
     flags[: len(rest)] = rest[: len(flags)]
     return [first._replace(kernel=np.vstack([*kernel, flags])), *others]

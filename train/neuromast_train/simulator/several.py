@@ -55,11 +55,11 @@ def moving_together(tank: Tank, sources: int, length: int | None, rng: np.random
             if length is None:
                 break
     count = length or rest + max(start + len(passage) for _, start, passage in passages)
+    samples, each = tank.record_each([entry[1:] for entry in passages], count, rng)
     truth = np.full((sources, count, 4), np.nan)
-    for source, start, passage in passages:
-        truth[source, start : start + len(passage)] = passage.truth[: count - start]
-    run = tank.record([(start, passage) for _, start, passage in passages], count, rng)
-    return _with_truth(run.samples, list(truth))
+    for (source, start, _), own in zip(passages, each, strict=True):
+        truth[source, start : start + len(own)] = own
+    return _with_truth(samples, list(truth))
 
 
 def _with_truth(samples: Array, truths: Sequence[Array]) -> Run:

@@ -1,26 +1,33 @@
-"""A sphere towed past the array, in a tank as untidy as that of Wolf 2019."""
+"""A body passes the array, in a tank as untidy as that of Wolf 2019 or beside a vehicle."""
 
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from neuromast.arrays import Array
+from neuromast.errors import NeuromastError
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
+from neuromast_train.simulator.bodies import BODIES, Body
+from neuromast_train.simulator.disturbances import Disturbances
 from neuromast_train.simulator.sensors import to_samples
-from neuromast_train.simulator.tank_manoeuvres import legs, outside_path
-from neuromast_train.simulator.tank_paths import RAMP, Passage, random_path, travel
+from neuromast_train.simulator.tank_flow import Flow
+from neuromast_train.simulator.tank_manoeuvres import legs, outside_path, overrun
+from neuromast_train.simulator.tank_paths import (
+    MOST_DRAWS,
+    RAMP,
+    Passage,
+    fly_by,
+    random_path,
+    speed_swing,
+    travel,
+)
 from neuromast_train.simulator.tank_scene import NOISE_SHARE, Scene, TankOptions
 from neuromast_train.simulator.tank_sensors import TankSensors
-from neuromast_train.simulator.tank_vehicle import CRUISE, own_motion, own_readings, through_water
-from neuromast_train.simulator.tank_water import (
-    sphere_readings,
-    swell,
-    uniform_patterns,
-    wake_readings,
-)
+from neuromast_train.simulator.tank_vehicle import Voyage
 
 __all__ = ["Tank", "TankOptions", "moving_runs", "moving_stream", "repeated_runs"]
 
@@ -28,61 +35,72 @@ PAPER_PATHS, PAPER_REPEATS = 256, 6
 PLAIN = TankOptions()
 SWELL_SHARE = 0.4
 """Coloured noise as a share of the white noise per sample."""
-ELSEWHERE = (-0.5, 1.5)
-"""Another tank's sensor errors and wake, as shares of the usual ones. Below zero counts as none."""
+SIZES = (0.7, 1.5)
+ONCOMING, SLOWEST_PASS = 0.75, 0.4
+"""The share of bodies that swim against a vehicle, and their least speed past it over their own."""
 # Times are in crossings of the region.
 REST = 0.1
 PAUSE = (0.3, 3.0)
-LONGEST_WAIT = 0.5
+LONGEST_WAIT = 0.8
 RAMPS = (0.004, 0.15)
-WAKE_SPAN = 3.0
-SLOW_STEP = 1 / 150
-"""The wake and the coloured noise are slow, so they are computed this often and interpolated."""
+ARRIVAL = (0.45, 0.3)
+"""How far before and beyond the region such a body is followed, in lengths of the region."""
+FADE = 0.15
+"""The share of a fly-by in which its body fades in, and out."""
+KNOTS = 120
+"""The flow is computed so many times in a crossing, and interpolated to the samples."""
+
+Timed = tuple[int, Passage]
+"""A passage, after the index of the sample at which it starts."""
 
 
 class Tank:
     """One rig's tank. Its sensors' imperfections depend on the rig alone, never on a run's seed."""
 
     def __init__(self, rig: Rig, options: TankOptions = PLAIN) -> None:
-        self.rig, self.options, self.scene = rig, options, Scene.of(rig)
-        rng, ideal = np.random.default_rng([self.scene.sensor_seed, 2019]), options.ideal
-        self._mount(None if ideal or self.scene.ideal else TankSensors(rig, self.scene, rng))
-        self._wake_strength = 1.0
-        self._crossing = self.scene.crossing * rig.sample_rate
+        self.rig, self.scene = rig, Scene.of(rig)
+        self.options = options = replace(
+            options,
+            ideal=options.ideal or self.scene.ideal,
+            under_way=options.under_way or bool(rig.stated_background.speed),
+        )
         unstated = NOISE_SHARE * self.scene.levels
         self.noise = unstated if rig.sample_noise is None else rig.sample_noise
         """Rms of the white noise in one sample of each channel, in m/s or Pa."""
+        self._weights = rig.enabled / self.noise
+        self._crossing = self.scene.crossing * rig.sample_rate
+        fastest = 1 + options.under_way * max(self.scene.own_speeds) / self.scene.speed
+        self._step = 1 if options.ideal else max(1, int(self._crossing / KNOTS / fastest**0.5))
+        self._flow = self._true_flow = Flow(rig)
+        self._sensors: TankSensors | None = None
+        if not options.ideal:
+            self._mount(np.random.default_rng([self.scene.sensor_seed, 2019]), 1.0)
 
-    def _mount(self, sensors: TankSensors | None) -> None:
-        rig = self.rig.with_channels(axis=sensors.axes) if sensors else self.rig
-        self._mounted = rig
-        self._sensors, self._patterns = sensors, uniform_patterns(rig)
-        self._response = rig.response(dtype=np.float32, weights=sensors.gains if sensors else None)
+    def _mount(self, rng: np.random.Generator, severity: float) -> None:
+        rig, calibrated = self.rig, self.options.under_way and self.options.own_flow
+        rate = rig.sample_rate / self._step
+        self._sensors = TankSensors(rig, self.scene, rate, rng, severity, calibrated)
+        self._flow = self._true_flow.with_axes(self._sensors.axes)
 
-    def with_motion(self, curved: bool, varying_speed: bool, varying_size: bool) -> "Tank":
+    def with_options(self, **changes: Any) -> "Tank":
+        """This tank with other paths or bodies."""
         other = copy.copy(self)
-        other.options = replace(
-            self.options, curved=curved, varying_speed=varying_speed, varying_size=varying_size
-        )
+        other.options = replace(self.options, **changes)
         return other
 
-    def elsewhere(self, rng: np.random.Generator) -> "Tank":
-        """The same rig as another lab might build it: other sensors, and another wake."""
+    def with_sensors(self, severity: float, rng: np.random.Generator) -> "Tank":
+        """The same rig as another lab might build it. `severity` scales the sensors' errors."""
         other = copy.copy(self)
-        severity, other._wake_strength = np.maximum(rng.uniform(*ELSEWHERE, 2), 0.02)
-        other._mount(TankSensors(self.rig, self.scene, rng, severity))
+        if severity <= 0:
+            other._sensors, other._flow = None, self._true_flow
+        elif not self.options.ideal:
+            other._mount(rng, severity)
         return other
 
     def with_object(self, size: float, speed: float) -> "Tank":
-        """This tank with its sphere's radius and speed scaled."""
+        """This tank with its body's radius and speed scaled."""
         other, scene = copy.copy(self), self.scene
         other.scene = replace(scene, radius=size * scene.radius, speed=speed * scene.speed)
-        return other
-
-    def cruising(self) -> "Tank":
-        """This tank under way, as a method sees it that removes the array's own flow."""
-        other = copy.copy(self)
-        other.options = replace(self.options, under_way=True, own_flow=False)
         return other
 
     def with_noise(self, factor: float) -> "Tank":
@@ -91,41 +109,108 @@ class Tank:
         other.noise = factor * self.noise
         return other
 
-    def passage(
-        self, rng: np.random.Generator, path: Array | None = None, ramp: float = RAMP
+    def body(self, rng: np.random.Generator) -> Body:
+        radius = self.options.radius or self.scene.radius
+        if self.options.varying_size:
+            radius *= np.exp(rng.uniform(*np.log(SIZES)))
+        return BODIES["potential" if self.options.ideal else self.options.body](radius, rng)
+
+    def passage(self, rng: np.random.Generator, path: Array | None = None) -> Passage:
+        """From rest to rest along the path or, under way, past the array through a point of it."""
+        body = self.body(rng)
+        if not self.options.under_way:
+            path = self._path(rng) if path is None else path
+            return self._travel(path, body, rng)
+        for _ in range(MOST_DRAWS):
+            point = np.zeros(3)
+            point[: self.rig.dimensions] = rng.uniform(*self.rig.bounds)
+            point = point if path is None else rng.choice(path, axis=1)
+            if (line := fly_by(self.rig, point, body.radius, rng)) is not None:
+                return self._passing(line, body, rng)
+            path = path if rng.random() < 0.9 else None
+        raise NeuromastError(
+            f"{self.rig.origin}: a body of radius {body.radius:.3g} m finds no way past the hull "
+            "through the region; widen the region, or state a smaller source.radius"
+        )
+
+    def _path(self, rng: np.random.Generator) -> Array:
+        return random_path(self.rig, rng, self.options.curved, self.options.parallel)
+
+    def _travel(
+        self, path: Array, body: Body, rng: np.random.Generator, ramp: float = RAMP, pace: float = 1
     ) -> Passage:
-        if path is None:
-            path = random_path(self.rig, rng, self.options.curved)
-        scene = self.scene
-        if self.options.under_way and np.ptp(path, axis=1).argmax() == 0:
-            # The vehicle meets the object or overtakes it, and neither starts from rest.
-            path, ramp = path[:, :: -1 if path[0, -1] > path[0, 0] else 1], 1e-9
-            scene = replace(scene, speed=scene.speed * (CRUISE + rng.choice([-1, 1])))
-        return travel(self.rig, scene, path, rng, self.options, ramp)
+        swing = speed_swing(rng) if self.options.varying_speed else np.ones(path.shape[1])
+        return travel(self.rig, self.scene, path, body, pace * swing, ramp)
+
+    def _passing(self, line: Array, body: Body, rng: np.random.Generator) -> Passage:
+        """The vehicle meets the body, or one of the two overtakes the other."""
+        aft = np.mean(self.scene.own_speeds) / self.scene.speed
+        aft += 1 if rng.random() < ONCOMING else -1
+        pace = max(abs(aft), SLOWEST_PASS)
+        passage = self._travel(line[:, :: 1 if aft > 0 else -1], body, rng, 1e-9, pace)
+        return replace(passage, from_afar=True)
 
     def run(self, rng: np.random.Generator, path: Array | None = None) -> Run:
         """One passage, along a random path unless one is given, between two short rests."""
-        passage, rest = self.passage(rng, path), round(REST * self._crossing)
-        # A fixed wait would let a network tell the position by counting fixes.
-        start = round(rng.uniform(0.3, 2) * rest)
-        return self.record([(start, passage)], start + len(passage) + rest, rng)
+        return self.in_turn([self.passage(rng, path)], [REST], rng)
 
-    def manoeuvre(self, rng: np.random.Generator) -> Run:
-        """An object that starts anywhere, and stops, waits and turns, gently or at once."""
-        rest, passages = round(REST * self._crossing), []
-        start, ramp = round(rng.uniform(0.3, 2) * rest), np.exp(rng.uniform(*np.log(RAMPS)))
-        for path in legs(self.rig, rng):
-            passages.append((start, self.passage(rng, path, ramp)))
-            wait = rng.uniform(0, LONGEST_WAIT) * (rng.random() < 0.4)
-            start += len(passages[-1][1]) + round(wait * self._crossing)
-        return self.record(passages, start + round(rng.uniform(1, 5) * rest), rng)
+    def arrival(self, rng: np.random.Generator) -> Run:
+        """A body crosses the array at rest, having come from afar with its wake fully grown."""
+        path = overrun(self.rig, self._path(rng), *ARRIVAL)
+        passage = replace(self._travel(path, self.body(rng), rng, 1e-9), from_afar=True)
+        return self.record([(0, passage)], len(passage), rng)
+
+    def in_turn(
+        self, passages: Sequence[Passage], pauses: Sequence[float], rng: np.random.Generator
+    ) -> Run:
+        """Each passage, and then a pause of so many crossings."""
+        # A fixed wait would let a network tell the position by counting fixes.
+        start, timed = round(rng.uniform(0.3, 2) * REST * self._crossing), []
+        for passage, pause in zip(passages, pauses, strict=True):
+            timed.append((start, passage))
+            start += len(passage) + round(pause * self._crossing)
+        return self.record(timed, start, rng)
+
+    def manoeuvre(self, rng: np.random.Generator, looping: bool = False) -> Run:
+        """An object that starts anywhere, and stops, waits and turns, gently or at once.
+
+        Under way it does all that in the array's frame, so while it waits it keeps station.
+        """
+        body, ramp = self.body(rng), np.exp(rng.uniform(*np.log(RAMPS)))
+        sized = replace(self.rig, source=replace(self.rig.source, radius=body.radius))
+        passages = [self._travel(path, body, rng, ramp) for path in legs(sized, rng, looping)]
+        waits = rng.uniform(0, LONGEST_WAIT, len(passages))
+        if self.options.under_way:
+            holds = [((0, 0), (0, round(2 * wait * self._crossing))) for wait in waits]
+            position = np.hstack(
+                [np.pad(p.position, hold, "edge") for p, hold in zip(passages, holds, strict=True)]
+            )[:, :: rng.choice([-1, 1])]
+            whole = Passage(position, np.gradient(position, axis=1) * self.rig.sample_rate, body)
+            return self.record([(0, whole)], len(whole), rng)
+        waits[:-1] *= rng.random(len(waits) - 1) < 0.4
+        return self.in_turn(passages, waits + np.eye(len(waits))[-1] * REST, rng)
+
+    def shuttle(self, crossings: int, rng: np.random.Generator, path: Array | None = None) -> Run:
+        """One body goes to and fro, each time through the water that it stirred before."""
+        path = self._path(rng) if path is None else path
+        body, passages = self.body(rng), []
+        for number in range(crossings):
+            passages.append(self._travel(path[:, :: (-1) ** number], body, rng))
+            body = replace(self.body(rng), radius=body.radius, elongation=body.elongation)
+        return self.in_turn(passages, [*rng.uniform(REST, LONGEST_WAIT, crossings - 1), REST], rng)
 
     def outside_run(self, rng: np.random.Generator) -> Run:
         """An object passes outside the region, so the truth is NaN throughout."""
-        noise = np.where(self.rig.enabled, self.noise, np.inf)
-        path = outside_path(self.rig, self._response, noise, rng)
-        run = self.record([], round(self._crossing), rng) if path is None else self.run(rng, path)
-        return Run(run.samples, np.full((len(run.samples), 4), np.nan))
+        rig, passages = self.rig, []
+        path = outside_path(rig, self._true_flow, self._weights, rng)
+        if path is not None and not self.options.under_way:
+            passages.append(self.passage(rng, path))
+        elif path is not None:
+            body, middle = self.body(rng), path[:, path.shape[1] // 2]
+            line = fly_by(rig, middle, body.radius, rng, slant=0)
+            passages += [] if line is None else [self._passing(line, body, rng)]
+        samples = self.in_turn(passages, [REST] * len(passages), rng).samples
+        return Run(samples, np.full((len(samples), 4), np.nan))
 
     def stream(self, count: int, rng: np.random.Generator) -> Run:
         passages, start = [], round(REST * self._crossing)
@@ -134,48 +219,83 @@ class Tank:
             start += len(passages[-1][1]) + round(rng.uniform(*PAUSE) * self._crossing)
         return self.record(passages, count, rng)
 
-    def record(
-        self, passages: Sequence[tuple[int, Passage]], count: int, rng: np.random.Generator
-    ) -> Run:
-        """`count` samples of passages that each begin at their sample index."""
-        passages = [] if self.options.empty else passages
+    def record(self, passages: Sequence[Timed], count: int, rng: np.random.Generator) -> Run:
+        """`count` samples of these passages."""
+        samples, each = self.record_each(passages, count, rng)
         truth = np.full((count, 4), np.nan)
-        flow = np.zeros((len(self.noise), count))
-        if self.options.under_way and count:
-            motion = own_motion(self.rig, self.scene, count, rng)
-            passages = [(at, through_water(self.rig, p, motion[:, at:])) for at, p in passages]
-            gains = self._sensors.gains[:, None] if self._sensors else 1
-            if self.options.own_flow:
-                flow += gains * own_readings(self._mounted, motion)
-        for start, passage in passages:
-            rows = slice(start, start + len(passage))
-            flow[:, rows] += sphere_readings(self._response, passage)[:, : count - start]
-            truth[rows] = passage.truth[: count - start]
-        if self._sensors and count:
-            flow = self._sensors.respond(flow + self._disturbance(passages, count, rng))
-        ticks = np.arange(count)
-        for channel in np.flatnonzero(self.rig.delays) if count else ():
-            late = ticks + self.rig.delays[channel] * self.rig.sample_rate
-            flow[channel] = np.interp(late, ticks, flow[channel])
-        white = rng.standard_normal((count, len(self.noise)), np.float32) * self.noise
-        return Run(to_samples(self.rig, white + flow.T), truth)
+        for (start, _), own in zip(passages, each, strict=False):
+            truth[start : start + len(own)] = own
+        return Run(samples, truth)
 
-    def _disturbance(
-        self, passages: Sequence[tuple[int, Passage]], count: int, rng: np.random.Generator
+    def record_each(
+        self, passages: Sequence[Timed], count: int, rng: np.random.Generator
+    ) -> tuple[Array, list[Array]]:
+        """The samples, and each passage's truth from its start."""
+        rig, options = self.rig, self.options
+        knots = np.arange(0, count + 3 * self._step, self._step)
+        time, voyage = knots / rig.sample_rate, None
+        if options.under_way:
+            speed = rng.uniform(*self.scene.own_speeds)
+            voyage = Voyage.drawn(time, speed, not rig.pressure.any(), rng)
+        field, truths = np.zeros((self._flow.rows, len(knots))), []
+        for start, passage in [] if options.empty else passages:
+            truth = self._add(field, knots - start, passage, voyage, rng)
+            truths.append(truth[: max(count - start, 0)])
+        flow = self._flow.felt(field, time, voyage)
+        if voyage and options.own_flow:
+            flow += self._flow.own(time, voyage)
+        if not options.ideal and self.noise.any():
+            swell = Disturbances(rig, 1, rng, time, self.scene.crossing).swell()[0]
+            flow += (SWELL_SHARE * self.noise * swell).T
+        if self._sensors:
+            flow = self._sensors.respond(flow)
+        ticks = np.arange(count) + rig.delays[:, None] * rig.sample_rate
+        samples = np.array(
+            [np.interp(at, knots, row) for at, row in zip(ticks, flow, strict=True)]
+        ).T
+        if self.noise.any():
+            samples += rng.standard_normal(samples.shape, np.float32) * self.noise
+        return to_samples(rig, samples), truths
+
+    def _add(
+        self,
+        field: Array,
+        since: Array,
+        passage: Passage,
+        voyage: Voyage | None,
+        rng: np.random.Generator,
     ) -> Array:
-        """Wakes and coloured noise, (channels, count)."""
-        step, rate = max(1, round(SLOW_STEP * self._crossing)), self.rig.sample_rate
-        knots = np.arange(0, count + step, step)
-        slow = swell(self._patterns, len(knots), step / self._crossing, rng)
-        slow *= SWELL_SHARE * self.noise[:, None]
-        for start, passage in passages:
-            end = start + len(passage) + WAKE_SPAN * self._crossing
-            span = slice(*np.searchsorted(knots, [start, end]))
-            slow[:, span] += self._wake_strength * wake_readings(
-                self._response, passage, rate, (knots[span] - start) / rate, rng
-            )
-        between = slow[:, :-1, None] + np.diff(slow)[..., None] * (np.arange(step) / step)
-        return between.reshape(len(slow), -1)[:, :count]
+        """Add a passage's flow at knots that are `since` its start. Returns its truth."""
+        body, count, rate = passage.body, len(passage), self.rig.sample_rate
+        lingering = (
+            body.has_wake
+            * (not passage.from_afar)
+            * body.life
+            * body.diameter
+            / self.scene.speed
+            * rate
+        )
+        span = slice(*np.searchsorted(since, [0, count + lingering]))
+        rows = np.minimum(since[span], count - 1)
+        position, velocity = passage.position[:, rows], passage.velocity[:, rows]
+        heading = passage.velocity
+        if len(rows) > 1 and voyage:
+            voyage = voyage[span]
+            velocity = velocity + voyage.carried(position)
+            heading = np.array([np.interp(np.arange(count), since[span], v) for v in velocity])
+            position, velocity = voyage.place + voyage.to_water(position), voyage.to_water(velocity)
+        velocity = velocity * (since[span] < count)
+        if len(rows) > 1 and velocity.any():
+            run_up = bool(voyage or passage.from_afar) * np.ptp(self.rig.bounds, axis=0).max()
+            dipoles = body.dipoles(since[span] / rate, position, velocity, rng, run_up)
+            flow = self._flow.field(voyage.to_array(dipoles) if voyage else dipoles, body.radius)
+            if passage.from_afar:
+                ends = np.clip(np.minimum(rows, count - 1 - rows) / (FADE * count), 0, 1)
+                flow *= np.sin(np.pi / 2 * ends) ** 2
+            field[:, span] += flow
+        return np.column_stack(
+            [*passage.position, np.arctan2(heading[1], heading[0]) % (2 * np.pi)]
+        )
 
 
 def moving_runs(rig: Rig, count: int, seed: int, options: TankOptions = PLAIN) -> list[Run]:

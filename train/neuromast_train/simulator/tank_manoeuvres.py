@@ -3,12 +3,11 @@
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.physics.response import Response
 from neuromast.rig import Rig
+from neuromast_train.simulator.bodies import Dipoles
+from neuromast_train.simulator.tank_flow import Flow
 from neuromast_train.simulator.tank_paths import PATH_POINTS, is_clear, random_path
 
-LOOPING = 0.15
-"""The share of manoeuvres that go round in loops."""
 # Distances are shares of the region's length.
 SHORTEST_LEG = 0.08
 OVERRUN = 0.25
@@ -23,10 +22,10 @@ LEAST_DIFFERENCE = 0.01
 COMPARED_POINTS, RIVALS, ATTEMPTS = 9, 9, 10
 
 
-def legs(rig: Rig, rng: np.random.Generator) -> list[Array]:
+def legs(rig: Rig, rng: np.random.Generator, looping: bool = False) -> list[Array]:
     """Paths from rest to rest that join up, on and back along one line or off to anywhere."""
     line = _loops(rig, rng)
-    if rng.random() > LOOPING or not is_clear(rig, line).all():
+    if not looping or not is_clear(rig, line).all():
         line = random_path(rig, rng, curved=rng.random() < 0.2)
     length, steps = np.ptp(rig.bounds, axis=0).max(), np.linspace(0, 1, PATH_POINTS)
     here, paths = rng.random() * (rng.random() < 0.4), []
@@ -62,7 +61,10 @@ def _loops(rig: Rig, rng: np.random.Generator) -> Array:
 
 def fringe_path(rig: Rig, rng: np.random.Generator) -> Array:
     """A crossing that overruns the region's ends, and may stray just beside it or off its plane."""
-    length, path = np.ptp(rig.bounds, axis=0).max(), _overrun(rig, random_path(rig, rng), rng)
+    length, path = (
+        np.ptp(rig.bounds, axis=0).max(),
+        overrun(rig, random_path(rig, rng), *rng.uniform(0, OVERRUN, 2)),
+    )
     along = np.ptp(path, axis=1).argmax()
     shift = length * rng.uniform(-1, 1, 3) * [FRINGE, FRINGE, OFF_PLANE] * (np.arange(3) != along)
     shifted = path + shift[:, None]
@@ -70,9 +72,7 @@ def fringe_path(rig: Rig, rng: np.random.Generator) -> Array:
     return shifted if apart and is_clear(rig, shifted).all() else path
 
 
-def outside_path(
-    rig: Rig, response: Response, noise: Array, rng: np.random.Generator
-) -> Array | None:
+def outside_path(rig: Rig, flow: Flow, weights: Array, rng: np.random.Generator) -> Array | None:
     """A pass beside, above or behind the region. None if the array could not tell from inside.
 
     A line of pressure sensors, for one, feels the same from every direction around it.
@@ -86,13 +86,13 @@ def outside_path(
         path[axis] = rng.choice([low[axis] - gap, high[axis] + gap])
         if not is_clear(rig, path).all():
             continue
-        if _unexplained(response, noise, path, along, low, high) > LEAST_DIFFERENCE:
-            return _overrun(rig, path, rng) if rng.random() < 0.3 else path
+        if _unexplained(flow, weights, path, along, low, high) > LEAST_DIFFERENCE:
+            return overrun(rig, path, *rng.uniform(0, OVERRUN, 2)) if rng.random() < 0.3 else path
     return None
 
 
 def _unexplained(
-    response: Response, noise: Array, path: Array, along: int, low: Array, high: Array
+    flow: Flow, weights: Array, path: Array, along: int, low: Array, high: Array
 ) -> float:
     """The share of a path's power that the most similar line through the region leaves."""
     points = path[:, :: PATH_POINTS // COMPARED_POINTS]
@@ -100,18 +100,20 @@ def _unexplained(
     lines = np.reshape(np.meshgrid(*sides), (3, -1, 1)).repeat(points.shape[1], axis=2)
     lines[along] = points[along]
     places = np.hstack([points, lines.reshape(3, -1)])
-    velocity = np.broadcast_to(np.eye(3)[along][:, None], places.shape)
-    # So small a moment keeps the pressure linear in it.
-    readings = response.passing(places, 1e-7 * velocity, velocity, 0 * velocity).T / noise
-    patterns = readings.reshape(-1, points.shape[1] * len(noise))
-    patterns /= np.linalg.norm(patterns, axis=1, keepdims=True)
+    # So small a moment keeps the pressure linear in it. Its rate needs three instants a place.
+    time, velocity = np.array([-1e-3, 0, 1e-3]), np.eye(3)[along][:, None, None]
+    position = (places[..., None] + velocity * time).reshape(3, 1, -1)
+    field = flow.field(Dipoles(position, np.broadcast_to(1e-7 * velocity, position.shape)), 1e-3)
+    readings = flow.felt(field, np.arange(field.shape[1]) * time[2], None)[:, 1::3].T * weights
+    patterns = readings.reshape(-1, points.shape[1] * len(weights))
+    patterns /= np.linalg.norm(patterns, axis=1, keepdims=True) + 1e-300
     return float(1 - ((patterns[1:] @ patterns[0]) ** 2).max())
 
 
-def _overrun(rig: Rig, path: Array, rng: np.random.Generator) -> Array:
+def overrun(rig: Rig, path: Array, before: float, after: float) -> Array:
+    """The path, longer by these shares at its ends where there is room for that."""
     along = np.ptp(path, axis=1).argmax()
-    (first, last), (before, after) = path[along, [0, -1]], rng.uniform(0, OVERRUN, 2)
-    longer = path.copy()
+    (first, last), longer = path[along, [0, -1]], path.copy()
     longer[along] = first + (last - first) * np.linspace(-before, 1 + after, PATH_POINTS)
     return longer if is_clear(rig, longer).all() else path
 

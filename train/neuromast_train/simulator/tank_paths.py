@@ -1,4 +1,4 @@
-"""Paths across the region, and a sphere's passage along one."""
+"""Paths across the region, and a body's passage along one."""
 
 from dataclasses import dataclass
 
@@ -8,41 +8,43 @@ from scipy.interpolate import CubicSpline
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.rig import Rig
-from neuromast_train.simulator.tank_scene import Scene, TankOptions
+from neuromast_train.simulator.bodies import Body
+from neuromast_train.simulator.tank_scene import Scene
 
 PATH_POINTS = 257
 MOST_DRAWS, SHORTEST_SHARE = 200, 0.2
 # The plotter speeds up from rest, and slows down, over this share of a crossing's time.
 RAMP = 0.06
+APPROACH = 0.8
+"""How far beyond the region's ends a fly-by begins and ends, as a share of the region's length."""
+SLANT = 0.1
+"""The rms angle between a fly-by and the vehicle's axis, in radians."""
 
 
 @dataclass(frozen=True)
 class Passage:
-    """A sphere's motion, each (3, n), at each sample from its start to its stop."""
+    """A body's motion in the array's frame, each (3, n), at each of its samples."""
 
     position: Array
     velocity: Array
-    acceleration: Array
-    radius: float
-    current: tuple[float, ...] = (0.0, 0.0, 0.0)
-    """The water's velocity past the array. The sphere's own velocity is through the water."""
+    body: Body
+    from_afar: bool = False
+    """It is at speed throughout, with its wake grown, and fades in and out far from the array."""
 
     def __len__(self) -> int:
         return self.position.shape[1]
 
-    @property
-    def truth(self) -> Array:
-        azimuth = np.arctan2(self.velocity[1], self.velocity[0]) % (2 * np.pi)
-        return np.column_stack([*self.position, azimuth])
 
-
-def random_path(rig: Rig, rng: np.random.Generator, curved: bool = False) -> Array:
+def random_path(
+    rig: Rig, rng: np.random.Generator, curved: bool = False, parallel: float = 0.0
+) -> Array:
     """Points (3, PATH_POINTS) from one end of the region to the other, either way.
 
-    Where a hull is in the way, the path is its longest clear stretch.
+    `parallel` is the chance that it keeps its distance. Where a hull is in the way, the path is
+    its longest clear stretch.
     """
     for _ in range(MOST_DRAWS):
-        path = _crossing(rig, rng, curved)
+        path = _crossing(rig, rng, curved, parallel)
         if is_clear(rig, path).all():
             return path
         edges = np.flatnonzero(np.diff(np.r_[False, is_clear(rig, path), False])).reshape(-1, 2)
@@ -61,12 +63,12 @@ def is_clear(rig: Rig, path: Array) -> Array:
     return rig.in_water(path.T) & rig.has_room(path.T)
 
 
-def _crossing(rig: Rig, rng: np.random.Generator, curved: bool) -> Array:
+def _crossing(rig: Rig, rng: np.random.Generator, curved: bool, parallel: float) -> Array:
     low, high = rig.bounds
     sides = (high - low)[:2]
     along = np.linspace(0, 1, PATH_POINTS)
     first, last = rng.uniform(size=(2, rig.dimensions, 1))
-    shares = first + (last - first) * along
+    shares = first + (last - first) * along * (rng.random() > parallel)
     if curved:
         weight, turns, phase = rng.uniform([0.4, 0.5, 0], [1, 2, 1], (rig.dimensions, 3)).T[
             ..., None
@@ -79,22 +81,29 @@ def _crossing(rig: Rig, rng: np.random.Generator, curved: bool) -> Array:
     return points
 
 
+def fly_by(
+    rig: Rig, through: Array, radius: float, rng: np.random.Generator, slant: float = SLANT
+) -> Array | None:
+    """A path aft through a point, nearly along x. None if the body has no room on it."""
+    beyond = APPROACH * np.ptp(rig.bounds, axis=0).max()
+    x = np.linspace(rig.bounds[1, 0] + beyond, rig.bounds[0, 0] - beyond, PATH_POINTS)
+    direction = np.r_[1, rng.normal(0, slant, 2) * [1, rig.dimensions == 3]]
+    path = through[:, None] + direction[:, None] * (x - through[0])
+    hull, points = rig.surroundings.hull, path.T[::8]
+    clear = rig.in_water(points).all() and (not hull or hull.clearance(points).min() > radius)
+    return path if clear else None
+
+
 def travel(
-    rig: Rig,
-    scene: Scene,
-    path: Array,
-    rng: np.random.Generator,
-    options: TankOptions,
-    ramp: float = RAMP,
+    rig: Rig, scene: Scene, path: Array, body: Body, swing: Array, ramp: float = RAMP
 ) -> Passage:
-    """The passage along a path, from rest to rest. `ramp` is in crossings."""
-    arc = np.r_[0, np.linalg.norm(np.diff(path), axis=0).cumsum()]
-    cruise = np.full(len(arc), scene.speed)
-    if options.varying_speed:
-        level, swing, turns, phase = rng.uniform([0.7, 0, 0.5, 0], [1.4, 0.35, 2, 1])
-        cruise *= level * (1 + swing * np.sin(2 * np.pi * (turns * arc / arc[-1] + phase)))
+    """The passage along a path, from rest to rest. `ramp` is in crossings.
+
+    `swing` is the speed over the scene's, at each of the path's points.
+    """
+    steps = np.linalg.norm(np.diff(path), axis=0)
     # The path is timed at cruising speed, on a clock that runs slow during the two ramps.
-    due = np.r_[0, (np.diff(arc) / cruise[1:]).cumsum()]
+    due = np.r_[0, (steps / (scene.speed * swing[1:])).cumsum()]
     ramp = min(ramp * scene.crossing, due[-1] / 2)
     duration = due[-1] + ramp
     time = np.arange(0.5, max(duration * rig.sample_rate, 2)) / rig.sample_rate
@@ -102,8 +111,10 @@ def travel(
     clock = time - rising + (rising**2 - falling**2) / (2 * ramp)
     # Pressure feels the acceleration, so the path must have no corners.
     position = CubicSpline(due, path, axis=1)(clock)
-    radius = options.radius or scene.radius
-    if options.varying_size:
-        radius *= np.exp(rng.uniform(*np.log([0.7, 1.5])))
-    velocity = np.gradient(position, axis=1) * rig.sample_rate
-    return Passage(position, velocity, np.gradient(velocity, axis=1) * rig.sample_rate, radius)
+    return Passage(position, np.gradient(position, axis=1) * rig.sample_rate, body)
+
+
+def speed_swing(rng: np.random.Generator) -> Array:
+    """Another speed, which rises and falls along the path."""
+    level, swing, turns, phase = rng.uniform([0.7, 0, 0.5, 0], [1.4, 0.35, 2, 1])
+    return level * (1 + swing * np.sin(2 * np.pi * (np.linspace(0, turns, PATH_POINTS) + phase)))

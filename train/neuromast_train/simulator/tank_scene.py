@@ -1,4 +1,4 @@
-"""The simulated tank's sphere, water and sensors, scaled from Wolf 2019 to any rig."""
+"""The simulated tank's body, water and sensors, scaled from Wolf 2019 to any rig."""
 
 import math
 from dataclasses import dataclass
@@ -17,6 +17,10 @@ PAPER_SPEED = 0.13
 LEAST_FIXES_PER_CROSSING = 24
 # White noise per sample, as a share of the reading for a sphere in the middle of the region.
 NOISE_SHARE = 0.6
+CRUISE = 3.0
+"""A vehicle's speed over the body's, where the rig does not state the vehicle's."""
+SWIMMING = 0.8
+"""A body's speed over the vehicle's, where the rig states the vehicle's alone."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,18 @@ class TankOptions:
     varying_size: bool = False
     """Each object gets its own radius, from 0.7 to 1.5 times the usual one."""
     under_way: bool = False
-    """The array cruises along x, surging, swaying and turning, and objects pass it going aft."""
+    """The array cruises along x and manoeuvres, and objects pass it. A rig that states the
+    vehicle's speed is always under way."""
     own_flow: bool = True
     """False leaves the array's own flow out of the readings under way, as if it were removed."""
+    parallel: float = 0.0
+    """The share of paths that keep their distance. Slanting ones crowd the region's middle."""
+    body: str = "sphere"
+    """One of `bodies.BODIES`. Each object is drawn afresh from that kind."""
+
+
+def states_under_way(rig: Rig) -> bool:
+    return rig.stated_background.still is False or bool(rig.stated_background.speed)
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,8 @@ class Scene:
     """Seconds to cross the region's longest side, the tank's unit of time."""
     levels: Array
     """What each channel would typically read if it were the nearest, in m/s or Pa."""
+    own_speeds: tuple[float, float]
+    """The range of the vehicle's speed when it is under way."""
     sensor_seed: int
     ideal: bool
 
@@ -65,8 +80,12 @@ class Scene:
         sensors, length = rig.positions[rig.enabled], float((high - low)[:2].max())
         clearance = np.linalg.norm(sensors - np.clip(sensors, low, high), axis=1).min()
         in_scale = PAPER_RADIUS * length / PAPER_LENGTH
-        radius = rig.source.radius or float(np.clip(0.6 * clearance, in_scale / 4, in_scale))
+        suited = float(np.clip(0.6 * clearance, in_scale / 4, in_scale))
+        own_speeds, hull = rig.stated_background.speed, rig.surroundings.hull
+        radius = rig.source.radius or (hull.radius / 2 if hull and own_speeds else suited)
         usual = max(PAPER_LENGTH / PAPER_SPEED, LEAST_FIXES_PER_CROSSING / rig.fix_rate)
+        if own_speeds:
+            usual = length / (SWIMMING * sum(own_speeds) / 2)
         simulated = table.number("speed", positive=True, most=MAX_SPEED)
         speed = simulated or rig.source.speed or length / usual
         if not 4 <= length / speed * rig.fix_rate <= 1e5:
@@ -79,4 +98,5 @@ class Scene:
         spans = [math.dist(c.position, c.reference) if c.reference else reach for c in rig.channels]
         pressure = rig.density * speed * np.minimum(1, 3 * np.array(spans) / reach)
         levels = dipole_moment(radius, speed) / reach**3 * np.where(rig.pressure, pressure, 1)
-        return cls(radius, speed, length / speed, levels, int(seed), table.flag("ideal", False))
+        own_speeds, ideal = own_speeds or (CRUISE * speed,) * 2, table.flag("ideal", False)
+        return cls(radius, speed, length / speed, levels, own_speeds, int(seed), ideal)

@@ -1,55 +1,59 @@
-"""The array's own motion through the water, and what it does to the readings."""
+"""The array's own motion through the water."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
+from scipy.spatial.transform import Rotation
 
 from neuromast.arrays import Array
-from neuromast.rig import Rig
-from neuromast_train.simulator.tank_paths import Passage
-from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.simulator.bodies import Dipoles
 
-CRUISE, SWAY = 3.0, 0.4
-"""The vehicle's speed along x, and the peak of that along y, over the sphere's speed."""
-SURGE = 0.02
-"""The swing of the speed, as a share of it."""
-TURN = 1.4
-"""The peak rate of turn, in radians per crossing."""
-PERIODS = (0.25, 2.5)
-"""Of each swing, in crossings."""
+SLIPS = (0.06, 0.13, 0.05)
+"""The largest surge, sway and heave, as shares of the speed."""
+TILT, TURN = 0.2, 0.35
+"""The largest roll and pitch in radians, and the fastest turn in rad/s."""
+PERIODS = (1.2, 20.0)
+"""Of each swing, in seconds."""
 
 
-def own_motion(rig: Rig, scene: Scene, count: int, rng: np.random.Generator) -> Array:
-    """The array's velocity and then its rate of turn, in its own frame, (6, count)."""
-    crossings = np.arange(count) / (scene.crossing * rig.sample_rate)
-    shortest, longest = np.log(PERIODS)
-    periods, phases = np.exp(rng.uniform(shortest, longest, (3, 1))), rng.random((3, 1))
-    surge, sway, turn = np.sin(2 * np.pi * (crossings / periods + phases))
-    motion = np.zeros((6, count))
-    motion[:2] = scene.speed * np.array([CRUISE * (1 + SURGE * surge), SWAY * sway])
-    motion[5] = TURN / scene.crossing * turn
-    return motion
+@dataclass(frozen=True)
+class Voyage:
+    """The array's pose in the water's frame at some times. That frame has z up."""
 
+    place: Array
+    """(3, times)."""
+    attitude: Array
+    """(times, 3, 3), from the array's frame to the water's."""
+    motion: Array
+    """The velocity and then the rate of turn, in the array's frame, (6, times)."""
 
-def own_readings(rig: Rig, motion: Array) -> Array:
-    """(channels, count). Pressure has the part that follows acceleration, and no dynamic part."""
-    readings = rig.own_flow @ motion
-    if rig.pressure.any() and motion.shape[1] > 1:
-        rate = np.gradient(readings[rig.pressure], axis=1) * rig.sample_rate
-        readings[rig.pressure] = -rig.density * rate
-    return readings
+    @classmethod
+    def drawn(cls, time: Array, speed: float, level: bool, rng: np.random.Generator) -> Self:
+        """It cruises along x, and swings in every other way. If `level`, it keeps to its plane."""
+        rates = 2 * np.pi / np.exp(rng.uniform(*np.log(PERIODS), (6, 1)))
+        sizes = np.array([*SLIPS, TILT, TILT, np.inf])[:, None]
+        sizes[3:] = np.minimum(sizes[3:], TURN / rates[3:])
+        sizes *= rng.random((6, 1)) ** 0.5
+        sizes[2:5] *= not level
+        swings = sizes * np.sin(rates * time + rng.uniform(0, 2 * np.pi, (6, 1)))
+        velocity = speed * (swings[:3] + np.eye(3)[:, :1])
+        attitude = Rotation.from_euler("xyz", swings[3:].T).as_matrix()
+        spin = attitude.swapaxes(1, 2) @ np.gradient(attitude, time, axis=0)
+        place = cumulative_trapezoid(np.einsum("tij,jt->it", attitude, velocity), time, initial=0)
+        return cls(place, attitude, np.vstack([velocity, spin[:, [2, 0, 1], [1, 2, 0]].T]))
 
+    def __getitem__(self, span: slice) -> Self:
+        return type(self)(self.place[:, span], self.attitude[span], self.motion[:, span])
 
-def through_water(rig: Rig, passage: Passage, motion: Array) -> Passage:
-    """A passage that was planned in the array's frame, with the velocity that stirs the water.
+    def carried(self, position: Array) -> Array:
+        """The velocity through the water of points (3, times) that are fixed to the array."""
+        return self.motion[:3] + np.cross(self.motion[3:], position, axis=0)
 
-    `motion` begins with the passage, and is held at its last value if it ends first.
-    """
-    motion = motion[:, np.minimum(np.arange(len(passage)), motion.shape[1] - 1)]
-    carried = motion[:3] + np.cross(motion[3:], passage.position, axis=0)
-    return replace(
-        passage,
-        velocity=passage.velocity + carried,
-        acceleration=passage.acceleration + np.gradient(carried, axis=1) * rig.sample_rate,
-        current=tuple(-carried.mean(axis=1)),
-    )
+    def to_water(self, vectors: Array) -> Array:
+        return np.einsum("tij,jt->it", self.attitude, vectors)
+
+    def to_array(self, dipoles: Dipoles) -> Dipoles:
+        parts = dipoles.position - self.place[:, None], dipoles.moment
+        return Dipoles(*((part.T @ self.attitude).T for part in parts))
