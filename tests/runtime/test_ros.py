@@ -10,6 +10,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from neuromast.link import wire
+from neuromast.link.topics import TopicReceiver
 from neuromast.rig import parse_rig, preset_text
 from neuromast_train.simulator.vibrating import vibrating_run
 from runtime.harness import samples_of
@@ -48,6 +49,16 @@ def test_topics_of_other_nodes_give_correct_fixes(tmp_path):
         assert fix["left_out"]["p8"] == "missing"
         assert np.hypot(fix["x"] - state[0], fix["y"] - state[1]) < 0.003
     assert "Float64MultiArray has no number at dta[1]" in heard["log"]
+
+
+def test_samples_resume_after_a_silence_although_a_topic_is_absent():
+    rig = parse_rig(preset_text("pressure").replace('chip = "ms5837-02ba"', ""))
+    receiver, pieces = TopicReceiver(rig), []
+    for index in range(30):
+        if not pieces:
+            receiver.interrupt(unplugged=False)
+        pieces += receiver.feed(np.array([index / 120, 0, *[1e5] * 7, np.nan]).tobytes())
+    assert pieces[0].index == 0 and pieces[-1].end > 15
 
 
 def test_topics_must_be_named(rig_file):

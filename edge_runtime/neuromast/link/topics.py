@@ -6,9 +6,8 @@ every channel, with NaN for those of other topics. The receiver puts the rows on
 
 import logging
 import os
-import threading
 import time
-from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,11 +24,13 @@ from neuromast.ros import create_node, destroy_node, message_type, starting_ros
 
 URL = "ros://"
 SEARCH_SECONDS, DISCOVERY_SECONDS = 0.25, 3.0
-QUEUE_DEPTH, MOST_ROWS = 1000, 2**16
+POLL_SECONDS, QUEUE_DEPTH = 0.01, 1000
 log = logging.getLogger(__name__)
 
 
 class TopicPort(Port):
+    """Takes the messages itself, since an executor spends several times as long on each."""
+
     def __init__(self, url: str, rig: Rig) -> None:
         self._rig = rig
         self._wanted = {
@@ -37,9 +38,10 @@ class TopicPort(Port):
             for number, channel in enumerate(rig.channels)
             if channel.enabled
         }
-        self._rows: deque[bytes] = deque(maxlen=MOST_ROWS)
-        self._arrived, self._complaints = threading.Event(), set[str]()
-        self._thread = threading.Thread(target=self._spin, daemon=True)
+        self._node: Any = None
+        self._subscriptions: list[tuple[Any, dict[int, str]]] = []
+        self._complaints: set[str] = set()
+        self._started = self._search_due = 0.0
         super().__init__(url, 0)
 
     def _check_url(self) -> None:
@@ -54,36 +56,37 @@ class TopicPort(Port):
 
     def open(self) -> None:
         with starting_ros(f"--port {URL}"):
-            from rclpy.executors import SingleThreadedExecutor
-
             self._node = create_node(f"neuromast_input_{os.getpid()}")
-            self._executor = SingleThreadedExecutor(context=self._node.context)
-        self._executor.add_node(self._node)
-        self._thread.start()
+        self._started = time.monotonic()
 
     def read(self, timeout: float) -> bytes:
-        self._arrived.wait(timeout)
-        self._arrived.clear()
-        return b"".join([self._rows.popleft() for _ in range(len(self._rows))])
+        time.sleep(min(timeout, POLL_SECONDS))
+        try:
+            if self._wanted and (now := time.monotonic()) >= self._search_due:
+                self._search_due = now + SEARCH_SECONDS
+                self._search(may_complain=now > self._started + DISCOVERY_SECONDS)
+            taken = [each for pair in self._subscriptions for each in self._take(*pair)]
+        except RuntimeError as error:
+            self._complain(f"ROS 2: {error}; trying again")
+            return b""
+        taken.sort(key=lambda each: each[0])
+        return np.array([row for _, row in taken], float).tobytes()
 
     def close(self) -> None:
-        self._closing.set()
-        if self._thread.is_alive():
-            self._thread.join(2.0)
+        if self._node is not None:
+            destroy_node(self._node)
 
-    def _spin(self) -> None:
-        started = search_due = time.monotonic()
-        while not self._closing.is_set():
-            try:
-                if self._wanted and (now := time.monotonic()) >= search_due:
-                    search_due = now + SEARCH_SECONDS
-                    self._search(may_complain=now > started + DISCOVERY_SECONDS)
-                self._executor.spin_once(timeout_sec=SEARCH_SECONDS)
-            except RuntimeError as error:
-                self._complain(f"ROS 2: {error}; trying again")
-                self._closing.wait(SEARCH_SECONDS)
-        self._executor.shutdown()
-        destroy_node(self._node)
+    def _take(self, subscription: Any, fields: dict[int, str]) -> Iterator[tuple[float, list]]:
+        """Each waiting message's time of sending, and its row."""
+        with subscription.handle:
+            for _ in range(QUEUE_DEPTH):
+                if not (taken := subscription.handle.take_message(subscription.msg_type, False)):
+                    return
+                message, sent = taken[0], taken[1]["source_timestamp"] * 1e-9 or time.time()
+                row = [stamp_of(message, sent), min(fields), *[np.nan] * len(self._rig.channels)]
+                for number, field in fields.items():
+                    row[2 + number] = value_at(message, field)
+                yield sent, row
 
     def _search(self, may_complain: bool) -> None:
         """Subscribe to the topics that have appeared. A column's is the longest that begins it."""
@@ -111,20 +114,10 @@ class TopicPort(Port):
     def _subscribe(self, topic: str, name: str, fields: dict[int, str]) -> None:
         from rclpy.qos import QoSProfile, ReliabilityPolicy
 
-        blank = np.full(2 + len(self._rig.channels), np.nan)
-        blank[1] = min(fields)
-
-        def take(message: Any) -> None:
-            row = blank.copy()
-            row[0] = stamp_of(message, time.time())
-            for number, field in fields.items():
-                row[2 + number] = value_at(message, field)
-            self._rows.append(row.tobytes())
-            self._arrived.set()
-
         # Best effort suits every publisher, also one that replaces the present one.
         quality = QoSProfile(depth=QUEUE_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._node.create_subscription(message_type(name), topic, take, quality)
+        made = self._node.create_subscription(message_type(name), topic, lambda _: None, quality)
+        self._subscriptions.append((made, fields))
         self._wanted = {k: column for k, column in self._wanted.items() if k not in fields}
         log.info("subscribed to %s", topic)
 
@@ -140,7 +133,7 @@ class TopicReceiver(Receiver):
 
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)
-        self._grid = Grid(rig, URL, live=True)
+        self._restart()
 
     def feed(self, data: bytes) -> list[Piece | Frame]:
         rows = np.frombuffer(data).reshape(-1, 2 + len(self.rig.channels))
@@ -150,9 +143,14 @@ class TopicReceiver(Receiver):
             return self._numbered(self._grid.feed(readings))
         except NeuromastError as error:
             self.counters.refused_frames += len(rows)
-            self.interrupt(unplugged=False)
             self.mismatch = str(error).removeprefix(f"{URL}: ")
+            self._restart()
             return []
 
     def interrupt(self, unplugged: bool) -> None:
-        self._grid = Grid(self.rig, URL, live=True)
+        # This is called throughout a silence, also while a new grid still waits for a topic.
+        if self.counters.samples > self._samples_before:
+            self._restart()
+
+    def _restart(self) -> None:
+        self._grid, self._samples_before = Grid(self.rig, URL, live=True), self.counters.samples
