@@ -31,10 +31,10 @@ def solver_rows(fixes: int, seed: int, scratch: Path) -> Iterator[Any]:
     def in_c(rig: Rig, method: str, samples: Array) -> Fixes:
         return library(rig).locate(rig, method, samples)
 
-    for name in solvers.SCENES:
+    for name, trial in (solvers.SCENES | import_module("scenes.sources").SCENES).items():
         # The fixes of one long run are alike, so those scenes need more of them.
         count = fixes * (3 if "towed" in name or "30 s" in name else 1)
-        yield from solvers.play(name, solvers.SCENES[name], count, seed, in_c)
+        yield from solvers.play(name, trial, count, seed, in_c)
 
 
 def main() -> int:

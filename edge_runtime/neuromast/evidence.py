@@ -31,6 +31,8 @@ class Evidence:
     """(n, channels): standard deviation of `values`. None means the rig's stated noise, if any."""
     means: Array | None = None
     """(n, channels): the mean over a vibrating source's window, for the own velocity."""
+    excess_noise: Array | None = None
+    """(n,): true where the samples hold more than the noise of quiet water."""
 
     def annotate(self, fixes: Fixes) -> None:
         """Write what the front end found into blank fixes."""
@@ -92,8 +94,8 @@ class ToneEvidence(Evidence):
     """(n,): how far noise can have moved `phase`. NaN where no tone was measured."""
     snr: Array
     """(n,): the tone's power over the noise, whatever its pattern."""
-    excess_noise: Array
-    """(n,): true where the window holds more than the noise of quiet water."""
+    other_tone: Array
+    """(n,): true where nothing is at this frequency, but a source may be at another."""
     modulation: Array
     """(n, 2, channels): rms change of `values` within the window, linear and quadratic in time."""
     modulation_noise: Array

@@ -1,6 +1,7 @@
 """The thresholds that decide whether a solver's fix is valid. The firmware gets the same ones."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,20 +16,18 @@ class Thresholds:
     """Residual power, as a share of the signal's, that may remain beyond the noise."""
     residual_sigmas: float
     """Deviations by which a residual may exceed its mean and still pass for noise."""
-    silence_gain: float
-    """Variances that leaving out a silent sensor must remove from the residual."""
+    exclusion: float
+    """The likelihood ratio by which leaving out a silent sensor must win."""
     undetected: Reason
     """The reason given where nothing stands out from the noise."""
 
     detection: float = 64.0
     """The fitted power must be this many noise variances."""
     detection_tail: float = 1e-8
-    """Where few samples measure the noise, the bar rises to keep Student's tail this small."""
+    """Where few samples measure the noise, that rises to keep Student's tail this small."""
     chance_fit: float = 1e-6
     """With no measure of the noise, a fit must be so close that chance gives it this seldom."""
-    corroboration: float = 13.0
-    """The fitted power beyond the loudest sensor must be this many noise variances."""
-    restless_noise: float = 100.0
+    excess_noise: float = 100.0
     """At this many times the stated noise power the water is not quiet, and may hide a source."""
     precision: float = 0.2
     """Beyond this share of the distance to the array, an error is no longer an ellipse."""
@@ -50,13 +49,6 @@ class Thresholds:
     quadrature_share: float = 0.15**2
     """One source moves every channel in step. This share of the power may be out of step."""
 
-    rival_cost: float = 12.0
-    """Another position is a rival if it costs under this many variances more than the best,"""
-    rival_distance: float = 16.0
-    """lies outside this many variances of the best one's ellipse,"""
-    rival_share: float = 0.03
-    """and is at least this share of the distance to the array away."""
-
     @staticmethod
     def of(rig: Rig) -> "Thresholds":
         """Those of the rig's kind of source, widened to what its stated model error leaves."""
@@ -69,10 +61,17 @@ class Thresholds:
         )
 
 
-VIBRATING = Thresholds(0.045**2, residual_sigmas=2.0, silence_gain=25.0, undetected=Reason.NO_TONE)
+# The misfit is 1.5 times a data sheet's gain error, and chance gives two channels 27.6 once in 1e6.
+VIBRATING = Thresholds(0.045**2, residual_sigmas=2.0, exclusion=27.6, undetected=Reason.NO_TONE)
 # A moving source drags a wake, which potential flow lacks and which can mimic a silent sensor. It
-# has no side bins either, so only the residual can show that the water is restless.
-MOVING = Thresholds(0.25**2, residual_sigmas=1.0, silence_gain=50.0, undetected=Reason.NO_SOURCE)
+# has no side bins either, so only the residual can show that the water is not still.
+MOVING = Thresholds(0.25**2, residual_sigmas=1.0, exclusion=64.0, undetected=Reason.NO_SOURCE)
+
+
+def chi_squared_quantile(degrees_of_freedom: Any, sigmas: float) -> Any:
+    """Passed as often as a normal deviate passes `sigmas` (Wilson and Hilferty 1931)."""
+    spread = 2 / (9 * degrees_of_freedom)
+    return degrees_of_freedom * (1 - spread + sigmas * spread**0.5) ** 3
 
 
 def noise_bound(degrees_of_freedom: Array) -> Array:

@@ -1,5 +1,7 @@
 """Pressure sensors, lags and delays, against physics that the product does not share."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -71,7 +73,7 @@ def record(rig, states, seed=0, hertz=HERTZ, noise=None, static=1e5):
 
 @pytest.mark.parametrize("sensor", ARRAYS)
 def test_every_kind_of_array_reaches_its_limit_with_honest_ellipses(sensor):
-    rig, rng = row_of(sensor), np.random.default_rng(1)
+    rig, rng = replace(row_of(sensor), calibrated=True), np.random.default_rng(1)
     places = random_states(rig, 100, rng)
     states = places.repeat(15, axis=0)
     fixes = Locator(rig).locate(record(rig, states))

@@ -109,7 +109,7 @@ def test_every_measured_magnet_pose_is_found(name):
     ids=["preset", "4", "64", "curved", "one axis", "3D line", "3D patch", "off the plane"],
 )
 def test_any_array_reaches_the_limit_with_honest_ellipses(rig):
-    fixes, states = trial(rig)
+    fixes, states = trial(parse_rig("model_error = 0\n" + rig.text))
     limit = bound_errors(rig, states, np.random.default_rng(1))
     assert np.median(position_error(fixes.position, states)) < 1.15 * np.median(limit)
     assert fixes.valid.mean() > 0.8

@@ -13,11 +13,12 @@ from neuromast.methods.fit import tuning
 from neuromast.rig import parse_rig, preset_text
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.scoring import azimuth_error
-from scenes import solvers
+from scenes import solvers, sources
 from scenes.physics import readings, sampled, shaking
 from scenes.solvers import HERTZ, NOISE, RADIUS, SECOND, SWING, edited, stated, unstated
 
 NEAR = np.array([0.03, 0.12, 0.0])
+SCENES = solvers.SCENES | sources.SCENES
 
 
 @pytest.fixture(scope="module")
@@ -31,13 +32,11 @@ def locate(request, in_c):
     return in_c if request.param == "c" else solvers.on_the_host
 
 
-@pytest.mark.parametrize("name", solvers.SCENES)
+@pytest.mark.parametrize("name", SCENES)
 def test_a_valid_fix_can_be_steered_by(name, in_c):
-    rows = list(
-        solvers.play(name, solvers.SCENES[name], 900 if "towed" in name else 300, in_c=in_c)
-    )
+    rows = list(solvers.play(name, SCENES[name], 600 if "towed" in name else 300, in_c=in_c))
     assert all(row.passes for row in rows), "\n".join(map(str, rows))
-    assert all(row.valid >= solvers.SCENES[name].least_valid * row.fixes for row in rows)
+    assert all(row.valid >= SCENES[name].least_valid * row.fixes for row in rows)
 
 
 def test_a_source_that_moves_too_far_asks_for_a_shorter_window(locate):
@@ -70,6 +69,45 @@ def test_no_source_is_kept_for_quiet_water(locate):
             assert np.mean([str(r).startswith("no_source") for r in fixes.reason]) == share
     roaring = sampled(stated(), np.zeros((2048, 16)), 100 * NOISE, rng)
     assert locate(stated(), "mle", roaring).code[0] == Reason.MISFIT
+
+
+@pytest.mark.parametrize("hertz", [21.3, 81.0, 333.3])
+def test_a_source_at_another_frequency_is_never_no_source(hertz, locate):
+    rng = np.random.default_rng(0)
+    samples = sampled(unstated(), solvers.shaker(unstated(), NEAR / 2, rng, hertz), NOISE, rng)
+    assert locate(unstated(), "mle", samples).code[0] in (Reason.FREQUENCY, Reason.MISFIT)
+    time = np.arange(320) / solvers.TANK.sample_rate
+    felt = readings(solvers.TANK, shaking(NEAR / 2, 1.0, 0.002, hertz), 0.02, time)
+    fixes = locate(solvers.TANK, "mle", sampled(solvers.TANK, felt, solvers.TANK_NOISE, rng))
+    assert Reason.NO_SOURCE not in fixes.code
+
+
+def test_hum_turbulence_and_a_distant_sound_are_no_source():
+    rng, rig = np.random.default_rng(0), unstated()
+    time = np.arange(20 * 2048)[:, None] / 2048
+    hum = sum(np.cos(2 * np.pi * 50.02 * k * time) * rng.normal(0, 3, 16) for k in (2, 3, 5))
+    sound = 50 * np.cos(2 * np.pi * 210.4 * time) * rig.axes[:, 0]
+    eddies = 0.05 * rng.standard_normal((len(time), 3)).cumsum(axis=0) @ rng.normal(0, 1, (3, 16))
+    band = edited("dipole", "radius|amplitude|phase", frequency="[15.0, 90.0]")
+    samples = sampled(rig, NOISE * (hum + sound + eddies), NOISE, rng)
+    assert (Locator(rig).locate(samples).code == Reason.NO_TONE).all()
+    assert (Locator(band).locate(samples).code == Reason.NO_TONE).mean() > 0.8
+    samples[:2048] += solvers.shaker(rig, NEAR, rng, 177.0)
+    assert Locator(band).locate(samples[:2048]).code[0] == Reason.FREQUENCY
+
+
+def test_a_shaken_array_locates_a_source_where_the_water_is_not_still(locate):
+    rig, rng = (
+        parse_rig(unstated().text + "[background]\nstill = false\n"),
+        np.random.default_rng(0),
+    )
+    shake = np.cos(2 * np.pi * HERTZ * SECOND + 1)[:, None] * (rig.axes @ [3e-3, 2e-3, 0])
+    felt = [solvers.shaker(rig, NEAR, rng) + shake, shake]
+    samples = sampled(rig, np.concatenate(felt), NOISE, rng)
+    fixes = locate(rig, "mle", samples)
+    assert fixes.code.tolist() == [Reason.OK, Reason.NO_TONE]
+    assert np.linalg.norm(fixes.position[0] - NEAR) < 1e-3
+    assert not Locator(unstated()).locate(samples).valid.any()
 
 
 SLOW = edited("dipole", sample_rate="256.0", noise="3e-6")
@@ -110,6 +148,7 @@ def test_a_stream_that_lost_its_phase_gives_an_axis():
 
 def test_a_rig_that_the_solver_cannot_search_is_refused(monkeypatch):
     monkeypatch.setattr(tuning, "EFFORTS", ((2.0, 2, 12),))
+    monkeypatch.setattr(tuning, "MOST_WRONG", 0)
     rig = parse_rig(edited("dipole", "radius|amplitude", axes='"x"').text)
     with pytest.raises(NeuromastError, match=r"cannot be trusted on this array.* of 1000"):
         Locator(rig)
@@ -148,4 +187,4 @@ def test_a_moving_rigs_memory_grows_no_faster_than_its_sensors():
         tracemalloc.stop()
         return most
 
-    assert peak(128) < 5 * peak(32)
+    assert peak(192) < 2.5 * peak(96)

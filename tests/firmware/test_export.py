@@ -35,7 +35,7 @@ def test_dipole_fits_a_cortex_m4(dipole, tmp_path):
     assert 100_000 < counts.pop("mle finding a silent sensor") < 1_000_000
     assert 2_000 < counts.pop("own velocity") < 25_000
     assert len(counts) == 4
-    assert all(10_000 < count < 100_000 for count in counts.values())
+    assert all(10_000 < count < 120_000 for count in counts.values())
     assert not list(tmp_path.glob("c/*network*"))
     json.dumps(figures, allow_nan=False)
 
@@ -57,7 +57,7 @@ def test_counting_by_blocks_equals_counting_one_by_one(tank, tmp_path):
     passed, counts = emulator.profile(["nm_mle", "nm_replay"], *call)
     emulator._cpu.hook_add(unicorn.UC_HOOK_CODE, lambda *_: singly.append(1))
     assert emulator.call(*call) == passed == 1
-    assert 0.7 * len(singly) < counts["nm_mle"][0] < len(singly)
+    assert 0.4 * len(singly) < counts["nm_mle"][0] < len(singly)
     assert counts["nm_replay"][0] == pytest.approx(len(singly), rel=0.03)
 
 

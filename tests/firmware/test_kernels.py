@@ -116,7 +116,7 @@ def test_a_dead_sensor_that_gives_noise_is_left_out(dipole, library):
 def test_the_golden_vectors_cover_every_reason_and_fault_of_a_solver(dipole):
     goldens = make_goldens({"mle": Locator(dipole)}, {})
     of_a_link = {Reason.NO_DATA, Reason.WRONG_RIG}
-    of_other_methods = {Reason.NO_SOURCE, Reason.UNFAMILIAR, Reason.WARMING_UP}
+    of_other_methods = {Reason.NO_SOURCE, Reason.UNFAMILIAR, Reason.WARMING_UP, Reason.NO_METHOD}
     reasons = {golden.fix.code[0] for golden in goldens}
     assert reasons == set(Reason) - of_a_link - of_other_methods
     assert {golden.fix.faults.max() for golden in goldens} == set(Fault)

@@ -4,7 +4,6 @@ Each is a few point sources, summed with their images. Nothing is shared with th
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from neuromast import Rig
 from neuromast.arrays import Array
 from neuromast.rig import parse_rig
 from scenes.physics import readings, sampled, shaking
-from scenes.solvers import NOISE, Scene, Take, Trial, edited, shaker, unstated, windows
+from scenes.solvers import NOISE, Scene, Take, Trial, edited, unstated
 from scenes.surroundings import boundary_tables, tone
 
 Poles = list[tuple[Array, float]]
@@ -71,16 +70,14 @@ def amplitudes(rig: Rig, poles: Poles, planes=None) -> Array:
     return felt * MOMENTS[bool(rig.pressure.any())]
 
 
-def nearby(rng: np.random.Generator, rig: Rig) -> Array:
-    """Within the pressure preset's region, or as far again before velocity sensors."""
-    reach = 0.24 if rig.pressure.any() else 0.35
-    return np.array([rng.uniform(-reach, reach), rng.uniform(0.05, reach), 0.0])
+def nearby(rng: np.random.Generator) -> Array:
+    return np.array([rng.uniform(-0.2, 0.2), rng.uniform(0.05, 0.24), 0.0])
 
 
 def tones(rig: Rig, felt_at: Callable[[Array, np.random.Generator], Array]) -> Scene:
     def scene(count: int, rng: np.random.Generator) -> Iterator[Take]:
         for first in range(0, count, 100):
-            places = np.array([nearby(rng, rig) for _ in range(min(100, count - first))])
+            places = np.array([nearby(rng) for _ in range(min(100, count - first))])
             samples = [tone(rig, felt_at(centre, rng), rng) for centre in places]
             yield Take(rig, np.concatenate(samples), places)
 
@@ -119,26 +116,25 @@ def wide_swing(count: int, rng: np.random.Generator) -> Iterator[Take]:
 
 def coarse_converter(count: int, rng: np.random.Generator) -> Iterator[Take]:
     """A step of 40 times the noise, and each channel's zero anywhere between two codes."""
-    for take in windows(VELOCITY, shaker)(count, rng):
+    for take in made_of(VELOCITY, dipole)(count, rng):
         step, zeros = 40 * NOISE, rng.uniform(-0.5, 0.5, (len(take.truth), 16))
         codes = np.rint(take.samples / step + zeros.repeat(VELOCITY.window_samples, axis=0))
         yield take._replace(samples=codes * step)
 
 
-@cache
-def scenes() -> dict[str, Trial]:
-    def foreign(rig: Rig, poles: Callable) -> Trial:
-        return Trial(made_of(rig, poles), ("mle",), foreign=True)
+def foreign(rig: Rig, poles: Callable) -> Trial:
+    return Trial(made_of(rig, poles), ("mle",), foreign=True)
 
-    return {
-        "a pulsating source": foreign(VELOCITY, pulsating),
-        "a pivoting fin": foreign(VELOCITY, fin),
-        "a dipole with a pulsating part": foreign(VELOCITY, partly_pulsating),
-        "a source 8 cm off the plane": foreign(VELOCITY, off_plane),
-        "pressure: a still source": Trial(made_of(PRESSURE, dipole), ("mle",), 0.6),
-        "pressure: a pulsating source": foreign(PRESSURE, pulsating),
-        "pressure: gains 3% off": Trial(made_of(PRESSURE, dipole, 0.03), ("mle",), 0.5),
-        "pressure: a floor 1 cm off": Trial(floor_off(PRESSURE), ("mle",), 0.5),
-        "pressure: a swing of 4 cm": Trial(wide_swing, ("mle",), 0.2),
-        "an ADC step of 40 times the noise, any zero": Trial(coarse_converter, ("mle",)),
-    }
+
+SCENES = {
+    "a pulsating source": foreign(VELOCITY, pulsating),
+    "a pivoting fin": foreign(VELOCITY, fin),
+    "a dipole with a pulsating part": foreign(VELOCITY, partly_pulsating),
+    "a source 8 cm off the plane": foreign(VELOCITY, off_plane),
+    "pressure: a still source": Trial(made_of(PRESSURE, dipole), ("mle",), 0.6),
+    "pressure: a pulsating source": foreign(PRESSURE, pulsating),
+    "pressure: gains 3% off": Trial(made_of(PRESSURE, dipole, 0.03), ("mle",), 0.5),
+    "pressure: a floor 1 cm off": Trial(floor_off(PRESSURE), ("mle",), 0.5),
+    "pressure: a swing of 4 cm": Trial(wide_swing, ("mle",), 0.2),
+    "an ADC step of 40 times the noise, any zero": Trial(coarse_converter, ("mle",)),
+}

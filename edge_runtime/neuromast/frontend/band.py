@@ -29,8 +29,10 @@ PEAK_SIGMAS = 5.0
 TAPER_BINS = 3.0
 # Faint hum can pass for a far source, so at a mains frequency a fix needs this SNR, in dB.
 MAINS_SNR = 30.0
-# A near source has overtones, which are no dipoles. Its own tone has this many times their power.
-OVERTONE_RATIO = 10.0
+# A near source has overtones, which are no dipoles. Its own tone has this many times the noise's
+# power, and at least this share of theirs: a swing as wide as half its distance makes them as loud.
+# Among several sources, two may well be in harmony, so there it must have that many times theirs.
+OVERTONE_RATIO, LEAST_ROOT_SHARE = 10.0, 0.25
 # It lies within this many bins of a half or a third of the overtone's frequency.
 OVERTONE_BINS = 0.15
 TAPER = np.trim_zeros(TAPERING[:, -1, NOISE_BINS])
@@ -86,7 +88,7 @@ class BandExtractor(ToneExtractor):
             )
         peaks = self.evidence(tone, faults[rows], steps[rows], ends[rows], cycles)
         peaks.code[self._overtones(pooled, rows, cycles)] = Reason.FREQUENCY
-        return self._choose(peaks, rows)
+        return self.with_other_tones(self._choose(peaks, rows), windows)
 
     def _tapered(self, spectra: Array, usable: Array) -> Array:
         """The band's bins under the strongest taper, less the background: (n, bins, channels)."""
@@ -157,9 +159,10 @@ class BandExtractor(ToneExtractor):
         tapered, weights, power, floor = pooled
         bins = np.rint(cycles).astype(int)
         overtone = np.zeros(len(rows), bool)
+        share = OVERTONE_RATIO if self.rig.source.count > 1 else LEAST_ROOT_SHARE
         for root in (cycles / 2, cycles / 3):
             at = rows, np.maximum(np.rint(root).astype(int), 1)
-            least = OVERTONE_RATIO * np.maximum(power[rows, bins], floor[at])
+            least = np.maximum(share * power[rows, bins], OVERTONE_RATIO * floor[at])
             loud = (power[at] > least) & ~is_mains(root / self.seconds, TAPER_BINS / self.seconds)
             overtone |= loud & (np.abs(at[1] + _between(power, *at) - root) < OVERTONE_BINS)
             if (unsure := loud & ~overtone).any():

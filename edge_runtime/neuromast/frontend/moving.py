@@ -17,6 +17,9 @@ JUDGED_SAMPLES = 8
 NOISY_ROUGHNESS = 1000.0
 # and also this share of the power of that kind's largest signal.
 NOISY_SHARE = 0.01
+# Something vibrates nearby if more channels than a two-axis sensor has are this many times as rough
+# as the median. Hum is about as strong in all, and chance gives up to 4 times.
+VIBRATION_CHANNELS, VIBRATION_ROUGHNESS = 2, 8.0
 # Channels are taken to share one noise in the samples' unit, as behind one ADC. One whose power is
 # this many times off is taken to share it in m/s or Pa, as behind an amplifier of its own.
 AMPLIFIED = 10.0
@@ -60,18 +63,21 @@ class IntervalExtractor:
             # An interval that lacks a sample, or has only one, shows no slope.
             means -= np.nan_to_num(slopes, posinf=0, neginf=0) * rig.delays * rig.sample_rate
         values, noise = (means - rig.offsets) / rig.gains, None
+        excess = np.zeros(len(starts), bool)
         if rig.window_samples >= JUDGED_SAMPLES:
             jumps = np.fmax(np.diff(raw, prepend=0.0) ** 2, 0)
             jumps[:, edges] = 0
             roughness = each(np.add, jumps) / lengths / rig.gains**2
-            noise = self._judge(faults, values, roughness, lengths)
+            noise, excess = self._judge(faults, values, roughness, lengths)
             least_jumps = each(np.minimum, np.where(jumps > 0, jumps, np.inf))
             noise = self._with_quantisation(noise, np.sqrt(least_jumps), roughness)
         faults *= rig.enabled
         values[~health.usable_channels(rig, faults)] = np.nan
         code = health.gap_code(rig, faults)
         time = fix_times(rig, ends)
-        return IntervalEvidence(time, values, faults, code, noise, fluctuation=fluctuation)
+        return IntervalEvidence(
+            time, values, faults, code, noise, excess_noise=excess, fluctuation=fluctuation
+        )
 
     def _with_quantisation(self, noise: Array, least_jumps: Array, roughness: Array) -> Array:
         """The noise with the bias that a coarse converter leaves, which no mean removes.
@@ -84,8 +90,10 @@ class IntervalExtractor:
         step = np.nan_to_num(step, posinf=0) / np.abs(self.rig.gains)
         return np.sqrt(noise**2 + quantisation_variance(step, roughness / 2))
 
-    def _judge(self, faults: Array, values: Array, roughness: Array, lengths: Array) -> Array:
-        """Flag flat and noisy channels, and return the noise of `values`.
+    def _judge(
+        self, faults: Array, values: Array, roughness: Array, lengths: Array
+    ) -> tuple[Array, Array]:
+        """Flag flat and noisy channels. Return the noise of `values`, and where something vibrates.
 
         `roughness` is the mean square of the steps from sample to sample, in m/s or Pa.
         """
@@ -103,12 +111,15 @@ class IntervalExtractor:
         health.flag(faults, (roughness == 0) & (typical > 0), Fault.FLAT)
         loud = roughness > np.maximum(NOISY_ROUGHNESS * typical, NOISY_SHARE * signal)
         health.flag(faults, loud & (typical > 0), Fault.NOISY)
+        # A thruster that the rig has learnt is as rough as a source, and means cannot tell which.
+        rough = (usable & (roughness > VIBRATION_ROUGHNESS * typical) & (typical > 0)).sum(axis=1)
+        vibration = (rough > VIBRATION_CHANNELS) & (not rig.stated_background.patterns)
         if rig.fix_noise is not None:
-            return np.broadcast_to(rig.fix_noise, values.shape)
+            return np.broadcast_to(rig.fix_noise, values.shape), vibration
         alike = (roughness < AMPLIFIED * expected) & (expected < AMPLIFIED * roughness)
         # A difference of two samples has twice the variance of one.
         variance = np.where(alike, expected, typical) / 2 / (lengths - 1)
-        return np.sqrt(variance + health.ROUNDING * signal)
+        return np.sqrt(variance + health.ROUNDING * signal), vibration
 
 
 def amplitude_evidence(rig: Rig, amplitudes: Array) -> Evidence:

@@ -9,6 +9,7 @@ from neuromast.evidence import ToneEvidence
 from neuromast.fixes import Reason
 from neuromast.frontend import health, noise, retuning
 from neuromast.frontend.demodulation import FixedTone, Spectra
+from neuromast.frontend.other_tones import OtherTones
 from neuromast.frontend.sliding import FEWEST_WINDOWS
 from neuromast.frontend.spectrum import RADIANS_PER_BIN, Demodulator, Tone, measure_tone
 from neuromast.frontend.stream import fix_times
@@ -68,7 +69,27 @@ class ToneExtractor:
             tone = self.measure_at(windows, spectra, holed, rows, cycles, usable)
             retuned = self.evidence(tone, faults[rows], steps[rows], ends[rows], cycles)
             self._adopt(evidence, rows, retuned)
+        return self.with_other_tones(evidence, windows)
+
+    def with_other_tones(self, evidence: ToneEvidence, windows: Windows) -> ToneEvidence:
+        """Look at every frequency in each window whose rows all may pass for empty water."""
+        assert evidence.excess_noise is not None
+        empty = np.where(evidence.code, evidence.code == Reason.NO_TONE, ~evidence.excess_noise)
+        firsts = np.flatnonzero(np.diff(evidence.time, prepend=-np.inf))
+        for number in np.flatnonzero(np.logical_and.reduceat(empty, firsts)).tolist():
+            start, row = windows.starts[number], firsts[number]
+            samples, usable = (
+                windows.samples[start:][: windows.length],
+                np.isfinite(evidence.values[row]),
+            )
+            evidence.other_tone[evidence.time == evidence.time[row]] = self._other_tones(
+                samples, usable
+            )
         return evidence
+
+    @cached_property
+    def _other_tones(self) -> OtherTones:
+        return OtherTones(self.rig, self.demodulator)
 
     def calibrated(self, values: Array, usable: Array) -> Array:
         """Bins (n, channels, bins) in m/s or Pa, and zero where a channel is left out."""
@@ -141,7 +162,11 @@ class ToneExtractor:
         bias = None
         if steps.any():
             step = steps / np.abs(rig.gains)
-            bias = noise.quantisation_variance(step, tone.variance / rig.noise_factor**2)
+            # A channel that sits between two codes is noisy without dither, so the quietest counts.
+            squared_steps = np.where(
+                step > 0, tone.variance / (rig.noise_factor * step) ** 2, np.inf
+            )
+            bias = noise.quantisation_variance(step, squared_steps.min(axis=1)[:, None] * step**2)
             # A tone that spans many steps averages the bias out.
             bias *= np.fmin(step / np.abs(tone.amplitude), 1)
         if not self._plain:
@@ -190,6 +215,7 @@ class ToneExtractor:
             phase_margin=np.where((detected & ~off_tone) | bool(source.band), margin, np.nan),
             snr=snr,
             excess_noise=excess_noise,
+            other_tone=np.zeros(len(ends), bool),
             modulation=modulation.real,
             modulation_noise=tone.modulation_noise,
             amplitudes=aligned,
@@ -206,6 +232,6 @@ class ToneExtractor:
         excess_noise = power.sum(axis=1) > bar
         if self.rig.fix_noise is not None:
             stated = (self.rig.fix_noise / np.abs(transfer)) ** 2
-            loud = tone.variance > self._thresholds.restless_noise * stated
+            loud = tone.variance > self._thresholds.excess_noise * stated
             excess_noise |= (loud | ~usable).all(axis=1)
         return excess_noise

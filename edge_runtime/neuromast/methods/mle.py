@@ -6,14 +6,14 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
 from neuromast.methods.base import Method
-from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.fit.fitter import Fit, Fitter
 from neuromast.methods.fit.observability import check_sensors
+from neuromast.methods.fit.projection import Problem
 from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.fit.starts import best_fit, tabulate
 from neuromast.methods.fit.tuning import tuned_table
-from neuromast.methods.integrity.assessment import Assessor
-from neuromast.methods.integrity.covariance import Uncertainty
-from neuromast.methods.integrity.exclusion import SilenceCheck
+from neuromast.methods.integrity.assessment import PENDING, Assessment, Assessor
+from neuromast.methods.integrity.exclusion import without_silent_sensor
 from neuromast.rig import Rig
 
 # With channels left out, wrong positions fit more easily, so the solver looks at least this hard.
@@ -24,27 +24,41 @@ DEGRADED_STEPS = 6
 class ModelMethod(Method):
     """A method that fits the dipole field to each row alone."""
 
+    is_quick = False
+    """Whether a row costs so little, and leaves so little behind, that it may be solved twice."""
+
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)
         check_sensors(rig)
         self.single, self.double = Fitter(rig, np.float32), Fitter(rig, np.float64)
         self.assessors = {fitter: Assessor(fitter) for fitter in (self.single, self.double)}
+        self._screening = Assessor(self.single, screens=True)
         self._block = self.single.response.block
 
     def estimate(self, evidence: Evidence) -> Fixes:
         fixes = self.blank_fixes(evidence)
         # Rounding varies with the batch size. A stream must not show that, so it takes doubles.
-        fitter = self.double if evidence.from_samples else self.single
+        assessor = self.assessors[self.double if evidence.from_samples else self.single]
         with np.errstate(all="ignore"):
             if 0 < len(evidence) <= self._block:
-                self.fill(fitter, evidence, fixes)
-                return fixes
-            for first in range(0, len(evidence), self._block):
-                rows = slice(first, first + self._block)
-                self.fill(fitter, evidence[rows], fixes[rows])
+                self.fill(assessor, evidence, fixes)
+            elif self.is_quick and not evidence.from_samples:
+                # Every block has a few suspects, and testing them together saves most of the calls.
+                self._fill_blocks(self._screening, evidence, fixes)
+                rows = np.flatnonzero(fixes.code == PENDING)
+                suspects = evidence[rows]
+                fixes.put(rows, self._fill_blocks(assessor, suspects, self.blank_fixes(suspects)))
+            else:
+                self._fill_blocks(assessor, evidence, fixes)
         return fixes
 
-    def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
+    def _fill_blocks(self, assessor: Assessor, evidence: Evidence, fixes: Fixes) -> Fixes:
+        for first in range(0, len(evidence), self._block):
+            rows = slice(first, first + self._block)
+            self.fill(assessor, evidence[rows], fixes[rows])
+        return fixes
+
+    def fill(self, assessor: Assessor, evidence: Evidence, fixes: Fixes) -> None:
         """Write the fixes for one block in place."""
         raise NotImplementedError
 
@@ -52,7 +66,7 @@ class ModelMethod(Method):
 class Mle(ModelMethod):
     """The maximum-likelihood position, for any array and either kind of source."""
 
-    name = "mle"
+    name, is_quick = "mle", True
 
     def __init__(self, rig: Rig, table: SearchTable | None = None) -> None:
         super().__init__(rig)
@@ -60,35 +74,33 @@ class Mle(ModelMethod):
         self.table = table if table and table.suits(self.double.background) else tuned_table(rig)
         with np.errstate(all="ignore"):
             self._tabulated = {fitter: tabulate(fitter, self.table) for fitter in self.assessors}
-        self._silence = SilenceCheck(rig)
 
-    def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
-        self.solve_block(fitter, evidence, fixes)
+    def fill(self, assessor: Assessor, evidence: Evidence, fixes: Fixes) -> None:
+        self.solve_block(assessor, evidence, fixes)
 
     def solve_block(
-        self, fitter: Fitter, evidence: Evidence, fixes: Fixes
-    ) -> tuple[Problem, Fit, Uncertainty]:
+        self, assessor: Assessor, evidence: Evidence, fixes: Fixes
+    ) -> tuple[Problem, Fit, Assessment]:
         """Write the fixes, and return what they rest on."""
 
-        def attempt(trial: Evidence) -> tuple[Array, Array]:
+        def attempt(trial: Evidence) -> tuple[Array, Problem, Fit]:
             found = self.blank_fixes(trial)
-            problem, fit, _ = self._solve_as_given(fitter, trial, found)
-            assert problem.variance is not None
-            return found.valid, fit.residual / problem.variance
+            problem, fit, _ = self._solve_as_given(assessor, trial, found)
+            return found.valid, problem, fit
 
-        solution = self._solve_as_given(fitter, evidence, fixes)
-        reduced = self._silence.exclude(evidence, solution[0], solution[1], attempt)
+        problem, fit, found = self._solve_as_given(assessor, evidence, fixes)
+        reduced = without_silent_sensor(self.rig, evidence, problem, fit, found.suspects, attempt)
         if reduced is None:
-            return solution
+            return problem, fit, found
         fixes.code[:], fixes.faults[:] = reduced.code, reduced.faults
-        return self._solve_as_given(fitter, reduced, fixes)
+        return self._solve_as_given(assessor, reduced, fixes)
 
     def _solve_as_given(
-        self, fitter: Fitter, evidence: Evidence, fixes: Fixes
-    ) -> tuple[Problem, Fit, Uncertainty]:
-        problem = fitter.whiten(evidence)
-        fit = self._fit(fitter, evidence, problem)
-        return problem, fit, self.assessors[fitter].assess(fixes, evidence, problem, fit)
+        self, assessor: Assessor, evidence: Evidence, fixes: Fixes
+    ) -> tuple[Problem, Fit, Assessment]:
+        problem = assessor.fitter.whiten(evidence)
+        fit = self._fit(assessor.fitter, evidence, problem)
+        return problem, fit, assessor.assess(fixes, evidence, problem, fit)
 
     def _fit(self, fitter: Fitter, evidence: Evidence, problem: Problem) -> Fit:
         table, tabulated = self.table, self._tabulated[fitter]
@@ -101,8 +113,8 @@ class Mle(ModelMethod):
         if len(rows) == len(evidence):
             return degraded
         fit = best_fit(fitter, table, problem, *usual)
-        if fit.ambiguous is None:
-            fit = fit._replace(ambiguous=np.zeros(len(evidence), bool))
+        if fit.elsewhere is None:
+            fit = fit._replace(elsewhere=np.full_like(fit.misfit, np.inf))
         for whole, part in zip(fit, degraded, strict=True):
             if whole is not None:
                 whole[..., rows] = part

@@ -14,6 +14,7 @@ from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
 from neuromast.methods.fit.fitter import Fitter
 from neuromast.methods.fit.observability import check_sensors
+from neuromast.methods.integrity.assessment import Assessor
 from neuromast.methods.mle import ModelMethod
 from neuromast.physics.linalg import dot, gram, solve
 from neuromast.physics.response import Response
@@ -195,17 +196,18 @@ class Quadrature:
 class Qm(ModelMethod):
     """Its covariance and validity come from the full fit, started at its estimate."""
 
-    name = "qm"
+    name, is_quick = "qm", True
 
     def __init__(self, rig: Rig) -> None:
         self.line = Line(rig)
         super().__init__(rig)
         self._steps = {f: Quadrature(self.line, f, f.dtype) for f in (self.single, self.double)}
 
-    def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
+    def fill(self, assessor: Assessor, evidence: Evidence, fixes: Fixes) -> None:
+        fitter = assessor.fitter
         problem = fitter.whiten(evidence)
         values = (evidence.values.T / problem.scale).astype(fitter.dtype, order="C")
         position, direction = self._steps[fitter].locate(values, problem.strength)
-        assessor, check = self.assessors[fitter], fitter.descend(problem, position, CHECK_STEPS)
+        check = fitter.descend(problem, position, CHECK_STEPS)
         assessor.assess(fixes, evidence, problem, check, position)
         fixes.azimuth[:] = assessor.azimuth(evidence, np.arctan2(direction[1], direction[0]))

@@ -121,3 +121,25 @@ class DipoleField:
         gradient -= per_tap * axial_term
         gradient *= inverse_cube
         return gradient
+
+    def monopole(self, geometry: Geometry) -> Array:
+        """Readings of the potential −1/|r|, (taps, n): (e·r/|r|² − q)/|r|, or (t − 2q)/3|r|."""
+        axial_term = geometry.axial_term
+        if self._potential is not None:
+            axial_term = axial_term - 2 * self._potential
+        return axial_term * np.sqrt(geometry.inverse_square / 9)
+
+    def quadrupole_gradient(self, geometry: Geometry, tensor: Array) -> Array:
+        """`gradient` for the quadrupole of a symmetric tensor Q, (dimensions, dimensions, n).
+
+        With s = r·Qr/|r|², |r|⁵ times it is
+        6Qe − (10t + 4q) Qr + 3 (tr Q − 5s) e + ((35t + 20q) s − 30 e·Qr/|r|² − (5t + 2q) tr Q) r.
+        """
+        offset, inverse_square, inverse_cube, axial_term = geometry
+        potential, trace = 0 if self._potential is None else self._potential, tensor.trace()
+        turned, turned_axes = (dot(tensor[:, :, None], a[:, None]) for a in (offset, self._axes))
+        square, common = dot(offset, turned) * inverse_square, 5 * axial_term + 2 * potential
+        radial = (7 * common + 6 * potential) * square - common * trace
+        radial -= 30 * dot(self._axes, turned) * inverse_square
+        gradient = 6 * turned_axes - 2 * common * turned + radial * offset
+        return (gradient + self._triple_axes * (trace - 5 * square)) * inverse_square * inverse_cube

@@ -25,6 +25,8 @@ def gram(left: Array, right: Array) -> Array:
     """Products of all pairs of rows, (i, j, n), from (i, channels, n) and (j, channels, n)."""
     if left.shape[-1] == 1:
         return left[..., 0].dot(right[..., 0].T)[..., None]
+    if left.shape[-1] <= LAPACK_BATCH and len(left) > 4:
+        return (left.transpose(2, 0, 1).copy() @ right.T.copy()).transpose(1, 2, 0)
     return np.einsum("icn,jcn->ijn", left, right)
 
 

@@ -5,7 +5,8 @@
 A tap is the potential, or the velocity along an axis, at one point in free water. `mix` is a
 constant matrix. `Rig.response` builds both, and nothing else needs to know them.
 
-Positions and moments are (dimensions, n), in m and m⁴/s. Readings are (channels, n).
+multipoles.py gives other sources the same taps. Positions and moments are
+(dimensions, n), in m and m⁴/s. Readings are (channels, n).
 """
 
 from collections.abc import Callable
@@ -52,9 +53,11 @@ class Response:
         The first `own_taps` lie at the sensors. The rest stand for boundaries and a hull.
         """
         self.dimensions, self.dtype = dimensions, np.dtype(dtype)
+        self.terms = dimensions
+        """The coefficients of a dipole: its moment."""
         self.channels = len(taps.positions if mix is None else mix)
         self._taps, self._ports = taps, ports
-        self._field = DipoleField(taps, dimensions, dtype)
+        self.field = DipoleField(taps, dimensions, dtype)
         self._mix = None if mix is None else mix.astype(dtype)
         self.own_taps = own_taps or len(taps.positions)
         self.block = max(FEWEST_PER_BLOCK, BLOCK_VALUES // len(taps.positions))
@@ -121,29 +124,31 @@ class Response:
 
     def geometry(self, source: Array) -> Geometry:
         """What `basis_at` and `gradient_at` need of these positions. Callers only pass it on."""
-        return self._field.geometry(source)
+        return self.field.geometry(source)
 
     def basis_at(self, geometry: Geometry, out: Array | None = None) -> Array:
         if self._mix is None:
-            return self._field.basis(geometry, out)
-        return self._mixed(self._field.basis(geometry), out)
+            return self.field.basis(geometry, out)
+        return self.mixed(self.field.basis(geometry), out)
 
     def gradient_at(self, geometry: Geometry, moment: Array, out: Array | None = None) -> Array:
         """The readings' derivative by the source's position, (dimensions, channels, n)."""
         if self._mix is None:
-            return self._field.gradient(geometry, moment, out)
-        return self._mixed(self._field.gradient(geometry, moment), out)
+            return self.field.gradient(geometry, moment, out)
+        return self.mixed(self.field.gradient(geometry, moment), out)
 
     def inverse_range_squared(self, geometry: Geometry) -> Array:
         """1/distance² from each source to the array, (n,)."""
         return np.maximum.reduce(geometry.inverse_square[: self.own_taps])
 
-    def _mixed(self, values: Array, out: Array | None) -> Array:
+    def mixed(self, values: Array, out: Array | None) -> Array:
+        """From the taps' values to the channels', (k, channels, n)."""
+        if self._mix is None:
+            return values if out is None else np.positive(values, out)
         if self._adds_images:
             return np.add.reduce(
                 values.reshape(len(values), -1, self.channels, values.shape[2]), 1, out=out
             )
-        assert self._mix is not None
         return np.matmul(self._mix, values, out=out)
 
     def _in_blocks(self, function: Callable[..., Array], *arrays: Array) -> Array:
@@ -156,7 +161,7 @@ class Response:
         return np.concatenate([function(*(a[:, b] for a in whole)) for b in blocks], axis=-1)
 
     def _geometry(self, source: Array, core: float = 0.0) -> Geometry:
-        geometry = self._field.geometry(source.astype(self.dtype, copy=False))
+        geometry = self.field.geometry(source.astype(self.dtype, copy=False))
         if core:
             # A fitted tap may cancel much of its neighbour, so only a sensor's own is limited.
             own = geometry.inverse_cube[: None if self._adds_images else self.own_taps]

@@ -108,6 +108,12 @@ class Rig:
         """An orthonormal basis of `background` under `channel_weights`."""
         return orthonormal(self.background * self.channel_weights)
 
+    @cached_property
+    def uniform_patterns(self) -> Array:
+        """What the channels read of a uniform flow along each axis, and of a uniform pressure."""
+        absolute = self.pressure & np.array([c.reference is None for c in self.channels])
+        return np.array([*(self.axes.T * ~self.pressure), absolute])
+
     def with_one_source(self) -> "Rig":
         return (
             self if self.source.count == 1 else replace(self, source=replace(self.source, count=1))

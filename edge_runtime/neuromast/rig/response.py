@@ -77,6 +77,34 @@ def port_response(rig: "Rig", dtype: DTypeLike = np.float64) -> Response:
     return Response(*_surround(rig, flow, None), 3, dtype, None, _own_count(rig, flow, False))
 
 
+def plane_responses(rig: "Rig", tolerance: float, dtype: DTypeLike) -> list[Response]:
+    """For each plane, how the weighted readings change if it lies `tolerance` metres off.
+
+    That is the change in the sensors' first image. A plane is known to half of its gap from them.
+    """
+    taps, signs = channel_taps(rig)
+    # A tap for each channel's own port, and then one for each reference, which most lack.
+    ports = [np.arange(len(signs)), *([signs.argmin(axis=1)] if signs.min() < 0 else [])]
+    omega = 2 * np.pi * rig.source.nominal_frequency
+    gains = rig.channel_weights * np.where(rig.pressure, rig.density * omega, 1)
+    parts = zip(ports, (gains, gains * signs.min(axis=1).clip(max=0)), strict=False)
+    taps = Taps.join(*(taps.take(rows).scaled(gain) for rows, gain in parts))
+    gaps = {plane: plane.clearance(taps.positions).min() for plane in rig.surroundings.boundaries}
+    for plate in (plane for plane, gap in gaps.items() if gap <= 0):
+        both = mirror_images([plate]).of_taps(taps)
+        taps = Taps(taps.positions, *(np.add(*np.split(column, 2)) for column in both[1:]))
+    responses = []
+    for plane, gap in gaps.items():
+        if gap > 0:
+            shifts = min(tolerance, gap / 2) * np.array([0.5, -0.5])
+            moved = (mirror_images([plane._replace(level=plane.level + k)]) for k in shifts)
+            near, far = (images.take(slice(1, 2)).of_taps(taps) for images in moved)
+            change = Taps.join(near, far.scaled(-np.ones(len(far.positions))))
+            mix = np.tile(np.eye(len(signs)), 2 * len(ports))
+            responses.append(Response(change, mix, rig.dimensions, dtype))
+    return responses
+
+
 def solve_surroundings(rig: "Rig") -> Solutions:
     """Every solution that running this rig can need."""
     rig.region_response()

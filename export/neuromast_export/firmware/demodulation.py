@@ -34,6 +34,7 @@ def add_demodulation(source: Source, rig: Rig) -> None:
     phase = Fraction((rig.source.phase or 0.0) / (2 * np.pi))
     source.begin("nm_demodulation_table.c")
     source.define(True, block=block, knots=KNOTS, drift_terms=DRIFT_TERMS)
+    source.define(True, tapers=len(spectrum.TAPERS), tone_bins=len(spectrum.BINS))
     source.define(
         phase_step=_turns(step),
         first_phase=_turns(phase),
@@ -44,7 +45,6 @@ def add_demodulation(source: Source, rig: Rig) -> None:
         fix_seconds=1 / rig.fix_rate,
         noise_factor=rig.noise_factor,
         bin_hertz=rig.sample_rate / length,
-        tapers=len(spectrum.TAPERS),
         taper_terms=max(map(len, spectrum.TAPERS)),
         has_transfer=bool((rig.transfer(rig.source.frequency or 0) != 1).any()),
     )

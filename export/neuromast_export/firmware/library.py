@@ -33,7 +33,7 @@ MOST_TABLE_VALUES = 2**19
 MOST_HOP = 2**24
 
 COMMON = ("math", "fix", "background", "stream", "link", "self_test")
-SOLVING = ("response", "fit", "assessment")
+SOLVING = ("response", "fit", "integrity", "errors", "assessment")
 FRONT_ENDS = {
     "vibrating": ("tone", "demodulation", "holes", "spectrum", "retuning", "evidence", "phase"),
     "moving": ("interval",),
@@ -76,7 +76,6 @@ def write_library(
             add_demodulation(source, rig)
         if "mle" in methods:
             kernels.append("search")
-            tables.add_silence(source, rig)
             tables.add_search(source, SearchTable.load(bundle / SEARCH_TABLE))
         if "qm" in methods:
             tables.add_qm(source, rig)

@@ -8,8 +8,8 @@ from dataclasses import asdict
 from neuromast.frontend import health, moving, noise, retuning, spectrum
 from neuromast.methods import mle, qm
 from neuromast.methods.fit import fitter as fit
-from neuromast.methods.fit import search, starts
-from neuromast.methods.integrity import body, covariance
+from neuromast.methods.fit import projection, search, starts
+from neuromast.methods.integrity import body, covariance, errors, hypotheses
 from neuromast.methods.integrity import exclusion as silence
 from neuromast.networks import features, outputs, residual, zero
 from neuromast.physics import background
@@ -24,6 +24,8 @@ CONSTANTS: dict[str, float] = {
     "MOVING_JUDGED_SAMPLES": moving.JUDGED_SAMPLES,
     "MOVING_NOISY_ROUGHNESS": moving.NOISY_ROUGHNESS,
     "MOVING_NOISY_SHARE": moving.NOISY_SHARE,
+    "MOVING_VIBRATION_CHANNELS": moving.VIBRATION_CHANNELS,
+    "MOVING_VIBRATION_ROUGHNESS": moving.VIBRATION_ROUGHNESS,
     "MOVING_AMPLIFIED": moving.AMPLIFIED,
     "SPECTRUM_NOISE_BINS": spectrum.NOISE_BINS,
     "SPECTRUM_OTHER_TONE": spectrum.OTHER_TONE,
@@ -44,17 +46,22 @@ CONSTANTS: dict[str, float] = {
     "RETUNING_MAINS_WANDER": retuning.MAINS_WANDER,
     "RETUNING_MAINS_BINS": retuning.MAINS_BINS,
     "BACKGROUND_DEPENDENT": background.DEPENDENT,
-    "COVARIANCE_LEAST_ROOM": covariance.LEAST_ROOM,
     "FIT_STEP_LIMIT": fit.STEP_LIMIT,
-    "FIT_DAMPING": fit.DAMPING,
+    "FIT_DAMPING": projection.DAMPING,
+    "FIT_LEAST_MISFIT": projection.LEAST_MISFIT,
+    "HYPOTHESES_SEARCH_STEPS": hypotheses.SEARCH_STEPS,
+    "HYPOTHESES_LEAST_ROOM": hypotheses.LEAST_ROOM,
+    "HYPOTHESES_RIDGE": hypotheses.RIDGE,
+    "ERRORS_GAIN_TOLERANCE": errors.GAIN_TOLERANCE,
+    "ERRORS_MOST_SWING_VARIANCES": errors.MOST_SWING_VARIANCES,
+    "ERRORS_SECOND_ORDER": errors.SECOND_ORDER,
     "SEARCH_BASIS_RIDGE": search.BASIS_RIDGE,
     "STARTS_MOST_STRENGTH_COST": starts.MOST_STRENGTH_COST,
-    "STARTS_MODEL_ERROR": starts.MODEL_ERROR,
-    "MLE_DEGRADED_STARTS": mle.DEGRADED_STARTS,
+    "STARTS_ELSEWHERE_SIGMAS": starts.ELSEWHERE_SIGMAS,
+    "STARTS_ELSEWHERE_SHARE": starts.ELSEWHERE_SHARE,
     "MLE_DEGRADED_STEPS": mle.DEGRADED_STEPS,
     "SILENCE_POWER": silence.SILENT_POWER,
-    "SILENCE_LEAST_MISSING": silence.LEAST_MISSING,
-    "SILENCE_MOST_LEFT": silence.MOST_LEFT,
+    "SILENCE_STUDENT": silence.STUDENT,
     "SILENCE_MOST_TRIALS": silence.MOST_TRIALS,
     "SILENCE_SPARE_CHANNELS": silence.SPARE_CHANNELS,
     "BODY_BODY_VOLUME": body.BODY_VOLUME,
@@ -73,9 +80,6 @@ CONSTANTS: dict[str, float] = {
     "COVARIANCE_MOST_EXCESS_WEIGHT": covariance.MOST_EXCESS_WEIGHT,
     "COVARIANCE_CORRELATED": covariance.CORRELATED,
     "COVARIANCE_MOTION_GATE": covariance.MOTION_GATE,
-    "COVARIANCE_NONLINEAR_GROWTH": covariance.NONLINEAR_GROWTH,
-    "COVARIANCE_NONLINEAR_BEND": covariance.NONLINEAR_BEND,
-    "COVARIANCE_MOST_NONLINEAR": covariance.MOST_NONLINEAR,
     "COVARIANCE_PADDED_SHRINK": covariance.PADDED_SHRINK,
     "FEATURES_LARGEST_FLOW": features.LARGEST_FLOW,
     "FEATURES_LEVEL_GAIN": features.LEVEL_GAIN,

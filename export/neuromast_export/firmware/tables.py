@@ -14,8 +14,9 @@ from neuromast.link import wire
 from neuromast.methods import qm
 from neuromast.methods.fit import fitter as fit
 from neuromast.methods.fit import search
-from neuromast.methods.integrity.covariance import CovarianceModel
-from neuromast.methods.integrity.exclusion import SilenceCheck
+from neuromast.methods.integrity import errors, hypotheses
+from neuromast.methods.integrity.assessment import suspect_residuals
+from neuromast.methods.mle import DEGRADED_STARTS
 from neuromast.physics.dipole import Taps
 from neuromast.physics.response import Response
 from neuromast.recordings.pieces import longest_gap
@@ -104,7 +105,8 @@ def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -
     source.array("expected_variance", expected_variances(rig))
     # C has no empty arrays, so a rig without a background gets one pattern that it never reads.
     patterns = rig.weighted_background / np.where(rig.enabled, rig.channel_weights, 1)
-    source.define(backgrounds=len(patterns), background_rows=max(1, len(patterns)))
+    source.define(backgrounds=len(patterns), learnt_patterns=len(rig.stated_background.patterns))
+    source.define(True, background_rows=max(1, len(patterns)))
     source.array("background", patterns if len(patterns) else 0 * rig.gains[None])
     source.array("weights", rig.channel_weights)
     source.array("limits", residual_limits(rig).T)
@@ -112,7 +114,7 @@ def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -
 
 def add_fit(source: Source, rig: Rig) -> None:
     fitter = fit.Fitter(rig, np.float64)
-    model, stated = CovarianceModel(fitter), rig.fix_noise
+    stated = rig.fix_noise
     source.define(
         has_strength=rig.source.strength is not None,
         strength=float(rig.source.strength or 0),
@@ -122,12 +124,41 @@ def add_fit(source: Source, rig: Rig) -> None:
         sensors=len(rig.sensors),
         sensor_channels=rig.sensor_masks.sum(axis=1).max(),
         enabled_channels=rig.enabled.sum(),
-        swing_variance=float(model.swing_variance),
-        most_swing_variance=float(model.most_swing_variance),
     )
     source.array("sensor", rig.sensor_masks.argmax(axis=0), "uint16")
     source.array("region", np.array([fitter.low, fitter.high])[..., 0])
     add_response(source, rig, fitter.response)
+    _add_hypotheses(source, rig)
+    _add_known_errors(source, rig, errors.KnownErrors(fitter).planes)
+
+
+def _add_hypotheses(source: Source, rig: Rig) -> None:
+    table, uniform = hypotheses.HYPOTHESES, hypotheses.uniform_patterns(rig)
+    source.define(**{f"hypothesis_{row.account.__name__}": k for k, row in enumerate(table)})
+    source.define(hypotheses=len(table), alternatives=len(hypotheses.ALTERNATIVES))
+    source.array("least_ratios", [row.least_ratio(rig) for row in hypotheses.ALTERNATIVES])
+    source.array(
+        "thresholds", [hypotheses.threshold(k) for k in range(len(rig.uniform_patterns) + 1)]
+    )
+    source.array("suspect_residuals", suspect_residuals(len(rig.channels)))
+    source.define(uniforms=len(uniform))
+    source.array("uniform", uniform if len(uniform) else 0 * rig.gains[None])
+
+
+def _add_known_errors(source: Source, rig: Rig, planes: Sequence[Response]) -> None:
+    """Each plane's taps come in blocks of one for every channel, whose readings add up."""
+    channels, blocks = len(rig.channels), []
+    for taps, _ in (plane.tables() for plane in planes):
+        for first in range(0, len(taps.positions), channels):
+            blocks += _tap_blocks(rig, taps.take(slice(first, first + channels)))
+    source.define(
+        calibrated=rig.calibrated,
+        swing=rig.source.amplitude or errors.USUAL_SWING,
+        planes=len(planes),
+        plane_blocks=len(blocks) // max(len(planes), 1),
+    )
+    if blocks:
+        source.constant(f"const nm_taps nm_plane_taps[{len(blocks)}]", braces(blocks))
 
 
 def add_response(source: Source, rig: Rig, response: Response) -> None:
@@ -135,7 +166,7 @@ def add_response(source: Source, rig: Rig, response: Response) -> None:
     taps, mix = response.tables()
     blocks = _tap_blocks(rig, taps)
     source.define(
-        sensor_dimensions=3 if taps.positions[:, 2].any() else rig.dimensions,
+        sensor_dimensions=3 if taps.positions[:, 2].any() or rig.surroundings else rig.dimensions,
         has_mix=mix is not None,
         tap_blocks=len(blocks),
         own_taps=response.own_taps,
@@ -200,13 +231,12 @@ def add_search(source: Source, table: search.SearchTable) -> None:
         search_groups=groups,
         search_neighbours=table.neighbours.shape[1],
     )
+    source.define(
+        True, most_starts=max(table.starts, DEGRADED_STARTS), search_scores=groups * group
+    )
     source.array("search_points", table.points.T)
     source.array("search_bases", bases.reshape(groups, channels, -1))
     source.array("search_neighbours", table.neighbours, "uint16")
-
-
-def add_silence(source: Source, rig: Rig) -> None:
-    source.define(silence_bound=SilenceCheck(rig).bound)
 
 
 def add_qm(source: Source, rig: Rig) -> None:

@@ -40,6 +40,9 @@ typedef struct {
 
 extern const char *const nm_channel_names[NM_CHANNELS];
 
+#define NM_PADDED ((NM_CHANNELS + 3) / 4 * 4)
+typedef float nm_row[NM_PADDED];
+
 /* ---- The wire protocol ---- */
 
 #define NM_FRAME_BYTES(payload) ((payload) + NM_HEADER_BYTES + 4)
@@ -73,6 +76,27 @@ size_t nm_encode_own_velocity(uint8_t *out, size_t room, const nm_fix *fix, uint
 
 /* ---- From samples to fixes ---- */
 
+/* All up to nm_state is private. Large arrays live there, which keeps the stack small. */
+
+/* Calibrated readings, NaN where unusable. The front end's faults and objection go to the fix. */
+typedef struct {
+    float values[NM_CHANNELS], noise[NM_CHANNELS];
+    int has_noise, is_signed, excess_noise;
+#if NM_VIBRATING
+    float quadrature[NM_CHANNELS], modulation[2][NM_CHANNELS], modulation_noise[2];
+    float phase, phase_margin, snr;
+    int other_tone;
+#endif
+    const float *noise_samples; /* noise_sample_count rows of NM_CHANNELS */
+    int noise_sample_count;
+    float noise_degrees_of_freedom;
+#if !NM_VIBRATING
+    /* A mean is also kept as a raw sample plus a calibrated excess over it. One float32 could not
+     * hold both a static pressure and the signal. */
+    float origin[NM_CHANNELS], excess[NM_CHANNELS], fluctuation[NM_CHANNELS];
+#endif
+} nm_evidence;
+
 #if NM_VIBRATING
 typedef struct {
     float extreme, next; /* the lowest or highest value, and the nearest other one */
@@ -92,6 +116,7 @@ typedef struct {
     float first_twice[NM_CHANNELS];
     float block[NM_BLOCK][NM_CHANNELS];
     float knots[NM_KNOTS][2][NM_CHANNELS];
+    float last_pick[NM_CHANNELS], roughness[NM_CHANNELS];
     uint16_t missing[NM_CHANNELS];
     nm_hole holes[NM_MOST_HOLES];
     uint8_t out_of_range[NM_CHANNELS];
@@ -102,6 +127,29 @@ typedef struct {
     float first_time, drift, anchor_phase, anchor_margin;
     uint8_t confirmed, strayed;
 } nm_phase_monitor;
+
+typedef float nm_bin[2][NM_CHANNELS]; /* real parts, then imaginary ones */
+
+/* Calibrated by the gains alone. `noise_bins` holds the evidence's noise samples. */
+typedef struct {
+    nm_bin amplitude, modulation[2], noise_bins[NM_TONE_BINS];
+    float variance[NM_CHANNELS];
+    int taper, noise_bin_count;
+} nm_tone;
+
+/* What one taper makes of the window. */
+typedef struct {
+    float amplitude[2][NM_CHANNELS], variance[NM_CHANNELS], nearest[2][NM_CHANNELS];
+    uint8_t quiet[NM_TONE_BINS];
+    int count;
+} nm_taper_view;
+
+typedef struct {
+    nm_tone tone;
+    nm_taper_view views[NM_TAPERS];
+    nm_fix first;
+    float steps[NM_CHANNELS], shifting[3 * NM_KNOTS];
+} nm_tone_work;
 #else
 typedef struct {
     uint32_t filled, counts[NM_CHANNELS];
@@ -126,6 +174,45 @@ typedef struct {
 } nm_memory;
 #endif
 
+/* The rows describe one block of taps. With a mix, each block passes through them and `values`. */
+typedef struct {
+    nm_row offset[NM_DIMENSIONS], inverse_square, inverse_cube, axial_term;
+    nm_row values[NM_DIMENSIONS], ones;
+    float inverse_range_squared;
+    const float *source, *weights;
+} nm_geometry;
+
+#if NM_HAS_MLE || NM_HAS_QM
+#define NM_UNKNOWNS (2 * NM_DIMENSIONS)
+#define NM_MOST_UNKNOWNS (NM_UNKNOWNS + 4) /* with a uniform flow and pressure */
+
+typedef struct {
+    nm_row data, weights, background[NM_BACKGROUND_ROWS];
+    float scale, variance, strength;
+    int has_variance, uneven, degrees_of_freedom;
+} nm_problem;
+
+typedef struct {
+    float position[NM_DIMENSIONS], step[NM_DIMENSIONS], constraint_step[NM_DIMENSIONS];
+    float origin[NM_DIMENSIONS], free_change[NM_UNKNOWNS]; /* of the last step */
+    float moment[NM_DIMENSIONS], inverse[NM_UNKNOWNS][NM_DIMENSIONS];
+    float residual, misfit, elsewhere, strength_error, strength_cost, inverse_range_squared;
+} nm_fit;
+
+typedef struct {
+    nm_problem problem;
+    nm_geometry geometry;
+    nm_row rows[NM_MOST_UNKNOWNS + 1]; /* a Jacobian, and then the residual */
+    nm_row residual, gain[NM_DIMENSIONS], spare[NM_UNKNOWNS];
+    float system[NM_MOST_UNKNOWNS][NM_MOST_UNKNOWNS + 1 + NM_DIMENSIONS];
+#if NM_HAS_MLE
+    nm_fit fits[NM_MOST_STARTS];
+    nm_fix unsolved, trial;
+    float scores[NM_SEARCH_SCORES], suspicion[NM_CHANNELS];
+#endif
+} nm_solver_work;
+#endif
+
 #if NM_HAS_OWN_VELOCITY
 typedef struct {
     float basis[NM_OWN_COLUMNS][NM_CHANNELS + NM_OWN_COLUMNS], row[NM_CHANNELS + NM_OWN_COLUMNS];
@@ -146,9 +233,19 @@ typedef struct {
 #if NM_HAS_NETWORK
     nm_memory memory;
 #endif
-#if NM_HAS_OWN_VELOCITY
-    nm_own_work own;
+    nm_evidence evidence;
+    union { /* each stage of a fix is done before the next begins */
+        char unused;
+#if NM_VIBRATING
+        nm_tone_work tone;
 #endif
+#if NM_HAS_OWN_VELOCITY
+        nm_own_work own;
+#endif
+#if NM_HAS_MLE || NM_HAS_QM
+        nm_solver_work solver;
+#endif
+    } work;
 } nm_state;
 
 /* Starts a stream with a method such as NM_DEFAULT_METHOD. Time is index / NM_SAMPLE_RATE. */

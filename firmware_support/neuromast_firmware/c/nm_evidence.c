@@ -53,7 +53,7 @@ static void settle_noise(nm_tone *tone, int kind, nm_fix *fix) {
 }
 
 /* Whether a window holds a tone of any pattern, however brief, or far too much noise. */
-static int is_restless(nm_tone *tone, const nm_fix *fix, int channels) {
+static int has_excess_noise(nm_tone *tone, const nm_fix *fix, int channels) {
     const float *noise = nm_modulation_noise[tone->taper];
     float sum = 0.0f;
     int loud = NM_HAS_NOISE;
@@ -62,16 +62,26 @@ static int is_restless(nm_tone *tone, const nm_fix *fix, int channels) {
         float all = power(tone->amplitude, c);
         NM_EACH(degree, 2) all += power(tone->modulation[degree], c) / noise[degree];
         sum += all / tone->variance[c];
-        loud &= tone->variance[c] > NM_THRESHOLD_RESTLESS_NOISE * nm_expected_variance[c];
+        loud &= tone->variance[c] > NM_THRESHOLD_EXCESS_NOISE * nm_expected_variance[c];
     }
     return loud || sum > NM_THRESHOLD_DETECTION + nm_noise_bound(6 * channels);
 }
 
-/* A tone that spans many steps averages a converter's bias out. */
-static float quantisation_variance(nm_tone *tone, int c, float step) {
-    float per_sample = tone->variance[c] / (NM_NOISE_FACTOR * NM_NOISE_FACTOR);
-    float share = nm_min(step / nm_sqrt(power(tone->amplitude, c)), 1.0f);
-    return nm_quantisation_variance(step, per_sample) * share;
+/* Each channel's squared bias from its converter, over its variance. A channel that sits between two
+ * codes is noisy without dither, so the quietest counts. A tone of many steps averages the bias out. */
+static void converter_bias(nm_tone *tone, const float *steps, float *bias) {
+    float least = NM_INFINITY;
+    NM_EACH(c, NM_CHANNELS) {
+        const float step = steps[c] * nm_inverse_gains[c] * NM_NOISE_FACTOR;
+        if (step != 0.0f) least = nm_min(least, tone->variance[c] / (step * step));
+    }
+    NM_EACH(c, NM_CHANNELS) {
+        const float step = steps[c] * nm_abs(nm_inverse_gains[c]);
+        bias[c] = 0.0f;
+        if (!(step > 0.0f)) continue;
+        const float share = nm_min(step / nm_sqrt(power(tone->amplitude, c)), 1.0f);
+        bias[c] = nm_quantisation_variance(step, least * step * step) * share / tone->variance[c];
+    }
 }
 
 /* Multiplies one channel of a bin by cosine - i sine. */
@@ -127,13 +137,10 @@ void nm_tone_evidence(nm_tone *tone, uint32_t stated, float offset, const float 
     int channels = 0;
     NM_EACH(kind, NM_KINDS) settle_noise(tone, kind, fix);
     NM_EACH(c, NM_CHANNELS) channels += nm_usable(fix, c);
-    NM_EACH(c, NM_CHANNELS) {
-        float step = steps[c] * nm_abs(nm_inverse_gains[c]);
-        bias[c] = step > 0.0f ? quantisation_variance(tone, c, step) / tone->variance[c] : 0.0f;
-        if (NM_HAS_TRANSFER) remove_transfer(tone, c, offset);
-    }
+    converter_bias(tone, steps, bias);
+    NM_EACH(c, NM_HAS_TRANSFER ? NM_CHANNELS : 0) remove_transfer(tone, c, offset);
     if (NM_BACKGROUNDS) remove_background(tone, fix);
-    evidence->restless = is_restless(tone, fix, channels);
+    evidence->excess_noise = has_excess_noise(tone, fix, channels);
     NM_EACH(c, NM_CHANNELS) {
         tone->variance[c] *= 1.0f + bias[c];
         weights[c] = nm_usable(fix, c) ? 1.0f / tone->variance[c] : 0.0f;

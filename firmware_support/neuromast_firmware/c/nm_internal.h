@@ -50,11 +50,7 @@
 #else
 #define NM_UNROLL_4
 #endif
-#define NM_PADDED ((NM_CHANNELS + 3) / 4 * 4)
-#define NM_UNKNOWNS (2 * NM_DIMENSIONS)
 #define NM_MOST_ROWS 7 /* a Jacobian in 3D, and the residual */
-
-typedef float nm_row[NM_PADDED];
 
 /* Points in free water. Each reads the velocity along its axis, plus some of the potential. */
 typedef struct {
@@ -180,24 +176,6 @@ float nm_decibels(float ratio);
 
 #if NM_METHOD_COUNT
 
-/* Calibrated readings, NaN where unusable. The front end's faults and objection go to the fix. */
-typedef struct {
-    float values[NM_CHANNELS], noise[NM_CHANNELS];
-    int has_noise, is_signed, restless;
-#if NM_VIBRATING
-    float quadrature[NM_CHANNELS], modulation[2][NM_CHANNELS], modulation_noise[2];
-    float phase, phase_margin, snr;
-#endif
-    const float *noise_samples; /* noise_sample_count rows of NM_CHANNELS */
-    int noise_sample_count;
-    float noise_degrees_of_freedom;
-#if !NM_VIBRATING
-    /* A mean is also kept as a raw sample plus a calibrated excess over it. One float32 could not
-     * hold both a static pressure and the signal. */
-    float origin[NM_CHANNELS], excess[NM_CHANNELS], fluctuation[NM_CHANNELS];
-#endif
-} nm_evidence;
-
 /* The squared bias that a converter with this step can leave: frontend/noise.py. */
 NM_INLINE float nm_quantisation_variance(float step, float sample_variance) {
     float dither = nm_max(sample_variance / (step * step) - 1.0f / 12, 0.0f);
@@ -207,20 +185,11 @@ NM_INLINE float nm_quantisation_variance(float step, float sample_variance) {
 
 /* The front end: nm_tone.c and the files that it calls, or nm_interval.c. */
 void nm_open_window(nm_window *window);
-void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix);
+void nm_close_window(nm_state *state, nm_window *window, nm_fix *fix); /* writes the evidence */
 uint8_t nm_gap_code(const uint8_t *faults);
 NM_INLINE int nm_usable(const nm_fix *fix, int c) { return nm_enabled[c] && !fix->faults[c]; }
 
 #if NM_VIBRATING
-typedef float nm_bin[2][NM_CHANNELS]; /* real parts, then imaginary ones */
-
-/* Calibrated by the gains alone. `noise_bins` holds the evidence's noise samples. */
-typedef struct {
-    nm_bin amplitude, modulation[2], noise_bins[2 * NM_SPECTRUM_NOISE_BINS + 1];
-    float variance[NM_CHANNELS];
-    int taper, noise_bin_count;
-} nm_tone;
-
 /* As a share of the window, whose last block may be short. */
 NM_INLINE float nm_block_middle(uint32_t number) {
     const uint32_t start = number * NM_BLOCK, left = NM_WINDOW_SAMPLES - start;
@@ -240,10 +209,10 @@ void nm_blank_holes(nm_window *window, uint32_t number, uint32_t rows, int c);
 void nm_bridge_holes(nm_window *window);
 void nm_add_block(nm_window *window, uint32_t filled);
 void nm_transform(nm_window *window); /* turns the knots into raw bins */
-void nm_measure_tone(nm_bin *raw, const nm_fix *fix, nm_tone *tone);
+void nm_measure_tone(nm_bin *raw, const nm_fix *fix, nm_tone_work *work);
 /* How many bins from the stated frequency a peak lies, or NaN if there is none. */
-float nm_peak_offset(nm_bin *raw, const nm_evidence *evidence, const nm_fix *fix);
-void nm_shift_bins(nm_bin *raw, float offset);
+float nm_peak_offset(nm_bin *raw, const nm_evidence *evidence, const nm_fix *fix, nm_bin *spare);
+void nm_shift_bins(nm_bin *raw, float offset, float *spare);
 /* `stated` is the phase that the rig gives the source at the window's centre. The tone was measured
  * `offset` bins from the stated frequency, through converters with these `steps`. */
 void nm_tone_evidence(nm_tone *tone, uint32_t stated, float offset, const float *steps,
@@ -274,52 +243,61 @@ int nm_replay_own_velocity(nm_state *scratch); /* whether its golden vectors pas
 
 void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix);
 
-typedef struct {
-    nm_row data, weights, background[NM_BACKGROUND_ROWS];
-    float scale, variance, strength;
-    int has_variance, uneven, degrees_of_freedom;
-} nm_problem;
-
-typedef struct {
-    nm_row offset[NM_DIMENSIONS], inverse_square, inverse_cube, axial_term;
-    float inverse_range_squared;
-    const float *source, *weights;
-} nm_geometry;
-
-typedef struct {
-    float position[NM_DIMENSIONS], step[NM_DIMENSIONS], constraint_step[NM_DIMENSIONS];
-    float moment[NM_DIMENSIONS], unit_covariance[NM_DIMENSIONS][NM_DIMENSIONS];
-    float residual, misfit, strength_error, strength_cost, inverse_range_squared;
-    float origin[NM_DIMENSIONS]; /* where the last step began */
-} nm_fit;
-
 /* nm_response.c. A gradient takes the geometry that the basis left, while the source stays put. */
 void nm_tap_basis(const nm_taps *taps, const float *source, const float *weights,
                   nm_geometry *geometry, nm_row *basis);
 void nm_tap_gradient(const nm_taps *taps, const nm_geometry *geometry, const float *moment,
                      nm_row *gradient);
 void nm_basis(const float *source, const float *weights, nm_geometry *geometry, nm_row *basis);
-void nm_gradient(const nm_geometry *geometry, const float *moment, nm_row *gradient);
+/* NM_DIMENSIONS rows, of which a monopole fills the first. `terms` are a moment or a tensor. */
+enum { NM_BASIS, NM_GRADIENT, NM_MONOPOLE, NM_QUADRUPOLE_GRADIENT };
+void nm_field(int kind, nm_geometry *geometry, const float *terms, nm_row *out);
+#define nm_gradient(geometry, moment, out) nm_field(NM_GRADIENT, geometry, moment, out)
+
+void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_DIMENSIONS]);
+
+#if NM_HAS_MLE || NM_HAS_QM
+enum { NM_BOUND, NM_PLAUSIBLE, NM_UNMEASURED, NM_STUDENT }; /* the columns of nm_limits */
+
+NM_INLINE int nm_spare(const nm_problem *problem) {
+    return problem->degrees_of_freedom > 0 ? problem->degrees_of_freedom : 0;
+}
+
+NM_INLINE float nm_trace(const float *matrix) {
+    float sum = 0.0f;
+    NM_EACH(i, NM_DIMENSIONS) sum += matrix[i * (NM_DIMENSIONS + 1)];
+    return sum;
+}
 
 /* nm_fit.c */
-/* Takes the problem's background out of the model's next NM_DIMENSIONS rows. */
-void nm_project(const nm_problem *problem, nm_row *rows);
+void nm_project(const nm_problem *problem, nm_row *rows, int count); /* takes the background out */
 void nm_best_moment(nm_row *rows, float *moment); /* from the basis, and the data after it */
 void nm_whiten(const nm_evidence *evidence, const nm_fix *fix, nm_problem *problem);
 void nm_confine(float *position);
 void nm_advance(float *position, const float *step, float inverse_range_squared);
-void nm_descend(const nm_problem *problem, const float *start, int steps, nm_fit *fit);
-float nm_noise_variance(const nm_problem *problem, float misfit);
+void nm_descend(nm_solver_work *work, const float *start, int steps, nm_fit *fit);
+void nm_restore(nm_solver_work *work, const nm_fit *fit); /* the rows of its last step */
+float nm_noise_variance(const nm_problem *problem, float misfit, int extra_unknowns);
 
-/* `position`, unless null, is another method's estimate, from which `fit` started. */
-void nm_assess(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
-                int ambiguous, const float *position, nm_fix *fix);
-void nm_set_estimate(nm_fix *fix, const float *position, float covariance[][NM_DIMENSIONS]);
+/* nm_integrity.c and nm_errors.c. They take the fit's rows, free residual and gain from `work`. */
+float nm_sensor_alone(nm_solver_work *work);
+int nm_is_suspect(nm_solver_work *work, const nm_fit *fit);
+/* Adds what covers each rival that wins, and returns how many did. */
+int nm_separation(nm_solver_work *work, const nm_fit *fit, float noise,
+                  float covered[][NM_DIMENSIONS]);
+void nm_add_known_errors(nm_solver_work *work, const nm_fit *fit, const nm_fix *fix,
+                         float covariance[][NM_DIMENSIONS]);
 
-/* `mle` with the channels that the evidence has. It leaves what the fix rests on. */
-void nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fit *fit, nm_fix *fix);
-void nm_mle(const nm_evidence *evidence, nm_fix *fix);
-void nm_qm(const nm_evidence *evidence, nm_fix *fix);
+/* `work` holds the rows of the fit's last step. `position`, unless null, is another method's
+ * estimate, from which the fit started. Returns whether the residual is more than noise. */
+int nm_assess(nm_solver_work *work, const nm_evidence *evidence, const nm_fit *fit,
+              const float *position, nm_fix *fix);
+
+/* The best fit to the channels that `fix` does not leave out. */
+const nm_fit *nm_search(nm_solver_work *work, const nm_evidence *evidence, const nm_fix *fix);
+void nm_mle(nm_solver_work *work, const nm_evidence *evidence, nm_fix *fix);
+void nm_qm(nm_solver_work *work, const nm_evidence *evidence, nm_fix *fix);
+#endif
 
 /* nm_self_test.c: whether one golden vector passes. */
 int nm_replay(nm_state *scratch, int number);

@@ -58,7 +58,7 @@ static float median_of_kind(const float *values, const nm_fix *fix, int kind) {
 static void judge_kind(const nm_window *window, int kind, nm_evidence *evidence, nm_fix *fix) {
     const float length = (float)window->filled;
     float roughness[NM_CHANNELS], level = 0.0f, signal = 0.0f, step = NM_INFINITY;
-    int is_pressure = 0;
+    int is_pressure = 0, rough = 0;
     NM_EACH(c, NM_CHANNELS) {
         roughness[c] = window->roughness[c] * nm_inverse_gains[c] * nm_inverse_gains[c];
         if (nm_kind[c] == kind) step = nm_min(step, window->least_jump[c]);
@@ -89,7 +89,9 @@ static void judge_kind(const nm_window *window, int kind, nm_evidence *evidence,
         if (!nm_usable(fix, c) || !(typical > 0.0f)) continue;
         if (roughness[c] == 0.0f) fix->faults[c] = NM_FAULT_FLAT;
         if (roughness[c] > most) fix->faults[c] = NM_FAULT_NOISY;
+        rough += roughness[c] > NM_MOVING_VIBRATION_ROUGHNESS * typical;
     }
+    evidence->excess_noise |= rough > NM_MOVING_VIBRATION_CHANNELS && !NM_LEARNT_PATTERNS;
 }
 
 /* By how much a channel's delay has raised its mean, in the samples' unit. */
@@ -100,7 +102,8 @@ static float delay_error(const nm_window *window, int c) {
     return 12 * moment / (length * (length * length - 1)) * nm_delay_samples[c];
 }
 
-void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
+void nm_close_window(nm_state *state, nm_window *window, nm_fix *fix) {
+    nm_evidence *evidence = &state->evidence;
     NM_EACH(c, NM_CHANNELS) {
         float count = (float)window->counts[c], mean = window->sums[c] / count;
         float variance = nm_max(window->squares[c] / count - mean * mean, 0.0f);

@@ -1,76 +1,57 @@
 /* mle: solve, and solve again without a dead sensor that still gives noise, which only a fit can
- * show. See methods/mle.py and silence.py. */
+ * show. See methods/mle.py and integrity/exclusion.py. */
 #include "nm_internal.h"
 
-/* How many channels would be lost with this sensor, or 0 if any of them feels the source. */
-static int silent_channels(const nm_evidence *evidence, const nm_problem *problem, int sensor) {
-    int count = 0;
+/* What the fit leaves unexplained at each sensor that reads noise alone, in noise variances. */
+static void rate_sensors(nm_solver_work *work, const nm_evidence *evidence, const nm_fit *fit) {
+    const nm_problem *problem = &work->problem;
+    nm_restore(work, fit);
+    nm_fill(work->suspicion, 0, sizeof work->suspicion);
     NM_EACH(c, NM_CHANNELS) {
-        if (nm_sensor[c] != sensor || nm_is_nan(evidence->values[c])) continue;
         /* Not problem->data: taking the background out spreads other readings onto this one. */
         const float felt = evidence->values[c] * nm_weights[c] * problem->weights[c] / problem->scale;
-        if (felt * felt > NM_SILENCE_POWER * problem->variance) return 0;
-        count++;
-    }
-    return count;
-}
-
-/* What the fit leaves unexplained at each quiet sensor, and -1 at the others. */
-static void rate_suspects(const nm_evidence *evidence, const nm_problem *problem, const nm_fit *fit,
-                          float *suspicion) {
-    nm_geometry geometry;
-    nm_row basis[NM_DIMENSIONS];
-    nm_basis(fit->origin, problem->weights, &geometry, basis);
-    if (NM_BACKGROUNDS) nm_project(problem, basis);
-    NM_EACH(sensor, NM_SENSORS) suspicion[sensor] = 0.0f;
-    NM_EACH(c, NM_CHANNELS) {
         float rest = problem->data[c];
-        NM_EACH(i, NM_DIMENSIONS) rest -= basis[i][c] * fit->moment[i];
-        suspicion[nm_sensor[c]] += rest * rest;
-    }
-    NM_EACH(sensor, NM_SENSORS) {
-        if (!silent_channels(evidence, problem, sensor)) suspicion[sensor] = -1.0f;
+        NM_EACH(i, NM_DIMENSIONS) rest -= work->rows[i][c] * fit->moment[i];
+        const int feels = felt * felt > NM_SILENCE_POWER * problem->variance;
+        work->suspicion[nm_sensor[c]] += feels ? -NM_INFINITY : rest * rest / problem->variance;
     }
 }
 
-/* Replaces `fix` if leaving out one sensor explains the residual. `unsolved` is the front end's. */
-static void exclude_silent(const nm_evidence *evidence, const nm_problem *problem,
-                           const nm_fit *fit, const nm_fix *unsolved, nm_fix *fix) {
-    const float residual = fit->residual / problem->variance;
-    if (!problem->has_variance || !(residual > NM_SILENCE_BOUND)) return;
-    float suspicion[NM_SENSORS];
-    rate_suspects(evidence, problem, fit, suspicion);
-    float least = nm_min(nm_max(NM_SILENCE_BOUND, NM_SILENCE_MOST_LEFT * residual),
-                         residual - NM_THRESHOLD_SILENCE_GAIN);
+/* Replaces `fix` if leaving out one sensor explains the residual. */
+static void exclude_silent(nm_solver_work *work, const nm_evidence *evidence, const nm_fit *fit,
+                           nm_fix *fix) {
+    const nm_problem *problem = &work->problem;
+    const float before = fit->residual / problem->variance;
+    const int spare = problem->degrees_of_freedom;
+    float least = NM_INFINITY, *suspicion = work->suspicion;
+    if (!problem->has_variance || !(before > nm_limits[nm_spare(problem)][NM_BOUND])) return;
+    rate_sensors(work, evidence, fit);
     NM_EACH(number, (int)NM_SILENCE_MOST_TRIALS) {
-        int sensor = 0;
+        int sensor = 0, lost = 0;
         NM_EACH(other, NM_SENSORS) sensor = suspicion[other] > suspicion[sensor] ? other : sensor;
-        if (!(suspicion[sensor] > NM_SILENCE_LEAST_MISSING * problem->variance)) break;
-        suspicion[sensor] = -1.0f;
-        const int lost = silent_channels(evidence, problem, sensor);
-        if (problem->degrees_of_freedom - lost < (int)NM_SILENCE_SPARE_CHANNELS) continue;
-        nm_evidence reduced = *evidence;
-        nm_fix trial = *unsolved;
-        nm_problem smaller;
-        nm_fit refit;
+        if (!(suspicion[sensor] > nm_thresholds[1])) break;
+        suspicion[sensor] = 0.0f;
+        work->trial = work->unsolved;
         NM_EACH(c, NM_CHANNELS) {
-            if (nm_sensor[c] != sensor || nm_is_nan(reduced.values[c])) continue;
-            reduced.values[c] = NM_NAN;
-            trial.faults[c] = NM_FAULT_SILENT;
+            if (nm_sensor[c] != sensor || nm_is_nan(evidence->values[c])) continue;
+            work->trial.faults[c] = NM_FAULT_SILENT;
+            lost++;
         }
-        nm_solve_as_given(&reduced, &smaller, &refit, &trial);
-        const float left = refit.residual / smaller.variance;
-        if (trial.reason == NM_REASON_OK && left < least) {
-            least = left;
-            *fix = trial;
-        }
+        if (!lost || spare - lost < (int)NM_SILENCE_SPARE_CHANNELS) continue;
+        fit = nm_search(work, evidence, &work->trial);
+        nm_assess(work, evidence, fit, NULL, &work->trial);
+        const float left = fit->residual / problem->variance;
+        const int quiet = left < nm_limits[nm_spare(problem)][NM_BOUND];
+        const float variance = quiet ? 1.0f : NM_SILENCE_STUDENT * left / (float)nm_spare(problem);
+        if (work->trial.reason || !((before - left) / variance > NM_THRESHOLD_EXCLUSION)) continue;
+        if (left < least) *fix = work->trial;
+        least = nm_min(least, left);
     }
 }
 
-void nm_mle(const nm_evidence *evidence, nm_fix *fix) {
-    const nm_fix unsolved = *fix;
-    nm_problem problem;
-    nm_fit fit;
-    nm_solve_as_given(evidence, &problem, &fit, fix);
-    exclude_silent(evidence, &problem, &fit, &unsolved, fix);
+void nm_mle(nm_solver_work *work, const nm_evidence *evidence, nm_fix *fix) {
+    work->unsolved = *fix;
+    const nm_fit *fit = nm_search(work, evidence, fix);
+    if (nm_assess(work, evidence, fit, NULL, fix) && !work->unsolved.reason)
+        exclude_silent(work, evidence, fit, fix);
 }

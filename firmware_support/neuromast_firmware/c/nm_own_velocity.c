@@ -269,9 +269,9 @@ int nm_replay_own_velocity(nm_state *scratch) {
         const float *expected = nm_own_golden_results[number];
         float miss[3];
         nm_fix fix = {0};
-        nm_copy(scratch->own.means, nm_own_golden_means[number], sizeof scratch->own.means);
-        NM_EACH(c, NM_CHANNELS) fix.faults[c] = (uint8_t)nm_is_nan(scratch->own.means[c]);
-        estimate_from_means(&scratch->own, NULL, &fix);
+        nm_copy(scratch->work.own.means, nm_own_golden_means[number], sizeof scratch->work.own.means);
+        NM_EACH(c, NM_CHANNELS) fix.faults[c] = (uint8_t)nm_is_nan(scratch->work.own.means[c]);
+        estimate_from_means(&scratch->work.own, NULL, &fix);
         NM_EACH(i, 3) miss[i] = fix.own_velocity[i] - expected[i];
         const float variance = fix.own_covariance[0] + fix.own_covariance[3] + fix.own_covariance[5];
         if (!(nm_sqrt(nm_dot(miss, miss, 3)) <= expected[4])) return 0;

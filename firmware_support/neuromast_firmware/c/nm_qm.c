@@ -60,12 +60,13 @@ static void anchor(const profile *seen, float *position) {
 }
 
 /* The circular median of two candidates per channel, as a unit vector. */
-static void find_direction(const profile *seen, const float *position, float *direction) {
-    nm_geometry geometry;
-    nm_row basis[3];
-    float candidates[2][4 * SENSORS], strength = seen->strength;
+static void find_direction(nm_solver_work *work, const profile *seen, const float *position,
+                           float *direction) {
+    nm_row *basis = work->spare;
+    float *candidates[2] = {(float *)work->rows, (float *)work->rows + 4 * SENSORS};
+    float strength = seen->strength;
     int count = 0;
-    nm_tap_basis(&nm_qm_line, position, seen->working, &geometry, basis);
+    nm_tap_basis(&nm_qm_line, position, seen->working, &work->geometry, basis);
     if (!NM_HAS_STRENGTH) {
         float moment[2];
         nm_copy(basis[2], seen->flow, sizeof(nm_row));
@@ -91,12 +92,12 @@ static void find_direction(const profile *seen, const float *position, float *di
 }
 
 /* One Gauss-Newton step of the fit to the curve, with the direction held. */
-static void fit_curve(const profile *seen, const float *direction, float *position) {
-    nm_geometry geometry;
-    nm_row basis[2], gradient[2];
+static void fit_curve(nm_solver_work *work, const profile *seen, const float *direction,
+                      float *position) {
+    nm_row *basis = work->spare, *gradient = basis + 2;
     float model[SENSORS], rows[3][SENSORS], system[2 * 3], strength = seen->strength;
-    nm_tap_basis(&nm_qm_line, position, seen->working, &geometry, basis);
-    nm_tap_gradient(&nm_qm_line, &geometry, direction, gradient);
+    nm_tap_basis(&nm_qm_line, position, seen->working, &work->geometry, basis);
+    nm_tap_gradient(&nm_qm_line, &work->geometry, direction, gradient);
     NM_EACH(s, SENSORS) {
         float along = basis[0][s] * direction[0] + basis[1][s] * direction[1];
         float across = basis[0][SENSORS + s] * direction[0] + basis[1][SENSORS + s] * direction[1];
@@ -120,23 +121,27 @@ static void fit_curve(const profile *seen, const float *direction, float *positi
     }
     nm_eliminate(system, 2, 3, 3);
     float step[2] = {system[2], system[5]};
-    nm_advance(position, step, geometry.inverse_range_squared);
+    nm_advance(position, step, work->geometry.inverse_range_squared);
 }
 
-void nm_qm(const nm_evidence *evidence, nm_fix *fix) {
-    nm_problem problem;
-    nm_fit fit;
+NM_RARE void locate(nm_solver_work *work, const nm_evidence *evidence, float *position,
+                    float *direction) {
     profile seen;
-    float position[2], direction[2];
-    nm_whiten(evidence, fix, &problem);
-    take_profile(evidence, &problem, &seen);
+    take_profile(evidence, &work->problem, &seen);
     anchor(&seen, position);
-    find_direction(&seen, position, direction);
+    find_direction(work, &seen, position, direction);
     NM_EACH(round, (int)NM_QM_ROUNDS) {
-        NM_EACH(step, (int)NM_QM_STEPS) fit_curve(&seen, direction, position);
-        find_direction(&seen, position, direction);
+        NM_EACH(step, (int)NM_QM_STEPS) fit_curve(work, &seen, direction, position);
+        find_direction(work, &seen, position, direction);
     }
-    nm_descend(&problem, position, (int)NM_QM_CHECK_STEPS, &fit);
-    nm_assess(evidence, &problem, &fit, 0, position, fix);
+}
+
+void nm_qm(nm_solver_work *work, const nm_evidence *evidence, nm_fix *fix) {
+    nm_fit fit;
+    float position[2], direction[2];
+    nm_whiten(evidence, fix, &work->problem);
+    locate(work, evidence, position, direction);
+    nm_descend(work, position, (int)NM_QM_CHECK_STEPS, &fit);
+    nm_assess(work, evidence, &fit, position, fix);
     fix->azimuth = nm_azimuth(direction[1], direction[0], evidence->is_signed);
 }

@@ -1,4 +1,4 @@
-/* What every channel reads for a source: physics/dipole.py and physics/response.py. */
+/* What every channel reads for a source: physics/dipole.py, response.py and multipoles.py. */
 #include "nm_internal.h"
 
 #define SIZE NM_DIMENSIONS
@@ -50,23 +50,63 @@ void nm_tap_gradient(const nm_taps *restrict taps, const nm_geometry *restrict g
     }
 }
 
+static void tap_monopole(const nm_taps *taps, const nm_geometry *geometry, nm_row *out) {
+    nm_fill(out, 0, SIZE * sizeof *out);
+    NM_EACH(c, NM_PADDED) {
+        out[0][c] = (geometry->axial_term[c] - 2.0f * taps->potential[c]) *
+                    geometry->inverse_cube[c] / (3.0f * geometry->inverse_square[c]);
+    }
+}
+
+static void tap_quadrupole_gradient(const nm_taps *taps, const nm_geometry *geometry,
+                                    const float *tensor, nm_row *out) {
+    NM_EACH(c, NM_PADDED) {
+        const float inverse_square = geometry->inverse_square[c], potential = taps->potential[c];
+        const float common = 5.0f * geometry->axial_term[c] + 2.0f * potential;
+        float turned[SIZE] = {0.0f}, turned_axis[SIZE] = {0.0f};
+        float square = 0.0f, along = 0.0f, trace = 0.0f;
+        NM_EACH(i, SIZE) {
+            NM_EACH(j, SIZE) {
+                turned[i] += tensor[i * SIZE + j] * geometry->offset[j][c];
+                turned_axis[i] += tensor[i * SIZE + j] * taps->axis[j][c];
+            }
+            square += geometry->offset[i][c] * turned[i] * inverse_square;
+            along += taps->axis[i][c] * turned[i] * inverse_square;
+            trace += tensor[i * (SIZE + 1)];
+        }
+        const float radial = (7 * common + 6 * potential) * square - common * trace - 30 * along;
+        NM_EACH(i, SIZE) {
+            const float sum = 6 * turned_axis[i] - 2 * common * turned[i] +
+                              radial * geometry->offset[i][c] +
+                              3 * taps->axis[i][c] * (trace - 5 * square);
+            out[i][c] = sum * inverse_square * geometry->inverse_cube[c];
+        }
+    }
+}
+
+static void tap_field(int kind, const nm_taps *taps, const nm_geometry *geometry,
+                      const float *terms, nm_row *out) {
+    if (kind == NM_GRADIENT) nm_tap_gradient(taps, geometry, terms, out);
+    if (NM_VIBRATING && kind == NM_MONOPOLE) tap_monopole(taps, geometry, out);
+    if (NM_VIBRATING && kind == NM_QUADRUPOLE_GRADIENT)
+        tap_quadrupole_gradient(taps, geometry, terms, out);
+}
+
 #if NM_HAS_MIX
 #define RUN 4 /* channels in one run of the mix */
 
-/* The basis if `moment` is null, or else the gradient. Taps pass in blocks, so that the stack does
- * not grow with their number. Returns the inverse range squared. */
-static float mix_taps(const float *source, const float *weights, const float *moment, nm_row *out) {
-    nm_geometry geometry;
-    nm_row ones, values[SIZE];
+/* Taps pass in blocks, so that memory does not grow with their number. */
+void nm_field(int kind, nm_geometry *geometry, const float *terms, nm_row *out) {
+    nm_row *values = geometry->values;
     const float (*mix)[RUN] = nm_mix_weights;
     float nearest = 0.0f;
-    NM_EACH(c, NM_PADDED) ones[c] = 1.0f;
-    nm_fill(out, 0, sizeof values);
+    NM_EACH(c, NM_PADDED) geometry->ones[c] = 1.0f;
+    nm_fill(out, 0, sizeof geometry->values);
     NM_EACH(block, NM_TAP_BLOCKS) {
-        nm_tap_basis(&nm_tap_blocks[block], source, ones, &geometry, values);
-        if (moment) nm_tap_gradient(&nm_tap_blocks[block], &geometry, moment, values);
+        nm_tap_basis(&nm_tap_blocks[block], geometry->source, geometry->ones, geometry, values);
+        tap_field(kind, &nm_tap_blocks[block], geometry, terms, values);
         for (int tap = 0; tap < NM_PADDED && block * NM_PADDED + tap < NM_OWN_TAPS; tap++)
-            nearest = nm_max(nearest, geometry.inverse_square[tap]);
+            nearest = nm_max(nearest, geometry->inverse_square[tap]);
         for (uint32_t k = nm_mix_firsts[block]; k < nm_mix_firsts[block + 1]; k++) {
             const int channel = nm_mix_runs[k][0], end = nm_mix_runs[k][2];
             float sums[SIZE][RUN];
@@ -79,25 +119,21 @@ static float mix_taps(const float *source, const float *weights, const float *mo
             NM_UNROLL NM_EACH(i, SIZE) NM_UNROLL NM_EACH(c, RUN) out[i][channel + c] = sums[i][c];
         }
     }
-    NM_EACH(i, SIZE) NM_EACH(c, NM_PADDED) out[i][c] *= weights[c];
-    return nearest;
+    NM_EACH(i, SIZE) NM_EACH(c, NM_PADDED) out[i][c] *= geometry->weights[c];
+    geometry->inverse_range_squared = nearest;
 }
 
 void nm_basis(const float *source, const float *weights, nm_geometry *geometry, nm_row *basis) {
     geometry->source = source;
     geometry->weights = weights;
-    geometry->inverse_range_squared = mix_taps(source, weights, NULL, basis);
-}
-
-void nm_gradient(const nm_geometry *geometry, const float *moment, nm_row *gradient) {
-    mix_taps(geometry->source, geometry->weights, moment, gradient);
+    nm_field(NM_BASIS, geometry, NULL, basis);
 }
 #else
 void nm_basis(const float *source, const float *weights, nm_geometry *geometry, nm_row *basis) {
     nm_tap_basis(nm_tap_blocks, source, weights, geometry, basis);
 }
 
-void nm_gradient(const nm_geometry *geometry, const float *moment, nm_row *gradient) {
-    nm_tap_gradient(nm_tap_blocks, geometry, moment, gradient);
+void nm_field(int kind, nm_geometry *geometry, const float *terms, nm_row *out) {
+    tap_field(kind, nm_tap_blocks, geometry, terms, out);
 }
 #endif

@@ -50,8 +50,7 @@ static int is_mains(float hertz) {
     return 0;
 }
 
-float nm_peak_offset(nm_bin *raw, const nm_evidence *evidence, const nm_fix *fix) {
-    nm_bin bins[NEARBY];
+float nm_peak_offset(nm_bin *raw, const nm_evidence *evidence, const nm_fix *fix, nm_bin *bins) {
     float middle = 0.0f;
     int usable = 0, peak = 0;
     take_nearby_bins(raw, evidence, fix, bins);
@@ -72,8 +71,8 @@ float nm_peak_offset(nm_bin *raw, const nm_evidence *evidence, const nm_fix *fix
 }
 
 /* The samples are gone, but turning the knots is a circular convolution of their transform. */
-void nm_shift_bins(nm_bin *raw, float offset) {
-    float kernel[NM_KNOTS], column[2 * NM_KNOTS];
+void nm_shift_bins(nm_bin *raw, float offset, float *spare) {
+    float *kernel = spare, *column = spare + NM_KNOTS;
     /* The knots' spline has weakened a tone by sinc^3, which is close to this. */
     const float angle = NM_PI * offset / NM_KNOTS, gain = 1.0f + 0.5f * angle * angle;
     NM_EACH(k, NM_KNOTS) {

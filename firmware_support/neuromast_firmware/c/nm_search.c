@@ -1,9 +1,8 @@
-/* A lookup-table search, then descents from its best points: methods/search.py and starts.py. */
+/* A lookup-table search, then descents from its best points: methods/fit/. */
 #include "nm_internal.h"
 
 #define SIZE NM_DIMENSIONS
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
-#define MOST_STARTS LARGER(NM_STARTS, (int)NM_MLE_DEGRADED_STARTS)
 #define MOST_STEPS LARGER(NM_STEPS, (int)NM_MLE_DEGRADED_STEPS)
 #define GROUP NM_SEARCH_GROUP
 
@@ -74,28 +73,28 @@ static int take_best(float *scores) {
     return best;
 }
 
-static int is_distinct(const nm_fit *best, const nm_fit *other, float variance) {
+static int is_elsewhere(const nm_fit *best, const nm_fit *other, float variance) {
     float apart[SIZE], system[SIZE * (SIZE + 1)], span = 0.0f;
     NM_EACH(i, SIZE) {
-        NM_EACH(j, SIZE) system[i * (SIZE + 1) + j] = best->unit_covariance[i][j];
+        NM_EACH(j, SIZE) system[i * (SIZE + 1) + j] = best->inverse[SIZE + i][j];
         system[i * (SIZE + 1) + SIZE] = apart[i] = other->position[i] - best->position[i];
     }
     nm_eliminate(system, SIZE, SIZE + 1, SIZE + 1);
     NM_EACH(i, SIZE) span += apart[i] * system[i * (SIZE + 1) + SIZE];
-    return span > NM_THRESHOLD_RIVAL_DISTANCE * variance &&
+    return span > NM_STARTS_ELSEWHERE_SIGMAS * NM_STARTS_ELSEWHERE_SIGMAS * variance &&
            nm_dot(apart, apart, SIZE) * best->inverse_range_squared >
-               NM_THRESHOLD_RIVAL_SHARE * NM_THRESHOLD_RIVAL_SHARE;
+               NM_STARTS_ELSEWHERE_SHARE * NM_STARTS_ELSEWHERE_SHARE;
 }
 
-/* The best of several fits. Another one may rival it. */
-static int choose(const nm_problem *problem, const nm_fit *fits, int starts, int *ambiguous) {
-    float costs[MOST_STARTS], least = NM_INFINITY;
+/* The best of several fits. It notes the least residual elsewhere. */
+static nm_fit *choose(const nm_problem *problem, nm_fit *fits, int starts) {
+    float costs[NM_MOST_STARTS], least = NM_INFINITY;
     int best = 0;
     NM_EACH(k, starts) {
         costs[k] = nm_is_nan(fits[k].misfit) ? NM_INFINITY : fits[k].residual;
         least = nm_min(least, costs[k]);
     }
-    float variance = nm_max(nm_noise_variance(problem, least), NM_STARTS_MODEL_ERROR);
+    float variance = nm_max(nm_noise_variance(problem, least, 0), NM_FIT_LEAST_MISFIT);
     NM_EACH(k, starts) {
         float uncounted = fits[k].misfit + fits[k].strength_cost - fits[k].residual;
         if (uncounted > 0.0f)
@@ -103,22 +102,23 @@ static int choose(const nm_problem *problem, const nm_fit *fits, int starts, int
         if (costs[k] < costs[best]) best = k;
     }
     NM_EACH(k, starts) {
-        if (costs[k] < costs[best] + NM_THRESHOLD_RIVAL_COST * variance)
-            *ambiguous |= is_distinct(&fits[best], &fits[k], variance);
+        const float residual = fits[best].misfit + costs[k] - costs[best];
+        if (residual < fits[best].elsewhere && is_elsewhere(&fits[best], &fits[k], variance))
+            fits[best].elsewhere = residual;
     }
-    return best;
+    return &fits[best];
 }
 
-void nm_solve_as_given(const nm_evidence *evidence, nm_problem *problem, nm_fit *fit, nm_fix *fix) {
-    nm_fit fits[MOST_STARTS];
-    float scores[NM_SEARCH_GROUPS * GROUP];
-    int degraded = 0, ambiguous = 0;
+const nm_fit *nm_search(nm_solver_work *work, const nm_evidence *evidence, const nm_fix *fix) {
+    int degraded = 0;
     NM_EACH(c, NM_CHANNELS) degraded |= fix->faults[c];
-    int starts = degraded ? MOST_STARTS : NM_STARTS, steps = degraded ? MOST_STEPS : NM_STEPS;
-    nm_whiten(evidence, fix, problem);
-    (problem->uneven ? score_weighted : score_evenly)(problem, scores);
-    NM_EACH(k, starts) nm_descend(problem, nm_search_points[take_best(scores)], steps, &fits[k]);
-    int best = starts > 1 ? choose(problem, fits, starts, &ambiguous) : 0;
-    nm_assess(evidence, problem, &fits[best], ambiguous, NULL, fix);
-    *fit = fits[best];
+    int starts = degraded ? NM_MOST_STARTS : NM_STARTS, steps = degraded ? MOST_STEPS : NM_STEPS;
+    nm_whiten(evidence, fix, &work->problem);
+    (work->problem.uneven ? score_weighted : score_evenly)(&work->problem, work->scores);
+    NM_EACH(k, starts)
+        nm_descend(work, nm_search_points[take_best(work->scores)], steps, &work->fits[k]);
+    if (starts == 1) return work->fits;
+    const nm_fit *best = choose(&work->problem, work->fits, starts);
+    nm_restore(work, best);
+    return best;
 }

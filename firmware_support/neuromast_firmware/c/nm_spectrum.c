@@ -5,12 +5,7 @@
 #define BINS (2 * SIDE + 1)
 #define REACH (NM_TAPER_TERMS - 1)
 
-/* What one taper makes of the window. */
-typedef struct {
-    float amplitude[2][NM_CHANNELS], variance[NM_CHANNELS], nearest[2][NM_CHANNELS];
-    uint8_t quiet[BINS];
-    int count;
-} view;
+typedef nm_taper_view view;
 
 NM_INLINE float plus_power(float sum, nm_bin one, int c) {
     return sum + one[0][c] * one[0][c] + one[1][c] * one[1][c];
@@ -186,9 +181,10 @@ static void measure_modulation(nm_bin *bins, int taper, int degree, nm_bin chang
     }
 }
 
-void nm_measure_tone(nm_bin *raw, const nm_fix *fix, nm_tone *tone) {
+void nm_measure_tone(nm_bin *raw, const nm_fix *fix, nm_tone_work *work) {
+    nm_tone *tone = &work->tone;
     nm_bin *bins = tone->noise_bins;
-    view views[NM_TAPERS];
+    view *views = work->views;
     float usable[NM_CHANNELS];
     NM_EACH(c, NM_CHANNELS) usable[c] = (float)nm_usable(fix, c);
     /* The usual winner goes last, so that its bins are still there. */

@@ -65,7 +65,7 @@ nm_status nm_init(nm_state *state, int method, uint32_t first_index) {
 }
 
 static void start_fix(nm_evidence *evidence, nm_fix *fix, uint32_t index) {
-    evidence->has_noise = evidence->noise_sample_count = evidence->restless = 0;
+    evidence->has_noise = evidence->noise_sample_count = evidence->excess_noise = 0;
     evidence->is_signed = !NM_VIBRATING || NM_HAS_PHASE;
     fix->index = index;
     fix->reason = NM_REASON_OK;
@@ -77,16 +77,16 @@ static void start_fix(nm_evidence *evidence, nm_fix *fix, uint32_t index) {
 }
 
 NM_RARE void finish_window(nm_state *state, nm_fix *fix) {
-    nm_evidence evidence;
-    start_fix(&evidence, fix, state->index - 1);
-    nm_close_window(&state->windows[state->oldest], &evidence, fix);
-    nm_own_velocity(&state->own, &state->windows[state->oldest], &evidence, fix);
+    nm_evidence *evidence = &state->evidence;
+    start_fix(evidence, fix, state->index - 1);
+    nm_close_window(state, &state->windows[state->oldest], fix);
+    nm_own_velocity(&state->work.own, &state->windows[state->oldest], evidence, fix);
 #if NM_VIBRATING
-    if (NM_HAS_PHASE) nm_monitor_phase(&state->phase_monitor, &evidence, fix);
+    if (NM_HAS_PHASE) nm_monitor_phase(&state->phase_monitor, evidence, fix);
 #endif
     state->oldest = (state->oldest + 1) % NM_WINDOWS;
     state->open--;
-    nm_estimate(state, &evidence, fix);
+    nm_estimate(state, evidence, fix);
 }
 
 NM_RARE nm_status on_event(nm_state *state, nm_fix *fix) {
@@ -138,28 +138,28 @@ nm_status nm_solve(nm_state *state, const float amplitudes[NM_CHANNELS], nm_fix 
     const nm_network *network = nm_networks[state->method];
     if (network && network->fluctuation_noise) return NM_BAD_ARGUMENT;
 #endif
-    nm_evidence evidence;
-    start_fix(&evidence, fix, 0);
+    nm_evidence *evidence = &state->evidence;
+    start_fix(evidence, fix, 0);
     NM_EACH(c, NM_CHANNELS) {
         float value = amplitudes[c];
         if (nm_enabled[c] && value == 0.0f) fix->faults[c] = NM_FAULT_FLAT;
         if (nm_enabled[c] && !(nm_abs(value) < NM_HEALTH_LARGEST_SAMPLE))
             fix->faults[c] = NM_FAULT_MISSING;
 #if !NM_VIBRATING
-        evidence.origin[c] = value;
-        evidence.excess[c] = 0.0f;
+        evidence->origin[c] = value;
+        evidence->excess[c] = 0.0f;
         value -= nm_offsets[c];
 #endif
-        evidence.values[c] = nm_usable(fix, c) ? value * nm_inverse_gains[c] : NM_NAN;
+        evidence->values[c] = nm_usable(fix, c) ? value * nm_inverse_gains[c] : NM_NAN;
     }
     if (NM_VIBRATING && NM_BACKGROUNDS > 0) {
         float weights[NM_CHANNELS];
         NM_EACH(c, NM_CHANNELS) weights[c] = nm_usable(fix, c) ? nm_weights[c] : 0.0f;
-        nm_subtract_background(weights, evidence.values, 1);
+        nm_subtract_background(weights, evidence->values, 1);
     }
     fix->reason = nm_gap_code(fix->faults);
-    nm_own_velocity(&state->own, NULL, &evidence, fix);
-    nm_estimate(state, &evidence, fix);
+    nm_own_velocity(&state->work.own, NULL, evidence, fix);
+    nm_estimate(state, evidence, fix);
     return NM_READY;
 }
 
@@ -184,9 +184,9 @@ void nm_estimate(nm_state *state, const nm_evidence *evidence, nm_fix *fix) {
         return;
     }
 #if NM_HAS_MLE
-    if (state->method == NM_MLE) nm_mle(evidence, fix);
+    if (state->method == NM_MLE) nm_mle(&state->work.solver, evidence, fix);
 #endif
 #if NM_HAS_QM
-    if (state->method == NM_QM) nm_qm(evidence, fix);
+    if (state->method == NM_QM) nm_qm(&state->work.solver, evidence, fix);
 #endif
 }

@@ -9,6 +9,7 @@ void nm_open_window(nm_window *window) {
     nm_fill(window->moments, 0, sizeof window->moments);
     nm_fill(window->out_of_range, 0, sizeof window->out_of_range);
     nm_fill(window->missing, 0, sizeof window->missing);
+    nm_fill(window->roughness, 0, sizeof window->roughness);
     window->hole_count = 0;
     NM_EACH(c, NM_CHANNELS) NM_EACH(side, 2) {
         nm_rail *rail = &window->rails[c][side];
@@ -44,6 +45,12 @@ static void watch_levels(nm_window *window, uint32_t number, uint32_t rows) {
             if (value < rails[0].next) touch_rail(rails, value, -1.0f);
             if (value > rails[1].next) touch_rail(rails + 1, value, 1.0f);
         }
+        if (pick) continue;
+        NM_UNROLL NM_EACH(c, NM_CHANNELS) {
+            const float jump = picked[c] - window->last_pick[c];
+            window->last_pick[c] = picked[c];
+            window->roughness[c] += jump * jump;
+        }
     }
 #if NM_HAS_RANGES
     NM_EACH(c, NM_CHANNELS) {
@@ -74,6 +81,7 @@ void nm_add_block(nm_window *window, uint32_t filled) {
     const uint32_t number = (filled - 1) / NM_BLOCK, rows = filled - number * NM_BLOCK;
     /* Taking off the first sample keeps a large offset from costing precision. */
     if (!number) NM_EACH(c, NM_CHANNELS) window->first_twice[c] = 2.0f * window->block[0][c];
+    if (!number) nm_copy(window->last_pick, window->block[0], sizeof window->last_pick);
     for (uint32_t row = rows; row < NM_BLOCK; row++)
         NM_EACH(c, NM_CHANNELS) window->block[row][c] = 0.5f * window->first_twice[c];
     watch_levels(window, number, rows);
@@ -134,7 +142,24 @@ static void refuse_if_too_far(nm_evidence *evidence, nm_fix *fix) {
     }
 }
 
-void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
+/* Whether the jumps between picks hold far more power than the noise beside the tone. The samples
+ * are gone, so hum cannot be told from a source. A lost pick leaves NaN, which shows nothing. */
+static int has_other_tone(const nm_window *window, const nm_evidence *evidence, const nm_fix *fix) {
+    int loud = 0;
+    NM_EACH(c, NM_CHANNELS) {
+        const float noise = evidence->noise[c] / (NM_NOISE_FACTOR * nm_inverse_gains[c]);
+        const float expected = 2.0f * noise * noise * (float)BLOCKS;
+        const float drift = window->last_pick[c] - nm_reference(window, c);
+        const float power = window->roughness[c] - drift * drift / (float)BLOCKS;
+        loud += nm_usable(fix, c) && power > NM_MOVING_VIBRATION_ROUGHNESS * expected;
+    }
+    return loud > NM_MOVING_VIBRATION_CHANNELS && !NM_BACKGROUNDS;
+}
+
+void nm_close_window(nm_state *state, nm_window *window, nm_fix *fix) {
+    nm_evidence *evidence = &state->evidence;
+    nm_tone_work *work = &state->work.tone;
+    nm_tone *tone = &work->tone;
     if (window->hole_count) nm_bridge_holes(window);
     NM_EACH(c, NM_CHANNELS) {
         if (nm_enabled[c]) fix->faults[c] = fault_of(window, c);
@@ -142,23 +167,23 @@ void nm_close_window(nm_window *window, nm_evidence *evidence, nm_fix *fix) {
         NM_EACH(knot, NM_KNOTS) window->knots[knot][0][c] = window->knots[knot][1][c] = 0.0f;
         NM_EACH(term, NM_DRIFT_TERMS) window->moments[term][c] = 0.0f;
     }
-    nm_tone tone;
-    nm_fix first = *fix;
-    float steps[NM_CHANNELS];
+    float *steps = work->steps;
+    work->first = *fix;
     converter_steps(window, steps);
     nm_transform(window);
-    nm_measure_tone(window->knots, fix, &tone);
-    nm_tone_evidence(&tone, window->phase, 0.0f, steps, evidence, fix);
+    nm_measure_tone(window->knots, fix, work);
+    nm_tone_evidence(tone, window->phase, 0.0f, steps, evidence, fix);
     int on_tone = !nm_is_nan(evidence->phase_margin);
-    float offset = on_tone ? NM_NAN : nm_peak_offset(window->knots, evidence, fix);
+    float offset = on_tone ? NM_NAN : nm_peak_offset(window->knots, evidence, fix, (nm_bin *)work->views);
     if (!nm_is_nan(offset)) {
-        *fix = first;
-        nm_shift_bins(window->knots, offset);
-        nm_measure_tone(window->knots, fix, &tone);
-        nm_tone_evidence(&tone, window->phase, offset, steps, evidence, fix);
+        *fix = work->first;
+        nm_shift_bins(window->knots, offset, work->shifting);
+        nm_measure_tone(window->knots, fix, work);
+        nm_tone_evidence(tone, window->phase, offset, steps, evidence, fix);
         refuse_if_too_far(evidence, fix);
     }
+    evidence->other_tone = has_other_tone(window, evidence, fix);
     /* The knots are spent, so the noise samples take their place. */
-    nm_copy(window->knots, tone.noise_bins, sizeof tone.noise_bins);
+    nm_copy(window->knots, tone->noise_bins, sizeof tone->noise_bins);
     evidence->noise_samples = (const float *)window->knots;
 }

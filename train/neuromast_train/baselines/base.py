@@ -10,7 +10,7 @@ from neuromast.errors import NeuromastError
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend import amplitude_evidence
-from neuromast.methods.fit.fitter import Fitter
+from neuromast.methods.integrity.assessment import Assessor
 from neuromast.methods.mle import ModelMethod
 from neuromast.methods.qm import CHECK_STEPS
 from neuromast.rig import Rig
@@ -115,7 +115,7 @@ class Baseline(ModelMethod):
         """For a method that needs more of the evidence than its amplitudes."""
         return self.predict(evidence.values[:, self.rig.enabled])
 
-    def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
+    def fill(self, assessor: Assessor, evidence: Evidence, fixes: Fixes) -> None:
         if not self._ready:
             raise NeuromastError(f"{self.name} is not trained; call its fit(amplitudes, states)")
         whole = np.asarray(np.isfinite(evidence.values[:, self.rig.enabled]).all(axis=1))
@@ -129,7 +129,8 @@ class Baseline(ModelMethod):
                 f"not {np.shape(predicted)}"
             )
         states[:, whole] = np.transpose(predicted)
-        problem, assessor = fitter.whiten(evidence), self.assessors[fitter]
+        fitter = assessor.fitter
+        problem = fitter.whiten(evidence)
         check = fitter.descend(problem, states[:2].astype(fitter.dtype), CHECK_STEPS)
         assessor.assess(fixes, evidence, problem, check, states[:2])
         fixes.azimuth[:] = assessor.azimuth(evidence, states[2] % (2 * np.pi))

@@ -1,21 +1,24 @@
-"""Gauss-Newton steps on the signed amplitudes, for one window or a batch.
+"""The fit of one dipole to the signed amplitudes, for one window or a batch."""
 
-The moment is solved exactly at every position (variable projection), which straightens the curved
-valley between distance and strength.
-"""
-
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence, ToneEvidence
+from neuromast.methods.fit.projection import (
+    Linearisation,
+    Problem,
+    SourceModel,
+    linearise,
+    take_rows,
+    unit_sides,
+)
 from neuromast.methods.fit.strength import hold_strength
 from neuromast.physics.background import orthonormal, remove
 from neuromast.physics.linalg import dot, gram, solve
+from neuromast.physics.multipoles import Monopole
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds
 
@@ -23,38 +26,6 @@ from neuromast.thresholds import Thresholds
 STEP_LIMIT = 0.5
 # The search runs this share past each side of the region, so that a source on the edge is inside.
 REGION_MARGIN = 0.004
-# Relative damping of the normal equations, just above float32 rounding.
-DAMPING = 1e-6
-
-
-class Problem(NamedTuple):
-    """Evidence, weighted to equal noise in every channel and scaled to unit length."""
-
-    data: Array
-    """(channels, n); zero where a channel is left out."""
-    weights: Array | None
-    """(channels, n), on top of the rig's own weights. None means all ones."""
-    scale: Array
-    """The length that was divided out, (n,)."""
-    variance: Array | None
-    """Noise variance of each entry of `data`, (n,). None if it is unknown."""
-    degrees_of_freedom: Array
-    """Channels in use, less unknowns and background patterns, (n,)."""
-    strength: Array | None
-    """The stated strength on the scale of `data`, (n,)."""
-    background: Array | None = None
-    """Orthonormal patterns that were taken out of `data`: (k, channels), or (k, channels, n)."""
-
-    def take(self, rows: Array | slice) -> "Problem":
-        if self.background is None or self.background.ndim == 3:
-            return Problem(*_take(self, rows))
-        return Problem(*_take(self[:-1], rows))._replace(background=self.background)
-
-    def weigh(self, rows: Array) -> Array:
-        """Treat the model's rows, (k, channels, n), in place as the data were treated."""
-        if self.weights is not None:
-            rows *= self.weights
-        return rows if self.background is None else remove(self.background, rows)
 
 
 class Fit(NamedTuple):
@@ -66,8 +37,8 @@ class Fit(NamedTuple):
     constraint_step: Array | None
     """The part of the step that rests on the stated strength."""
     moment: Array
-    unit_covariance: Array
-    """Covariance of the position per unit noise variance, (dimensions, dimensions, n)."""
+    inverse: Array
+    """The position's columns of the inverse normal matrix, (unknowns, dimensions, n)."""
     residual: Array
     """Residual power before the step, (n,)."""
     misfit: Array
@@ -80,28 +51,45 @@ class Fit(NamedTuple):
     """1/distance² to the nearest sensor."""
     jacobian: Array
     """By moment, then position, (unknowns, channels, n)."""
-    ambiguous: Array | None = None
-    """Whether another position fits about as well. None if no other was tried."""
+    monopole_share: Array
+    """What a pulsating part would take off `misfit`. Most other sources show in it first."""
+    elsewhere: Array | None = None
+    """The least residual of a descent that ended at another place. None if no other was tried."""
 
-    def take(self, rows: Array) -> "Fit":
-        return Fit(*_take(self, rows))
+    @property
+    def unit_covariance(self) -> Array:
+        """Covariance of the position per unit noise variance, (dimensions, dimensions, n)."""
+        return self.inverse[len(self.moment) :]
+
+    def gain_matrix(self) -> Array:
+        """What a unit error in each channel does to the position, (dimensions, channels, n)."""
+        return dot(self.inverse[:, :, None], self.jacobian[:, None])
+
+    def take(self, rows: Array | slice) -> "Fit":
+        return Fit(*take_rows(self, rows))
 
 
-class Tabulated(NamedTuple):
-    """The model at some positions, for any moment."""
+class Tabulated:
+    """The dipole's model at some positions, which saves a first step from computing it."""
 
-    rows: Array
-    """The basis, then the gradient per unit moment, (1 + dimensions, dimensions, channels, n)."""
-    inverse_range_squared: Array
+    def __init__(self, rows: Array, inverse_range_squared: Array) -> None:
+        """`rows` are the basis, then the gradient per unit moment along each axis."""
+        self._rows, self._nearness, self.terms = rows, inverse_range_squared, rows.shape[1]
 
     def take(self, points: Array) -> "Tabulated":
-        return Tabulated(self.rows.take(points, -1), self.inverse_range_squared.take(points))
+        return Tabulated(self._rows.take(points, -1), self._nearness.take(points))
 
+    def geometry(self, source: Array) -> None:
+        return None
 
-def _take(arrays: Iterable[Array | None], rows: Array | slice) -> list[Any]:
-    if isinstance(rows, slice):
-        return [None if a is None else a[..., rows] for a in arrays]
-    return [None if a is None else a.take(rows, axis=-1) for a in arrays]
+    def basis_at(self, geometry: None, out: Array) -> Array:
+        return np.positive(self._rows[0], out)
+
+    def gradient_at(self, geometry: None, moment: Array, out: Array) -> Array:
+        return np.einsum("mdcn,mn->dcn", self._rows[1:], moment, out=out)
+
+    def inverse_range_squared(self, geometry: None) -> Array:
+        return self._nearness
 
 
 class Fitter:
@@ -111,6 +99,7 @@ class Fitter:
         self.rig, self.dtype, self.ndim = rig, np.dtype(dtype), rig.dimensions
         self.thresholds, weights = Thresholds.of(rig), rig.channel_weights
         self.response = rig.region_response(dtype, weights)
+        self.monopole = Monopole(self.response)
         margin = REGION_MARGIN * np.diff(rig.bounds, axis=0) * [[-1], [1]]
         self.low, self.high = (rig.bounds + margin).astype(dtype)[:, :, None]
         noise = rig.fix_noise
@@ -120,16 +109,10 @@ class Fitter:
         self.background = patterns.astype(dtype) if len(patterns) else None
         self._disabled = np.flatnonzero(~rig.enabled)
         self._spare_channels = rig.spare_channels
-        self._unknowns = unknowns = rig.unknowns
-        self._fitted = unknowns + len(patterns)
-        self._damping = (1 + DAMPING * np.eye(unknowns, unknowns + 1)).astype(dtype)[:, :, None]
+        self._fitted = rig.unknowns + len(patterns)
         # As arrays these spare NumPy a conversion in every step.
         self._most_step_squared = np.array(STEP_LIMIT**2, dtype)
         self._strength_gate = np.array(self.thresholds.strength_gate, dtype)
-        # Right-hand sides after the step's: the stated strength's constraint, then the unit
-        # vectors that give the position's covariance.
-        self._sides = np.zeros((unknowns, 1 + self.ndim, 1), dtype)
-        self._sides[self.ndim :, 1:, 0] = np.eye(self.ndim)
 
     def whiten(self, evidence: Evidence, others: Array | None = None) -> Problem:
         """Weigh the evidence, take the background out of it, and scale it.
@@ -157,7 +140,9 @@ class Fitter:
         background = self.background
         if others is not None or (background is not None and weights is not None):
             background = self._row_backgrounds(weights, others, len(evidence))
-            degrees_of_freedom += self._fitted - self._unknowns - background.any(axis=1).sum(axis=0)
+            degrees_of_freedom += (
+                self._fitted - self.rig.unknowns - background.any(axis=1).sum(axis=0)
+            )
         if background is not None:
             remove(background, data[None])
         scale = np.sqrt(dot(data, data))
@@ -191,15 +176,6 @@ class Fitter:
         inside = np.logical_and.reduce((position > self.low) & (position < self.high))
         return inside & self.rig.in_water(position.T) if self.rig.surroundings.hull else inside
 
-    def linearise(self, problem: Problem, position: Array) -> tuple[Array, Array, float]:
-        """For one row: the Jacobian at the best moment, that moment, and 1/distance²."""
-        geometry = self.response.geometry(position)
-        basis = problem.weigh(self.response.basis_at(geometry))[..., 0]
-        moment = np.linalg.solve(basis @ basis.T, basis @ problem.data)
-        gradient = problem.weigh(self.response.gradient_at(geometry, moment))[..., 0]
-        inverse_range_squared = self.response.inverse_range_squared(geometry)[0]
-        return np.concatenate([basis, gradient]), moment[:, 0], inverse_range_squared
-
     def tabulate(self, position: Array) -> Tabulated:
         geometry = self.response.geometry(position)
         units = np.eye(self.ndim, dtype=self.dtype)[..., None]
@@ -207,75 +183,72 @@ class Fitter:
         rows = np.array([self.response.basis_at(geometry), *gradients])
         return Tabulated(rows, self.response.inverse_range_squared(geometry))
 
+    def walk(
+        self, model: SourceModel, problem: Problem, position: Array, steps: int
+    ) -> tuple[Array, Linearisation]:
+        """Where these steps of any model lead, and the model there.
+
+        The positions of several sources are (dimensions × sources, n).
+        """
+        for _ in range(steps):
+            position = self._step(linearise(model, problem, position), position)
+        return position, linearise(model, problem, position)
+
+    def _step(self, here: Linearisation, position: Array) -> Array:
+        step = solve(here.normal)[len(here.coefficients) :, 0]
+        if len(step) == self.ndim:
+            return self.advance(position, step, here.inverse_range_squared)
+        step = step.reshape(self.ndim, -1)
+        moved = self.advance(position.reshape(step.shape), step, here.inverse_range_squared)
+        return moved.reshape(position.shape)
+
     def descend(
         self, problem: Problem, position: Array, steps: int, known: Tabulated | None = None
     ) -> Fit:
-        """Take a fixed number of steps from `position`, (dimensions, n).
+        """A fixed number of steps of one dipole from `position`, (dimensions, n).
 
-        `known` is the model there, which saves the first step from computing it.
+        All but the first hold it to a stated strength. That one starts too far off to judge it.
         """
-        ndim, unknowns, response = self.ndim, self._unknowns, self.response
-        rows = np.empty((unknowns + 1, *problem.data.shape), self.dtype)
-        jacobian, basis, gradient = rows[:unknowns], rows[:ndim], rows[ndim:unknowns]
-        residual = rows[unknowns]
-        system = np.empty((unknowns, unknowns + 2 + ndim, len(problem.scale)), self.dtype)
-        basis_and_data = rows[: ndim + 1]
-        for remaining in range(steps - 1, -1, -1):
-            if known:
-                basis[:], inverse_range_squared = known.rows[0], known.inverse_range_squared
-            else:
-                geometry = response.geometry(position)
-                inverse_range_squared = response.inverse_range_squared(geometry)
-                response.basis_at(geometry, basis)
-            problem.weigh(basis)
-            rows[ndim] = problem.data
-            moment = solve(gram(basis, basis_and_data))
-            np.subtract(problem.data, dot(basis, moment), residual)
-            moment = moment[:, 0]
-            if known:
-                gradient[:], known = dot(known.rows[1:], moment[:, None, None]), None
-            else:
-                response.gradient_at(geometry, moment, gradient)
-            problem.weigh(gradient)
-            normal = gram(jacobian, rows)
-            normal *= self._damping
-            # The first step starts too far off for the linear model to judge a stated strength.
-            constrained = not remaining or (problem.strength is not None and remaining < steps - 1)
-            if constrained:
-                system[:, : unknowns + 1] = normal
-                system[:, unknowns + 1 :] = self._sides
-                system[:ndim, unknowns + 1] = moment
-                solved = solve(system[:, : unknowns + 2] if remaining else system)
-                left = partial(_misfit_after, solved[:, 0], residual, normal[:, unknowns])
-                change, error, cost = self._constrain(problem, moment, solved, left)
-            else:
-                change = solve(normal)[:, 0]
+        ndim, stated = self.ndim, problem.strength is not None
+        for number in range(steps):
+            here = linearise(self.response if number or not known else known, problem, position)
+            last = number == steps - 1
+            if not (last or (stated and number)):
+                position = self._step(here, position)
+                continue
+            # The moment is the gradient of the log strength, times its power.
+            sides = [np.zeros((2 * ndim, 1, len(problem.scale)), self.dtype)]
+            sides[0][:ndim, 0] = here.coefficients
+            if last:
+                monopole = problem.weigh(self.monopole.basis_at(here.geometry))
+                sides.append(gram(here.jacobian, monopole))
+                sides.append(unit_sides(2 * ndim, ndim, ndim, len(problem.scale), self.dtype))
+            solved = here.solve(*sides)
+            change, error, cost = self._constrain(problem, here, solved)
             step = change[ndim:]
-            position = self.advance(position, step, inverse_range_squared)
-        power, misfit = left()
+            position = self.advance(position, step, here.inverse_range_squared)
+        # The monopole's products with the residual and with itself, less what the step explains.
+        along, power = dot(monopole[0], here.residual), dot(monopole[0], monopole[0])
+        explained = dot(solved[:, 0:3:2], sides[1])
         return Fit(
             position,
             step,
-            None if problem.strength is None else step - solved[ndim:, 0],
-            moment + change[:ndim],
-            solved[ndim:, 2:],
-            power,
-            misfit,
+            step - solved[ndim:, 0] if stated else None,
+            here.coefficients + change[:ndim],
+            solved[:, 3:],
+            *here.powers(solved[:, 0]),
             error,
             cost,
-            inverse_range_squared,
-            jacobian,
+            here.inverse_range_squared,
+            here.jacobian,
+            (along - explained[0]) ** 2 / (power - explained[1]),
         )
 
     def _constrain(
-        self,
-        problem: Problem,
-        moment: Array,
-        solved: Array,
-        left: Callable[[], tuple[Array, Array]],
+        self, problem: Problem, here: Linearisation, solved: Array
     ) -> tuple[Array, Array, Array]:
         """The step with the stated strength imposed, unless the data speak against it."""
-        change, gate = solved[:, 0], self._strength_gate
+        change, moment, gate = solved[:, 0], here.coefficients, self._strength_gate
         if problem.strength is None:
             error, cost = np.zeros((2, len(problem.scale)), self.dtype)
             return change, error, cost
@@ -283,24 +256,11 @@ class Fitter:
         def contradicts(cost: Array) -> Array | None:
             # The noise is never taken as less than stated, so most rows pass without measuring it.
             if problem.variance is None or np.count_nonzero(cost > gate * problem.variance):
-                return cost > gate * noise_variance(problem, left()[1])
+                return cost > gate * problem.noise_variance(here.powers(change)[1])
             return None
 
-        # The last column solves for the moment, which is the log strength's gradient × its power.
         power = dot(moment, moment)
         along = dot(solved[: len(moment), :2], moment[:, None])
         error = np.log(problem.strength / np.sqrt(power)) - along[0] / power
-        change, cost = hold_strength(change, solved[:, 1], error * power, along[1], contradicts)
-        return change, error, cost
-
-
-def _misfit_after(change: Array, residual: Array, slope: Array) -> tuple[Array, Array]:
-    """The residual's power before a step, and after it."""
-    power = dot(residual, residual)
-    return power, np.abs(power - dot(change, slope))
-
-
-def noise_variance(problem: Problem, misfit: Array) -> Array:
-    """The stated noise variance, or what the residual shows if that is more."""
-    shown = misfit / np.maximum(problem.degrees_of_freedom, 1)
-    return shown if problem.variance is None else np.maximum(shown, problem.variance)
+        held, cost = hold_strength(change, solved[:, 1], error * power, along[1], contradicts)
+        return held, error, cost

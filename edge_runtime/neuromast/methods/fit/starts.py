@@ -1,15 +1,17 @@
-"""Descend from the table's best points, and compare where they end."""
+"""Descend from the table's best points, and keep the best."""
 
 import numpy as np
 
-from neuromast.methods.fit.fitter import Fit, Fitter, Problem, Tabulated, noise_variance
+from neuromast.arrays import Array
+from neuromast.methods.fit.fitter import Fit, Fitter, Tabulated
+from neuromast.methods.fit.projection import LEAST_MISFIT, Problem
 from neuromast.methods.fit.search import SearchTable
 from neuromast.physics.linalg import dot, solve
 
 # A position that contradicts the stated strength pays this much, and so is no rival.
 MOST_STRENGTH_COST = 16.0
-# The model is never closer than this share of the signal's power, so no finer choice is sound.
-MODEL_ERROR = 1e-7
+# Another place lies beyond both so many deviations and this share of the distance to the array.
+ELSEWHERE_SIGMAS, ELSEWHERE_SHARE = 4.0, 0.03
 TABULATED_BLOCKS = 4
 
 
@@ -27,7 +29,7 @@ def best_fit(
     steps: int,
     tabulated: Tabulated | None = None,
 ) -> Fit:
-    """The best of several descents for each row, marked where another one rivals it."""
+    """The best of several descents for each row, and the best residual elsewhere."""
     chosen = table.best(problem.data, problem.weights, problem.background, starts).ravel()
     position = table.points.take(chosen, axis=1).astype(fitter.dtype, copy=False)
     known = tabulated and tabulated.take(chosen)
@@ -37,16 +39,20 @@ def best_fit(
     rows = np.arange(count)
     fits = fitter.descend(problem.take(np.tile(rows, starts)), position, steps, known)
     residual = np.where(np.isnan(fits.misfit), np.inf, fits.residual).reshape(starts, count)
-    variance = np.maximum(noise_variance(problem, residual.min(axis=0)), MODEL_ERROR)
+    variance = np.maximum(problem.noise_variance(residual.min(axis=0)), LEAST_MISFIT)
     # The residual of a fit that holds the stated strength already includes what that costs.
     uncounted = (fits.misfit + fits.strength_cost - fits.residual).reshape(starts, count)
     cost = residual + np.fmin(np.fmax(uncounted, 0), MOST_STRENGTH_COST * variance)
     best = fits.take(cost.argmin(axis=0) * count + rows)
 
-    thresholds = fitter.thresholds
     apart = fits.position.reshape(-1, starts, count) - best.position[:, None]
-    mahalanobis = dot(apart, solve(np.concatenate([best.unit_covariance, apart], axis=1)))
-    distinct = mahalanobis > thresholds.rival_distance * variance
-    distinct &= dot(apart, apart) * best.inverse_range_squared > thresholds.rival_share**2
-    competitive = cost < cost.min(axis=0) + thresholds.rival_cost * variance
-    return best._replace(ambiguous=(distinct & competitive).any(axis=0))
+    distinct = is_elsewhere(apart, best.unit_covariance * variance, best.inverse_range_squared)
+    excess = np.where(distinct, cost, np.inf).min(axis=0) - cost.min(axis=0)
+    return best._replace(elsewhere=best.misfit + excess)
+
+
+def is_elsewhere(apart: Array, covariance: Array, inverse_range_squared: Array) -> Array:
+    """Whether offsets (dimensions, k, n) from n fits lead to other places, (k, n)."""
+    squared_sigmas = dot(apart, solve(np.concatenate([covariance, apart], axis=1)))
+    far = dot(apart, apart) * inverse_range_squared > ELSEWHERE_SHARE**2
+    return far & (squared_sigmas > ELSEWHERE_SIGMAS**2)

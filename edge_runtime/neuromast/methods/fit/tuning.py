@@ -9,13 +9,14 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
-from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.fit.fitter import Fit, Fitter
 from neuromast.methods.fit.observability import check_observability
+from neuromast.methods.fit.projection import LEAST_MISFIT, Problem
 from neuromast.methods.fit.search import SearchTable, build_table, most_points
-from neuromast.methods.fit.starts import MODEL_ERROR, best_fit
+from neuromast.methods.fit.starts import best_fit, is_elsewhere
 from neuromast.methods.integrity.assessment import Assessor
 from neuromast.physics.background import remove
-from neuromast.physics.linalg import dot, solve
+from neuromast.physics.linalg import dot
 from neuromast.rig import Rig
 
 # Grid spacing, starts and steps. Sparse and one-axis arrays have more false minima.
@@ -68,13 +69,12 @@ def tuned_table(rig: Rig) -> SearchTable:
 
 def _wrong_fixes(fitter: Fitter, problem: Problem, fit: Fit, error: Array) -> int:
     """How many trials would be valid, and yet far outside their ellipses."""
-    rig, problem = fitter.rig, problem._replace(variance=np.full(TRIALS, MODEL_ERROR, np.float32))
+    rig, problem = fitter.rig, problem._replace(variance=np.full(TRIALS, LEAST_MISFIT, np.float32))
     fixes = Fixes.blank("mle", rig.channel_names, np.zeros(TRIALS))
     evidence = Evidence(fixes.time, problem.data.T, fixes.faults, fixes.code)
     covariance = Assessor(fitter).assess(fixes, evidence, problem, fit).covariance
-    mahalanobis = dot(error, solve(np.concatenate([covariance, error[:, None]], axis=1))[:, 0])
-    far = dot(error, error) * fit.inverse_range_squared > fitter.thresholds.rival_share**2
-    return int((fixes.valid & far & (mahalanobis > fitter.thresholds.rival_distance)).sum())
+    far = is_elsewhere(error[:, None], covariance, fit.inverse_range_squared)[0]
+    return int((fixes.valid & far).sum())
 
 
 def _trials(rig: Rig, fitter: Fitter, table: SearchTable) -> tuple[Array, Problem]:

@@ -1,26 +1,67 @@
-"""From a fit to fixes: find its covariance, check it, and write the result."""
+"""From a fit to fixes: find its covariance, test it, and write the result."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence, ToneEvidence
-from neuromast.fixes import Fixes
-from neuromast.methods.fit.fitter import Fit, Fitter, Problem
-from neuromast.methods.integrity.checks import Checks
-from neuromast.methods.integrity.covariance import (
-    CovarianceModel,
-    Uncertainty,
-    widen_for_nonlinearity,
-)
-from neuromast.physics.linalg import dot
+from neuromast.fixes import Fixes, Reason
+from neuromast.methods.fit.fitter import Fit, Fitter
+from neuromast.methods.fit.projection import Problem
+from neuromast.methods.integrity import hypotheses
+from neuromast.methods.integrity.covariance import CovarianceModel, Uncertainty
+from neuromast.methods.integrity.errors import KnownErrors, model_misfit, second_order_variance
+from neuromast.methods.integrity.hypotheses import ALTERNATIVES, Case, Patterns, likelihood_ratio
+from neuromast.physics.linalg import dot, trace
+from neuromast.thresholds import chi_squared_quantile, noise_bound
+
+# Rivals are tried where a pulsating part wins, or noise leaves so large a residual 1 time in 40.
+SUSPECT_SIGMAS = 1.96
+PENDING = Reason.NO_DATA
+"""Marks the rows that a screening assessor leaves for a full one."""
+_ONE_COLUMN = hypotheses.threshold(1)
+
+_WEAK = (Reason.IMPRECISE, Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.ONE_SENSOR)
+INFORMATIVE = np.isin(list(Reason), [Reason.OK, *_WEAK])
+"""By reason: whether a window holds a dipole, even if it is too weak for a fix of its own."""
+_MOTION_REASONS = (Reason.OUTSIDE_REGION, Reason.MISFIT, Reason.STRENGTH, Reason.IMPRECISE)
+EXPLAINED_BY_MOTION = np.isin(list(Reason), [*_MOTION_REASONS, Reason.AMBIGUOUS])
+
+
+class Assessment(NamedTuple):
+    covariance: Array
+    """The fixes', (dimensions, dimensions, n)."""
+    lasting: Array
+    """The part of it that no averaging removes: the known errors, and the rivals that won."""
+    uncertainty: Uncertainty
+    ratios: dict[Reason | None, Array]
+    """The likelihood ratio by which the dipole beats each alternative."""
+    excluded: dict[Reason | None, Array]
+    """Whether that is enough."""
+    suspects: Array
+    """The rows whose residual is more than noise."""
 
 
 class Assessor:
     """Shared by `mle`, `qm`, `track` and the published baselines."""
 
-    def __init__(self, fitter: Fitter) -> None:
-        self.covariance_model, self.checks = CovarianceModel(fitter), Checks(fitter)
-        self._ndim, self._signed = fitter.ndim, fitter.rig.source.signed
+    def __init__(self, fitter: Fitter, screens: bool = False) -> None:
+        rig = self._rig = fitter.rig
+        self._screens = screens
+        self.fitter, self._thresholds, self._ndim = fitter, fitter.thresholds, fitter.ndim
+        self._noise, self._errors = CovarianceModel(fitter), KnownErrors(fitter)
+        self._patterns = Patterns(fitter)
+        # A wake would win as any rival, and it is among the known errors already.
+        self._has_rivals = not rig.source.has_wake
+        self._least_ratios = {row.reason: row.least_ratio(rig) for row in ALTERNATIVES}
+        self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[..., None]
+        self._suspect_residuals = suspect_residuals(len(rig.channels)).astype(fitter.dtype)
+        self._least_spare = int(rig.source.amplitude is None)
+        self._quiet_power = float(fitter.thresholds.detection + noise_bound(rig.enabled.sum()))
+        objections = (Reason.OUTSIDE_REGION, Reason.MISFIT, Reason.STRENGTH, Reason.ONE_SENSOR)
+        reasons = fitter.thresholds.undetected, *objections, Reason.AMBIGUOUS, Reason.IMPRECISE
+        self._reasons = np.array([*reasons, Reason.OK], np.uint8)
 
     def assess(
         self,
@@ -30,37 +71,117 @@ class Assessor:
         fit: Fit,
         position: Array | None = None,
         floor: Array | None = None,
-    ) -> Uncertainty:
+    ) -> Assessment:
         """Write the fixes. `position`, if given, is another method's estimate, which they keep.
 
-        `floor`, (n,), is a further variance along each axis.
+        `floor`, (n,), is a further variance along each axis, which no averaging removes.
         """
-        uncertainty = self.covariance_model.estimate(evidence, problem, fit)
+        gain_matrix, code = fit.gain_matrix(), fixes.code
+        found = self._noise.estimate(evidence, problem, fit, gain_matrix)
+        covariance = found.covariance
         if position is not None:
             apart = position - fit.position
-            uncertainty.covariance[:] += apart[:, None] * apart
+            covariance += apart[:, None] * apart
+        case, ratios, excluded = Case(self._patterns, problem, fit), {}, {}
+        for row in ALTERNATIVES:
+            ratio = likelihood_ratio(row.account(case).residual, fit.misfit, found.test_variance)
+            ratios[row.reason], excluded[row.reason] = ratio, ratio > self._least_ratios[row.reason]
+        self._object(code, fit, found, excluded)
+
+        lasting = self._errors.covariance(problem, fit, gain_matrix, fixes.frequency)
         if floor is not None:
-            uncertainty.covariance[:] += np.eye(self._ndim)[..., None] * floor
-        self.checks.apply(fixes.code, evidence, problem, fit, uncertainty)
-        widen_for_nonlinearity(uncertainty.covariance, fit.inverse_range_squared)
-        uncertainty.covariance[:] += np.eye(self._ndim)[..., None] * uncertainty.body
-        self._write(fixes, fit.position if position is None else position, uncertainty)
-        fixes.snr[:] = 10 * np.log10(np.abs(1 - fit.misfit) / uncertainty.noise)
+            lasting += self._identity * floor
+            vague = floor * fit.inverse_range_squared > self._thresholds.precision**2
+            code[vague & (code == Reason.OK)] = Reason.IMPRECISE
+        suspects = self._suspects(problem, fit)
+        if self._screens:
+            code[suspects], suspects = PENDING, suspects[:0]
+        if (
+            len(suspects)
+            and self._has_rivals
+            and len(rows := suspects[INFORMATIVE[code[suspects]]])
+        ):
+            rows_of = problem.take(rows), fit.take(rows), found.noise[rows]
+            covered = hypotheses.separation(self._patterns, *rows_of)
+            lasting[..., rows] += covered
+            precise = self._precise(covariance[..., rows] + covered, rows_of[1])
+            code[rows[covered.any(axis=(0, 1)) & ~precise]] = Reason.MISFIT
+        self._reword(code, evidence, problem, found)
+
+        covariance += self._identity * second_order_variance(covariance, fit.inverse_range_squared)
+        covariance += lasting
+        self._write(fixes, fit.position if position is None else position, covariance)
+        fixes.snr[:] = 10 * np.log10(np.abs(1 - fit.misfit) / found.noise)
         fixes.strength[:] = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale
         fixes.azimuth[:] = self.azimuth(evidence, np.arctan2(fit.moment[1], fit.moment[0]))
-        return uncertainty
+        return Assessment(covariance, lasting, found, ratios, excluded, suspects)
 
     def azimuth(self, evidence: Evidence, angle: Array) -> Array:
         """An angle in [−π, π], wrapped to [0, 2π), or to [0, π) where the sign is unknown."""
-        if not isinstance(evidence, ToneEvidence):
-            period: Array | float = 2 * np.pi if self._signed else np.pi
-        else:
-            period = np.where(evidence.signed, 2 * np.pi, np.pi)
-        return np.fmod(np.add(angle, 2 * np.pi, dtype=np.float64), period)
+        signed = evidence.signed if isinstance(evidence, ToneEvidence) else self._rig.source.signed
+        return np.fmod(np.add(angle, 2 * np.pi, dtype=np.float64), np.pi * (1 + signed))
 
-    def _write(self, fixes: Fixes, position: Array, uncertainty: Uncertainty) -> None:
-        ndim, covariance = self._ndim, uncertainty.covariance
+    def _suspects(self, problem: Problem, fit: Fit) -> Array:
+        allowed = model_misfit(self._rig, fit.inverse_range_squared)
+        if problem.variance is None:
+            return (fit.misfit > allowed).nonzero()[0]
+        bound = self._suspect_residuals.take(
+            problem.degrees_of_freedom.astype(np.intp), mode="clip"
+        )
+        suspect = fit.misfit > allowed + problem.variance * bound
+        if self._has_rivals:
+            suspect |= fit.monopole_share > allowed + problem.variance * _ONE_COLUMN
+        return suspect.nonzero()[0]
+
+    def _object(
+        self, code: Array, fit: Fit, found: Uncertainty, excluded: dict[Reason | None, Array]
+    ) -> None:
+        """Give each fix without a reason that of the first check which it fails. NaN fails all."""
+        thresholds = self._thresholds
+        plausible = fit.strength_cost <= thresholds.strength_gate * found.variance
+        passed = np.zeros((len(self._reasons), len(code)), bool)
+        passed[:-1] = (
+            excluded[Reason.NO_SOURCE],
+            self.fitter.contains(fit.position),
+            fit.misfit < found.allowed_misfit,
+            plausible | (np.abs(fit.strength_error) < thresholds.strength_tolerance),
+            excluded[Reason.ONE_SENSOR],
+            excluded[Reason.AMBIGUOUS],
+            self._precise(found.covariance, fit),
+        )
+        np.putmask(code, np.logical_not(code), self._reasons.take(passed.argmin(axis=0)))
+
+    def _precise(self, covariance: Array, fit: Fit) -> Array:
+        return np.abs(trace(covariance) * fit.inverse_range_squared) < self._thresholds.precision**2
+
+    def _reword(
+        self, code: Array, evidence: Evidence, problem: Problem, found: Uncertainty
+    ) -> None:
+        """Name the cause behind a reason. `no_source` takes noise and no more."""
+        if problem.weights is not None or problem.background is not None:
+            too_few = problem.degrees_of_freedom < self._least_spare
+            code[too_few & (code != Reason.GAP)] = Reason.TOO_FEW_CHANNELS
+        if not np.count_nonzero(code):
+            return
+        undetected = code == self._thresholds.undetected
+        if problem.variance is not None:
+            quiet = problem.variance * self._quiet_power > 1
+            if evidence.excess_noise is not None:
+                quiet &= ~evidence.excess_noise
+            undetected &= ~quiet
+        code[undetected] = Reason.MISFIT
+        if isinstance(evidence, ToneEvidence):
+            code[evidence.other_tone & (code == Reason.NO_TONE)] = Reason.FREQUENCY
+            code[found.unsteady & EXPLAINED_BY_MOTION[code]] = Reason.UNSTEADY
+
+    def _write(self, fixes: Fixes, position: Array, covariance: Array) -> None:
+        ndim = self._ndim
         fixes.position[:, ndim:] = 0
         fixes.position[:, :ndim] = position.T
         fixes.covariance[:] = 0
         fixes.covariance[:, :ndim, :ndim] = (covariance + covariance.swapaxes(0, 1)).T * 0.5
+
+
+def suspect_residuals(channels: int) -> Array:
+    """In noise variances, for each number of degrees of freedom."""
+    return chi_squared_quantile(np.maximum(np.arange(channels + 1), 1), SUSPECT_SIGMAS)

@@ -16,20 +16,22 @@ from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend.retuning import MAINS_BINS, is_mains
 from neuromast.methods.base import Method
-from neuromast.methods.fit.fitter import Fit, Problem, noise_variance
-from neuromast.methods.integrity.covariance import Uncertainty
+from neuromast.methods.fit.fitter import Fit
+from neuromast.methods.fit.projection import Problem
+from neuromast.methods.integrity.assessment import INFORMATIVE, Assessment
+from neuromast.methods.integrity.errors import model_misfit
 from neuromast.methods.mle import Mle
 from neuromast.methods.several.separation import Separator, Sources, own_phase
 from neuromast.methods.several.slots import Sighting, Slots
 from neuromast.methods.tracker.memory import Observations, Snapshot
-from neuromast.methods.tracker.method import INFORMATIVE, Track
+from neuromast.methods.tracker.method import Track
 from neuromast.thresholds import noise_bound
 
 BLOCK_INTERVALS = 512
 POLISHING_STEPS = 2
-# A pair hides in the noise while its spread, squared, is under the noise's share of the signal. The
-# spread here is this many distances, times the root of that share.
-UNRESOLVED_PAIR = 0.7
+# A pair hides in the noise while its spread s changes the readings, by about (s/r)², no more than a
+# shift by the fix's deviation σ does. So each of the two may lie √(rσ/2) away along each axis.
+UNRESOLVED_PAIR = 0.5
 
 
 class SeveralSources(Method):
@@ -56,7 +58,7 @@ class SeveralSources(Method):
         return fixes
 
     def _estimate(self, evidence: Evidence) -> Fixes:
-        found, problem, fit, uncertainty = self._find_sources(evidence)
+        found, problem, fit, assessment = self._find_sources(evidence)
         undetected = found.code == self._fitter.thresholds.undetected
         # Overtones and hum take no slot, unless the interval has nothing else to show.
         spurious = undetected | (found.code == Reason.FREQUENCY)
@@ -67,7 +69,7 @@ class SeveralSources(Method):
         )
         groups = np.split(order, np.flatnonzero(np.diff(found.time[order])) + 1)
         shown = [rows[: max(1, (~spurious[rows]).sum())][: self._count] for rows in groups]
-        slots = self._assign(found, shown, problem, fit, uncertainty)
+        slots = self._assign(found, shown, problem, fit, assessment)
 
         fixes = found[np.repeat([rows[0] for rows in groups], self._count)]
         empty = Fixes.blank(
@@ -77,7 +79,11 @@ class SeveralSources(Method):
             fixes.faults,
             np.resize(np.arange(self._count, dtype=np.uint8), len(fixes)),
         )
-        # Where nothing could be measured, no slot is known to be empty.
+        # A slot is known to be empty only if the others account for all, and one more would show.
+        accounted = found.valid & (problem.degrees_of_freedom > self.rig.unknowns) | spurious
+        accounted &= (found.code != Reason.FREQUENCY) | bool(self.rig.source.band)
+        doubtful = np.repeat([not accounted[rows].all() for rows in shown], self._count)
+        empty.code[doubtful] = Reason.AMBIGUOUS
         blind = np.isin(fixes.code, (Reason.GAP, Reason.TOO_FEW_CHANNELS))
         empty.code[blind] = fixes.code[blind]
         surplus = [max(0, found.valid[rows].sum() - self._count) for rows in groups]
@@ -88,18 +94,19 @@ class SeveralSources(Method):
         return empty
 
     def _assign(
-        self, found: Fixes, shown: list[Array], problem: Problem, fit: Fit, uncertainty: Uncertainty
+        self, found: Fixes, shown: list[Array], problem: Problem, fit: Fit, assessment: Assessment
     ) -> list[list[int]]:
         """The slot of each row that is shown, for each interval."""
         return [list(range(len(rows))) for rows in shown]
 
-    def _find_sources(self, evidence: Evidence) -> tuple[Fixes, Problem, Fit, Uncertainty]:
+    def _find_sources(self, evidence: Evidence) -> tuple[Fixes, Problem, Fit, Assessment]:
         """A fix for every source in the evidence, with what it rests on."""
         fitter, alone = self._fitter, self.blank_fixes(evidence)
-        problem, fit, _ = self._single.solve_block(fitter, evidence, alone)
+        assessor = self._single.assessors[fitter]
+        problem, fit, found = self._single.solve_block(assessor, evidence, alone)
         amplitudes = evidence.amplitudes if isinstance(evidence, ToneEvidence) else evidence.values
         amplitudes = np.where(alone.faults, np.nan, amplitudes)
-        separated = self._separate(evidence, amplitudes, problem, fit)
+        separated, unexplained = self._separate(evidence, amplitudes, problem, fit)
 
         counts = [
             len(separated[k].positions) if k in separated else 1 for k in range(len(evidence))
@@ -107,7 +114,9 @@ class SeveralSources(Method):
         rows, firsts = np.arange(len(evidence)).repeat(counts), np.cumsum(counts) - counts
         own = replace(evidence[rows], faults=alone.faults[rows], values=amplitudes[rows].real)
         positions = fit.position[:, rows]
-        ambiguous = np.zeros(len(rows), bool) if fit.ambiguous is None else fit.ambiguous[rows]
+        ambiguous = ~found.excluded[Reason.AMBIGUOUS][rows]
+        # With too few channels to try a further source, it cannot be excluded.
+        ambiguous |= (unexplained & (problem.degrees_of_freedom <= self.rig.unknowns))[rows]
         others = np.zeros(
             ((max(counts) - 1) * self.rig.unknowns, len(self.rig.channels), len(rows))
         )
@@ -119,24 +128,25 @@ class SeveralSources(Method):
             positions[:, span], ambiguous[span] = sources.positions.T, sources.ambiguous
             self._turn_to_sources(own, span, amplitudes[row], sources, others)
         problem, fixes = fitter.whiten(own, others if len(others) else None), self.blank_fixes(own)
-        fit = fitter.descend(problem, positions, POLISHING_STEPS)._replace(ambiguous=ambiguous)
+        fit = fitter.descend(problem, positions, POLISHING_STEPS)
+        fit = fit._replace(elsewhere=np.where(ambiguous, fit.misfit, np.inf))
         # Where the rig allows for a further source, one may be a pair too close to tell apart.
-        noise = noise_variance(problem, fit.misfit) * (np.array(counts)[rows] < self._count)
-        floor = UNRESOLVED_PAIR**2 * np.sqrt(noise) / fit.inverse_range_squared
-        assessor = self._single.assessors[fitter]
+        noise = problem.noise_variance(fit.misfit) * (np.array(counts)[rows] < self._count)
+        variance = fit.unit_covariance.trace() * noise
+        floor = UNRESOLVED_PAIR * np.sqrt(variance / fit.inverse_range_squared)
         return fixes, problem, fit, assessor.assess(fixes, own, problem, fit, floor=floor)
 
     def _separate(
         self, evidence: Evidence, amplitudes: Array, problem: Problem, fit: Fit
-    ) -> dict[int, Sources]:
-        """The sources of each row that one source does not explain."""
+    ) -> tuple[dict[int, Sources], Array]:
+        """The sources of each row that one source does not explain, and which rows those are."""
         data = problem.data[None]
         if isinstance(evidence, ToneEvidence):
             imaginary = np.nan_to_num(amplitudes.imag).T * self.rig.channel_weights[:, None]
             data = np.concatenate([data, problem.weigh(imaginary[None] / problem.scale)])
         spare = problem.degrees_of_freedom
         freedom = spare + (len(data) - 1) * (spare + self.rig.unknowns)
-        allowed = self._separator.floor(fit.inverse_range_squared)
+        allowed = model_misfit(self.rig, fit.inverse_range_squared)
         if problem.variance is not None:
             allowed += problem.variance * noise_bound(freedom)
         unexplained = fit.misfit + (data[1:] ** 2).sum(axis=(0, 1)) > allowed
@@ -146,7 +156,7 @@ class SeveralSources(Method):
         return {
             k: separate(problem.take(slice(k, k + 1)), data[..., k], fit.position[:, k])
             for k in rows
-        }
+        }, unexplained
 
     def _turn_to_sources(
         self, own: Evidence, span: slice, amplitudes: Array, sources: Sources, others: Array
@@ -189,9 +199,9 @@ class SeveralTracks(SeveralSources):
         return other
 
     def _assign(
-        self, found: Fixes, shown: list[Array], problem: Problem, fit: Fit, uncertainty: Uncertainty
+        self, found: Fixes, shown: list[Array], problem: Problem, fit: Fit, assessment: Assessment
     ) -> list[list[int]]:
-        seen = self._track.observe(found, problem, fit, uncertainty)
+        seen = self._track.observe(found, problem, fit, assessment)
         informative = INFORMATIVE[found.code] & np.isfinite(seen.variance)
         tracks: dict[int, Snapshot | None] = {}
         slots = []
@@ -211,7 +221,7 @@ class SeveralTracks(SeveralSources):
             Sighting(
                 seen.time[row],
                 found.position[row, :ndim].copy(),
-                found.covariance[row].trace(),
+                found.covariance[row].trace() - seen.lasting[row].trace(),
                 seen.fit.inverse_range_squared[row] ** -0.5,
                 np.log(found.strength[row]),
                 np.nan_to_num(found.frequency[row]) * self._seconds,

@@ -10,21 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.methods.fit.fitter import DAMPING, Fitter, Problem
+from neuromast.methods.fit.fitter import Fitter
+from neuromast.methods.fit.projection import LEAST_MISFIT, Problem
 from neuromast.methods.fit.search import SearchTable
-from neuromast.methods.fit.starts import MODEL_ERROR
-from neuromast.methods.integrity.covariance import DEFAULT_SWING
+from neuromast.methods.fit.starts import ELSEWHERE_SHARE, ELSEWHERE_SIGMAS
+from neuromast.methods.integrity.errors import GAIN_TOLERANCE, model_misfit
+from neuromast.methods.integrity.hypotheses import likelihood_ratio, threshold
+from neuromast.methods.several.joint import JointModel
 from neuromast.physics.linalg import solve
 from neuromast.thresholds import noise_bound
 
 # Descents from pairs of table points, and from one table point beside the sources found so far.
 PAIR_STARTS, FURTHER_STARTS = 6, 4
-STEPS = 14
+STEPS = 13
 MOST_PAIRS = 15_000
-# A sphere's swing A leaves up to this times (A / distance)² of its signal outside the model.
-SWING_MISFIT = 2.0
-# A further source must explain what gains that are off by this share could not.
-GAIN_ERROR = 0.02
 # Errors of the sensors pass for a further source at most this often.
 CHANCE_GAIN = 1e-4
 # A source is doubtful if one more explains this many variances, and leaves none in its place.
@@ -32,15 +31,15 @@ SUSPECT_GAIN = 20.0
 
 
 class JointFit(NamedTuple):
-    """Per start. Moments have a column for the real part, and one for the imaginary if any."""
+    """Per start."""
 
     positions: Array
     """(starts, sources, dimensions)."""
     moments: Array
-    """(starts, sources × dimensions, parts)."""
+    """The same, complex."""
     residual: Array
-    information: Array
-    """The inverse of the positions' covariance per unit noise variance."""
+    spreads: Array
+    """The trace of each position's covariance per unit noise variance, (starts, sources)."""
     rows: Array
     """The basis, then the gradients: (starts, rows, channels)."""
     inverse_range_squared: Array
@@ -58,7 +57,7 @@ class Model(NamedTuple):
     """The residual that the sources themselves may leave."""
     level: float
     """The noise variance, or what the residual shows if that is more."""
-    bar: float
+    least_gain: float
     """What its last source must explain."""
 
     @property
@@ -94,36 +93,29 @@ class Separator:
         rig = fitter.rig
         self._fitter, self._table, self._ndim = fitter, table, fitter.ndim
         self._thresholds, self._most = fitter.thresholds, rig.source.count
-        self._swing = SWING_MISFIT * (rig.source.amplitude or DEFAULT_SWING) ** 2
-        self._gain_error = max(GAIN_ERROR, rig.model_error)
-        self._least_floor = MODEL_ERROR + rig.model_variance
-
-    def floor(self, inverse_range_squared: Array) -> Array:
-        """The share of the signal's power that one real source may leave unexplained."""
-        return self._least_floor + (self._swing * inverse_range_squared) ** 2
+        self._gain_error = max(GAIN_TOLERANCE, rig.model_error)
 
     def separate(self, problem: Problem, data: Array, position: Array) -> Sources:
         """For one row. `data` is (parts, channels), and `position` that of the best one source."""
         models = self._fit_models(problem, data, position)
         # A model with too few sources takes the others for errors, so the choice runs downwards.
-        level = bar = np.inf
+        level = least_gain = np.inf
         doubtful = np.zeros(len(models), bool)
         while len(models) > 1:
             fewer, model = models[-2:]
-            level, bar = min(level, model.level), min(bar, model.bar)
+            level, least_gain = min(level, model.level), min(least_gain, model.least_gain)
             gain = fewer.residual - model.residual
             if gain <= fewer.floor or self._gain_errors_explain(problem, data, fewer):
                 gain = 0.0
-            if gain > bar:
+            if gain > least_gain:
                 break
             displaced = _distances(fewer.positions, model.positions) > self._reach(fewer)
             doubtful = displaced & (gain > SUSPECT_GAIN * level)
             models.pop()
         model = models[-1]
-        moments = model.fits.moments[model.best] @ [1, 1j][: len(data)]
         explained = model.residual < model.allowed + self._thresholds.misfit_share * (data**2).sum()
         ambiguous = doubtful | self._rivalled(model)
-        return Sources(model.positions, moments.reshape(len(models), -1), ambiguous, explained)
+        return Sources(model.positions, model.fits.moments[model.best], ambiguous, explained)
 
     def _fit_models(self, problem: Problem, data: Array, position: Array) -> list[Model]:
         """Of one source, then two and so on, until one explains the data or the channels run out.
@@ -135,7 +127,7 @@ class Separator:
         spare = int(problem.degrees_of_freedom[0])
         quadrature = (len(data) - 1) * (spare + unknowns)
         table = np.linalg.qr(problem.weigh(self._table.bases.astype(float)).T)[0].swapaxes(1, 2)
-        fits, models = self._descend(problem, data, position[None, None], 3), []
+        fits, models = self._descend(problem, data, position[None, None], 2), []
         while True:
             best = int(fits.residual.argmin())
             # Errors of the model are in step with the source, so they gather in one part.
@@ -145,9 +137,9 @@ class Separator:
                 fits,
                 best,
                 allowed=noise * float(noise_bound(np.array(spare + quadrature))),
-                floor=float(self.floor(fits.inverse_range_squared[best].max())),
-                level=max(noise, shown, MODEL_ERROR / spare),
-                bar=max(thresholds.detection * max(noise, shown), student * (shown - noise)),
+                floor=float(model_misfit(self._fitter.rig, fits.inverse_range_squared[best].max())),
+                level=max(noise, shown, LEAST_MISFIT / spare),
+                least_gain=max(thresholds.detection * max(noise, shown), student * (shown - noise)),
             )
             models.append(model)
             spare -= unknowns
@@ -157,7 +149,7 @@ class Separator:
 
     def _gain_errors_explain(self, problem: Problem, data: Array, model: Model) -> bool:
         """Whether the residual keeps to the loud channels, as that of poor sensors does."""
-        noise = MODEL_ERROR if problem.variance is None else problem.variance[0]
+        noise = LEAST_MISFIT if problem.variance is None else problem.variance[0]
         rows, cost = model.fits.rows[model.best], 0.0
         if problem.background is not None:
             rows = np.concatenate([rows, problem.background.reshape(-1, data.shape[1])])
@@ -169,18 +161,15 @@ class Separator:
 
     def _rivalled(self, model: Model) -> Array:
         """Which sources are missing from a descent that ended about as well as the best."""
-        rivals = model.fits.residual < model.residual + self._thresholds.rival_cost * model.level
+        ratios = likelihood_ratio(model.fits.residual, model.residual, model.level)
+        rivals = ratios < threshold(self._fitter.rig.unknowns)
         apart = _distances(model.positions, model.fits.positions[rivals])
         return np.logical_or.reduce(apart > self._reach(model))
 
     def _reach(self, model: Model) -> Array:
         """The squared distance beyond which a place is distinct from each source's."""
-        thresholds, information = self._thresholds, model.fits.information[model.best]
-        variances = np.linalg.pinv(np.nan_to_num(information), hermitian=True).diagonal()
-        spread = variances.reshape(-1, self._ndim).sum(axis=1) * model.level
-        return np.maximum(
-            thresholds.rival_distance * spread, thresholds.rival_share**2 / model.nearness
-        )
+        spread = np.nan_to_num(model.fits.spreads[model.best]) * model.level
+        return np.maximum(ELSEWHERE_SIGMAS**2 * spread, ELSEWHERE_SHARE**2 / model.nearness)
 
     def _starts(self, table: Array, data: Array, fits: JointFit) -> Array:
         """Positions of one source more than `fits` has, (starts, sources, dimensions).
@@ -226,40 +215,24 @@ class Separator:
         return np.array(peaks).T
 
     def _descend(self, problem: Problem, data: Array, positions: Array, steps: int) -> JointFit:
-        """Gauss-Newton steps from every start. The last one only measures."""
-        fitter, response = self._fitter, self._fitter.response
-        starts, sources, ndim = positions.shape
-        damping = 1 + DAMPING * np.eye(sources * ndim)
-
-        def by_start(rows: Array) -> Array:
-            return problem.weigh(rows).transpose(2, 0, 1).reshape(starts, sources * ndim, -1)
-
-        for remaining in range(steps - 1, -1, -1):
-            flat = positions.reshape(-1, ndim).T
-            geometry = response.geometry(flat)
-            basis = by_start(response.basis_at(geometry))
-            inverse = _solved(basis @ basis.swapaxes(1, 2) * damping, basis)
-            moments = inverse @ data.T
-            residual = data - moments.swapaxes(1, 2) @ basis
-            each_part = moments.reshape(-1, ndim, len(data)).T
-            gradients = np.stack(
-                [by_start(response.gradient_at(geometry, m)) for m in each_part], 2
-            )
-            stacked = gradients.reshape(starts, -1, data.shape[1])
-            stacked = stacked - (stacked @ basis.swapaxes(1, 2)) @ inverse
-            jacobian = stacked.reshape(starts, sources * ndim, -1)
-            information = jacobian @ jacobian.swapaxes(1, 2)
-            nearness = response.inverse_range_squared(geometry)
-            if remaining:
-                step = _solved(information * damping, jacobian @ residual.reshape(starts, -1, 1))
-                moved = fitter.advance(flat, np.nan_to_num(step).reshape(-1, ndim).T, nearness)
-                positions = moved.T.reshape(positions.shape)
-        power = np.nan_to_num((residual**2).sum(axis=(1, 2)), nan=np.inf)
+        """From every start, (starts, sources, dimensions)."""
+        response, (starts, sources, ndim) = self._fitter.response, positions.shape
+        model, size = JointModel(response, problem, sources, len(data)), sources * ndim
+        stacked = problem._replace(data=data.reshape(-1, 1), weights=None, background=None)
+        ends, there = self._fitter.walk(model, stacked, positions.T.reshape(size, starts), steps)
+        inverse = there.inverse(model.terms)[model.terms :, 1:]
+        spreads = inverse.diagonal().reshape(starts, ndim, sources).sum(axis=1)
+        power = np.nan_to_num((there.residual**2).sum(axis=0), nan=np.inf)
+        moments = (
+            there.coefficients.reshape(len(data), ndim, sources, starts).T @ [1, 1j][: len(data)]
+        )
         # Each source's gradient at its own phase, where the whole of its moment is real.
-        complex_moments = (moments @ [1, 1j][: len(data)]).reshape(-1, ndim)
-        real = (complex_moments * np.exp(-1j * own_phase(complex_moments))[:, None]).real
-        rows = np.concatenate([basis, by_start(response.gradient_at(geometry, real.T))], axis=1)
-        return JointFit(positions, moments, power, information, rows, nearness.reshape(starts, -1))
+        flat, ends = moments.reshape(-1, ndim), ends.reshape(ndim, sources, starts).T
+        real = (flat * np.exp(-1j * own_phase(flat))[:, None]).real
+        rows = problem.weigh(response.jacobian(ends.reshape(-1, ndim).T, real.T))
+        rows = rows.reshape(2, ndim, -1, starts, sources).transpose(3, 0, 4, 1, 2)
+        nearness = there.inverse_range_squared.reshape(sources, starts).T
+        return JointFit(ends, moments, power, spreads, rows.reshape(starts, 2 * size, -1), nearness)
 
 
 def own_phase(moments: Array) -> Array:
@@ -284,11 +257,6 @@ def _scores(anchors: Array, table: Array, data: Array) -> Array:
     normal = (1 + 1e-4) * np.eye(ndim)[..., None] - np.einsum("ikn,jkn->ijn", overlap, overlap)
     added = (solve(np.concatenate([normal, shares], axis=1)) * shares).sum(axis=(0, 1))
     return added.reshape(len(anchors), points) + (explained**2).sum(axis=(1, 2))[:, None]
-
-
-def _solved(matrices: Array, sides: Array) -> Array:
-    """With the batch first. A singular system spoils no other."""
-    return solve(np.concatenate([matrices, sides], axis=2).transpose(1, 2, 0)).transpose(2, 0, 1)
 
 
 def _distances(sources: Array, others: Array) -> Array:

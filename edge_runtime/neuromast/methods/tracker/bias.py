@@ -14,8 +14,6 @@ from neuromast.arrays import Array
 SIGMAS = 1.0
 # A fit absorbs much of an error, and by chance nearly all. So what it leaves counts this often.
 CAUTION = 2.0
-# Until the averaged noise is too low to hide it, each channel is taken to be off by this share.
-USUAL_ERROR = 0.025
 
 
 class ResidualAverage:
@@ -38,5 +36,4 @@ class ResidualAverage:
         noise = self._variance * degrees_of_freedom
         plausible = noise + SIGMAS * self._variance * math.sqrt(2 * degrees_of_freedom)
         shown = CAUTION * max(float(self._residual @ self._residual) - plausible, 0.0)
-        hidden = min(USUAL_ERROR**2 * float((self._data**2).max()), noise * excess_weight)
-        return shown * excess_weight + hidden
+        return shown * excess_weight

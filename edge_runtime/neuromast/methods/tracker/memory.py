@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.fit.fitter import Fit, Fitter
+from neuromast.methods.fit.projection import Problem, linearise
 from neuromast.methods.fit.strength import hold_strength
-from neuromast.methods.integrity.covariance import CovarianceModel
+from neuromast.methods.integrity.errors import USUAL_SWING
+from neuromast.methods.integrity.hypotheses import likelihood_ratio, threshold
 from neuromast.methods.tracker.bias import ResidualAverage
 from neuromast.methods.tracker.motion import MotionFilter
 
@@ -22,6 +24,8 @@ SHORTEST_STEP = 0.12
 # The power that sensors beyond the loudest feel is summed over windows, with this memory. Noise
 # alone gives a window about this many variances of it.
 CORROBORATION_MEMORY, CHANCE_CORROBORATION = 0.75, 3.0
+# The sum varies √(1/(1 − 0.75²)) times as much as one window does.
+CORROBORATION_MARGIN = 1.5
 
 
 class Observations(NamedTuple):
@@ -37,10 +41,11 @@ class Observations(NamedTuple):
     excess_weight: Array
     corroboration: Array
     """The fitted power beyond the loudest sensor, in noise variances."""
+    unambiguous: Array
     motion: Array
     """The covariance of the source's path within the window, (n, dimensions, dimensions)."""
-    body: Array
-    """The variance of a moving body's centre about its dipole, in m²."""
+    lasting: Array
+    """That of the known errors and the rivals that won."""
     stated: Array | None
     """The log of the stated strength."""
 
@@ -54,7 +59,7 @@ class Snapshot(NamedTuple):
     covariance: Array
     bias: Array
     """The covariance of the position's error that no averaging removes."""
-    corroboration: float
+    corroborated: bool
 
 
 class Measurement(NamedTuple):
@@ -66,8 +71,9 @@ class Measurement(NamedTuple):
 
 
 class Tracker:
-    def __init__(self, fitter: Fitter, covariance_model: CovarianceModel) -> None:
-        self._fitter, self._swing_floor = fitter, covariance_model.swing_floor
+    def __init__(self, fitter: Fitter) -> None:
+        self._fitter, self._swing = fitter, fitter.rig.source.amplitude or USUAL_SWING
+        self._least_ratio = threshold(fitter.rig.unknowns)
         self._rig, self._ndim, self._thresholds = fitter.rig, fitter.ndim, fitter.thresholds
         self._filter: MotionFilter | None = None
         self._residuals = ResidualAverage(len(fitter.rig.channels))
@@ -89,7 +95,7 @@ class Tracker:
     def _update(self, seen: Observations, row: int, periods: float) -> Snapshot | None:
         ndim, one = self._ndim, slice(row, row + 1)
         problem, distance = seen.problem.take(one), seen.fit.inverse_range_squared[row] ** -0.5
-        unambiguous = seen.fit.ambiguous is None or not seen.fit.ambiguous[row]
+        unambiguous = seen.unambiguous[row]
         track, self._filter = self._filter if periods <= LONGEST_COAST else None, None
         measurement = None
         if track is not None:
@@ -121,7 +127,8 @@ class Tracker:
         if self._rig.source.may_rest:
             spare, weight = problem.degrees_of_freedom[0], seen.excess_weight[row]
             bias = max(bias, self._residuals.bias_variance(spare, weight))
-        return Snapshot(seen.time[row], state, covariance, bias * unit_bias, self._corroboration)
+        corroborated = self._corroboration > CORROBORATION_MARGIN * self._least_ratio
+        return Snapshot(seen.time[row], state, covariance, bias * unit_bias, corroborated)
 
     def _remember(
         self, seen: Observations, row: int, residual: Array, gain: float, overlap: float
@@ -129,7 +136,7 @@ class Tracker:
         problem = seen.problem
         noise = 0.0 if problem.variance is None else problem.variance[row] * overlap
         self._residuals.add(problem.data[:, row], residual, noise, gain)
-        felt = min(seen.corroboration[row], 4 * self._thresholds.corroboration)
+        felt = min(seen.corroboration[row], self._least_ratio / (1 - CORROBORATION_MEMORY))
         felt -= CHANCE_CORROBORATION
         self._corroboration = CORROBORATION_MEMORY * self._corroboration + felt
 
@@ -138,24 +145,28 @@ class Tracker:
     ) -> Measurement | None:
         """The window linearised at `position`, or None if that is too far off."""
         ndim, variance = self._ndim, seen.variance[row]
-        jacobian, moment, inverse_range_squared = self._fitter.linearise(problem, position)
-        inverse = np.linalg.inv(jacobian @ jacobian.T)
-        solution = inverse @ (jacobian @ problem.data[:, 0])
-        residual, step = problem.data[:, 0] - solution @ jacobian, solution[ndim:]
+        here = linearise(self._fitter.response, problem, position)
+        solved = here.inverse()[..., 0]
+        change, inverse, moment = solved[:, 0], solved[:, 1:], here.coefficients[:, 0]
+        residual, step = here.residual[:, 0] - change @ here.jacobian[..., 0], change[ndim:]
+        inverse_range_squared = here.inverse_range_squared[0]
         power, wanted = moment @ moment, self._wanted.copy()
         wanted[ndim, :ndim] = moment / power
         noise = wanted @ inverse @ wanted.T * variance
-        floor = self._swing_floor(inverse_range_squared)
+        floor = self._swing**4 * inverse_range_squared
         # Linearising errs by about the step's square over the distance.
         if not (step @ step) ** 2 * inverse_range_squared <= noise[:ndim, :ndim].trace() + floor:
             return None
         # A position that fits clearly worse than the window's best is a false minimum.
-        if residual @ residual > seen.fit.misfit[row] + self._thresholds.rival_cost * variance:
+        if (
+            likelihood_ratio(residual @ residual, seen.fit.misfit[row], variance)
+            > self._least_ratio
+        ):
             return None
         noise += np.diag([floor] * ndim + [floor * inverse_range_squared])
-        state = wanted @ solution
+        state = wanted @ change
         state[:ndim] += position[:, 0]
-        state[ndim] += np.log(np.sqrt(power) * problem.scale[0]) - 1
+        state[ndim] += np.log(np.sqrt(power) * problem.scale[0])
         return Measurement(state, noise, residual)
 
 

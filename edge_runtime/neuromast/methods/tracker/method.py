@@ -11,30 +11,21 @@ import numpy as np
 
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
-from neuromast.methods.fit.fitter import Fit, Fitter, Problem
+from neuromast.methods.fit.fitter import Fit
+from neuromast.methods.fit.projection import Problem
 from neuromast.methods.fit.search import SearchTable
-from neuromast.methods.integrity.covariance import (
-    MOST_NONLINEAR,
-    PADDED_SHRINK,
-    Uncertainty,
-    widen_for_nonlinearity,
-)
+from neuromast.methods.integrity.assessment import INFORMATIVE, Assessment, Assessor
+from neuromast.methods.integrity.covariance import PADDED_SHRINK
+from neuromast.methods.integrity.errors import second_order_variance
 from neuromast.methods.mle import Mle
 from neuromast.methods.tracker.memory import Observations, Snapshot, Tracker, constrain_strength
 from neuromast.methods.tracker.motion import JUMP, transition
 from neuromast.physics.linalg import dot, solve
 from neuromast.rig import Rig
 
-# Windows that `mle` cannot use alone, but that still inform a track.
-_INFORMATIVE = (Reason.IMPRECISE, Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.ONE_SENSOR)
-INFORMATIVE = np.isin(list(Reason), [Reason.OK, *_INFORMATIVE])
-# A moving source's track is short, and its weak intervals count for most where they err towards the
-# array. That bias is this many of an interval's covariances, times its variance over distance².
-NONLINEAR_BIAS = 10.0
-
 
 class Track(Mle):
-    name = "track"
+    name, is_quick = "track", False
     follows_motion = True
 
     def __init__(self, rig: Rig, table: SearchTable | None = None) -> None:
@@ -46,27 +37,24 @@ class Track(Mle):
         # A track may go on along the wrong one, so it only refines the fixes that `mle` accepts.
         self._validates = rig.source.may_rest or self.table.starts == 1
         self._thresholds = self.double.thresholds
-        self._covariance_model = self.assessors[self.double].covariance_model
         self._tracker = self.new_tracker()
 
     def new_tracker(self) -> Tracker:
-        return Tracker(self.double, self._covariance_model)
+        return Tracker(self.double)
 
     def fresh(self) -> Self:
         other = copy.copy(self)
         other._tracker = self.new_tracker()
         return other
 
-    def fill(self, fitter: Fitter, evidence: Evidence, fixes: Fixes) -> None:
-        seen = self.observe(fixes, *self.solve_block(self.double, evidence, fixes))
+    def fill(self, assessor: Assessor, evidence: Evidence, fixes: Fixes) -> None:
+        seen = self.observe(fixes, *self.solve_block(self.assessors[self.double], evidence, fixes))
         rows = np.flatnonzero(INFORMATIVE[fixes.code] & np.isfinite(seen.variance)).tolist()
         self.report(fixes, seen, {row: self._tracker.follow(seen, row) for row in rows})
 
-    def observe(
-        self, fixes: Fixes, problem: Problem, fit: Fit, uncertainty: Uncertainty
-    ) -> Observations:
+    def observe(self, fixes: Fixes, problem: Problem, fit: Fit, found: Assessment) -> Observations:
         """What a tracker needs of the rows that `mle` has written into `fixes`."""
-        variance = uncertainty.variance
+        uncertainty, variance = found.uncertainty, found.uncertainty.variance
         motion = 0 * fit.unit_covariance if uncertainty.motion is None else uncertainty.motion
         return Observations(
             fixes.time / self._period,
@@ -75,9 +63,10 @@ class Track(Mle):
             variance,
             np.maximum(variance - (0 if problem.variance is None else problem.variance), 0),
             uncertainty.excess_weight,
-            (uncertainty.corroborating_power - fit.misfit) / uncertainty.noise,
+            found.ratios[Reason.ONE_SENSOR],
+            found.excluded[Reason.AMBIGUOUS],
             motion.T,
-            uncertainty.body,
+            found.lasting.T,
             None if problem.strength is None else np.log(problem.strength * problem.scale),
         )
 
@@ -87,7 +76,7 @@ class Track(Mle):
         if not kept:
             return
         ndim, thresholds, rows = self.rig.dimensions, self._thresholds, np.array(list(kept))
-        times, states, covariances, bias, corroboration = map(
+        times, states, covariances, bias, corroborated = map(
             np.array, zip(*kept.values(), strict=True)
         )
         steps = transition(ndim, (seen.time[rows] - times + self._ahead)[:, None, None])
@@ -101,29 +90,24 @@ class Track(Mle):
             step = (states - free).T[:ndim]
             covariance = covariance * PADDED_SHRINK + step[:, None] * step
         inverse_range_squared = seen.fit.inverse_range_squared[rows]
-        floor = np.eye(ndim)[..., None] * self._covariance_model.swing_floor(inverse_range_squared)
-        covariance = covariance + (bias + seen.motion[rows]).T + floor
+        covariance = covariance + (bias + seen.motion[rows]).T
         position = self.double.confine(states.T[:ndim])
         failures = {
             Reason.OUTSIDE_REGION: ~self.double.contains(states.T[:ndim]),
             Reason.STRENGTH: contradicted,
-            Reason.ONE_SENSOR: corroboration < 1.5 * thresholds.corroboration,
+            Reason.ONE_SENSOR: ~corroborated,
             Reason.IMPRECISE: covariance.trace() * inverse_range_squared >= thresholds.precision**2,
         }
         code = np.select(list(failures.values()), list(failures), Reason.OK)
-        widen_for_nonlinearity(covariance, inverse_range_squared)
-        if not self.rig.source.may_rest:
-            alone = seen.fit.unit_covariance[..., rows] * seen.variance[rows]
-            relative = np.minimum(alone.trace() * inverse_range_squared, MOST_NONLINEAR)
-            covariance += NONLINEAR_BIAS * relative * alone
+        curvature = second_order_variance(covariance, inverse_range_squared)
+        covariance += np.eye(ndim)[..., None] * curvature
 
         # A window that the filter passed over keeps its own fix if it contradicts the track.
         apart = position - seen.fit.position[:, rows]
         both = covariance + fixes.covariance[rows, :ndim, :ndim].T
         cost = dot(apart, solve(np.concatenate([both, apart[:, None]], axis=1))[:, 0])
         agree = (times == seen.time[rows]) | (cost < JUMP)
-        rows, covariance = rows[agree], covariance[..., agree].T
+        rows, covariance = rows[agree], covariance[..., agree].T + seen.lasting[rows[agree]]
         fixes.code[rows], fixes.position[rows, :ndim] = code[agree], position.T[agree]
-        covariance += np.eye(ndim) * seen.body[rows, None, None]
         fixes.covariance[rows, :ndim, :ndim] = (covariance + covariance.swapaxes(1, 2)) / 2
         fixes.strength[rows] = np.exp(states[agree, ndim])
