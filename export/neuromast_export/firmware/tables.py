@@ -65,6 +65,12 @@ def open_windows(rig: Rig) -> int:
     return math.ceil(rig.window_samples / rig.samples_per_fix)
 
 
+def _interval_block(rig: Rig) -> int:
+    """The samples that a moving source's front end adds at once. What is left over costs more."""
+    samples = math.floor(rig.samples_per_fix)
+    return min(range(3, 17), key=lambda block: samples // block + samples % block)
+
+
 def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -> None:
     source.define(True, **{name: number for number, name in enumerate(methods)})
     source.define(
@@ -99,6 +105,7 @@ def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -
     source.array("offsets", rig.offsets)
     source.array("ranges", rig.ranges)
     if not rig.source.vibrating:
+        source.define(True, block=_interval_block(rig))
         source.define(has_delays=bool(rig.delays.any()))
         source.array("delay_samples", rig.delays * rig.sample_rate)
         source.array("is_pressure", rig.pressure, "uint8")

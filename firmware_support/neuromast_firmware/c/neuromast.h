@@ -152,10 +152,15 @@ typedef struct {
 } nm_tone_work;
 #else
 typedef struct {
-    uint32_t filled, counts[NM_CHANNELS];
-    float first[NM_CHANNELS], last[NM_CHANNELS], roughness[NM_CHANNELS], least_jump[NM_CHANNELS];
-    float sums[NM_CHANNELS], squares[NM_CHANNELS], moments[NM_CHANNELS]; /* about `first` */
-    float lowest[NM_CHANNELS], highest[NM_CHANNELS];
+    uint32_t count, least_jump, clipped;
+    float first, last, roughness;
+    float excess, squares, moment; /* about `first` */
+} nm_sums;
+
+typedef struct {
+    uint32_t filled;
+    nm_sums sums[NM_CHANNELS];
+    float block[NM_BLOCK][NM_CHANNELS];
 } nm_window;
 #endif
 

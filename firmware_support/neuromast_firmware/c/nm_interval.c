@@ -4,121 +4,152 @@
  */
 #include "nm_internal.h"
 
+/* Unrolled further, a block's values would spill from the registers. */
+#ifdef __GNUC__
+#define NM_UNROLL_8 _Pragma("GCC unroll 8")
+#else
+#define NM_UNROLL_8
+#endif
+
 void nm_open_window(nm_window *window) {
-    nm_fill(window, 0, sizeof *window);
+    window->filled = 0;
+    NM_UNROLL_4 NM_EACH(c, NM_CHANNELS) {
+        nm_sums *sums = &window->sums[c];
+        sums->count = sums->clipped = 0;
+        sums->least_jump = UINT32_MAX;
+        sums->first = sums->roughness = sums->excess = sums->squares = sums->moment = 0.0f;
+        sums->last = NM_NAN;
+    }
+}
+
+/* Unless `careful`, the value must be there, and follow one that was. */
+NM_INLINE void add_value(nm_sums *sums, int c, float value, uint32_t tick, int careful) {
+    if (careful && !(nm_abs(value) < NM_INFINITY)) {
+        sums->last = NM_NAN;
+        return;
+    }
+    if (careful && !sums->count) sums->first = value;
+    if (careful && nm_is_nan(sums->last)) sums->last = value;
+    const float excess = value - sums->first, jump = value - sums->last;
+    sums->count++;
+    sums->last = value;
+    sums->excess += excess;
+    sums->squares += excess * excess;
+    sums->roughness += jump * jump;
+    if (NM_HAS_DELAYS) sums->moment += excess * (float)tick;
+    if (NM_HAS_RANGES) sums->clipped |= value <= nm_ranges[0][c] || value >= nm_ranges[1][c];
+    /* Magnitudes order as their bits do. Taking one off sends a jump of zero to the far end. */
+    const uint32_t size = 2 * nm_bits(jump) - 1;
+    sums->least_jump = size < sums->least_jump ? size : sums->least_jump;
+}
+
+NM_RARE void add_with_care(nm_window *window, int c, uint32_t rows) {
+    for (uint32_t row = 0; row < rows; row++)
+        add_value(&window->sums[c], c, window->block[row][c], window->filled - rows + row, 1);
+}
+
+/* Channel by channel, the sums stay in registers. A missing value shows in them afterwards. */
+NM_RARE void add_block(nm_window *window) {
     NM_EACH(c, NM_CHANNELS) {
-        window->last[c] = NM_NAN;
-        window->lowest[c] = window->least_jump[c] = NM_INFINITY;
-        window->highest[c] = -NM_INFINITY;
+        nm_sums sums = window->sums[c];
+        if (!sums.count) sums.first = sums.last = window->block[0][c];
+        NM_UNROLL_8 for (uint32_t row = 0; row < NM_BLOCK; row++)
+            add_value(&sums, c, window->block[row][c], window->filled - NM_BLOCK + row, 0);
+        if (sums.squares + sums.roughness < NM_INFINITY)
+            window->sums[c] = sums;
+        else
+            add_with_care(window, c, NM_BLOCK);
     }
 }
 
 void nm_add_sample(nm_window *window, const float *sample) {
-    const float tick = (float)window->filled++;
-    NM_EACH(c, NM_CHANNELS) {
-        float value = sample[c], jump = value - window->last[c];
-        window->last[c] = NM_NAN;
-        if (!(nm_abs(value) < NM_INFINITY)) continue;
-        window->last[c] = value;
-        if (!window->counts[c]++) window->first[c] = value;
-        float excess = value - window->first[c];
-        window->sums[c] += excess;
-        window->squares[c] += excess * excess;
-        if (NM_HAS_DELAYS) window->moments[c] += excess * tick;
-        window->lowest[c] = nm_min(window->lowest[c], value);
-        window->highest[c] = nm_max(window->highest[c], value);
-        if (!(nm_abs(jump) > 0.0f)) continue;
-        window->roughness[c] += jump * jump;
-        window->least_jump[c] = nm_min(window->least_jump[c], nm_abs(jump));
-    }
+    /* As a struct it is known to be aligned, and is copied several words at a time. */
+    typedef struct { float values[NM_CHANNELS]; } whole;
+    *(whole *)window->block[window->filled++ % NM_BLOCK] = *(const whole *)sample;
+    if (window->filled % NM_BLOCK == 0) add_block(window);
 }
 
-static uint8_t level_fault(const nm_window *window, int c) {
-    float lowest = window->lowest[c], highest = window->highest[c];
-    if (2 * window->counts[c] < window->filled) return NM_FAULT_MISSING;
-    if (!(nm_max(highest, -lowest) < NM_HEALTH_LARGEST_SAMPLE)) return NM_FAULT_MISSING;
-    if (lowest <= nm_ranges[0][c] || highest >= nm_ranges[1][c]) return NM_FAULT_CLIPPED;
-    return lowest == 0.0f && highest == 0.0f ? NM_FAULT_FLAT : NM_FAULT_NONE;
-}
-
-static int is_peer(const nm_fix *fix, int c, int kind) {
-    return nm_kind[c] == kind && nm_usable(fix, c);
-}
-
-static float median_of_kind(const float *values, const nm_fix *fix, int kind) {
-    float kept[NM_CHANNELS];
-    int count = 0;
-    NM_EACH(c, NM_CHANNELS) {
-        if (is_peer(fix, c, kind)) kept[count++] = values[c];
-    }
-    return nm_median(kept, count);
+static uint8_t level_fault(const nm_sums *sums, uint32_t filled) {
+    const float size = nm_abs(sums->first) + nm_sqrt(sums->squares);
+    if (2 * sums->count < filled || !(size < NM_HEALTH_LARGEST_SAMPLE)) return NM_FAULT_MISSING;
+    if (sums->clipped) return NM_FAULT_CLIPPED;
+    return size == 0.0f ? NM_FAULT_FLAT : NM_FAULT_NONE;
 }
 
 /* Flag the flat and noisy channels of one kind, and measure their noise. */
-static void judge_kind(const nm_window *window, int kind, nm_evidence *evidence, nm_fix *fix) {
+static void judge_kind(nm_window *window, int kind, nm_evidence *evidence, nm_fix *fix) {
+    /* The block is spent, so it holds what is sorted. Export gives it at least three rows. */
+    float *in_units = window->block[0], *in_samples = window->block[1], *values = window->block[2];
     const float length = (float)window->filled;
-    float roughness[NM_CHANNELS], level = 0.0f, signal = 0.0f, step = NM_INFINITY;
-    int is_pressure = 0, rough = 0;
-    NM_EACH(c, NM_CHANNELS) {
-        roughness[c] = window->roughness[c] * nm_inverse_gains[c] * nm_inverse_gains[c];
-        if (nm_kind[c] == kind) step = nm_min(step, window->least_jump[c]);
-        is_pressure |= nm_kind[c] == kind && nm_is_pressure[c];
+    uint32_t least_jump = UINT32_MAX;
+    int peers = 0, is_pressure = 0, rough = 0;
+    NM_UNROLL_4 NM_EACH(c, NM_CHANNELS) {
+        const nm_sums *sums = &window->sums[c];
+        if (NM_KINDS > 1 && nm_kind[c] != kind) continue;
+        least_jump = sums->least_jump < least_jump ? sums->least_jump : least_jump;
+        is_pressure = NM_HAS_PRESSURE && nm_is_pressure[c];
+        if (!nm_usable(fix, c)) continue;
+        in_samples[peers] = sums->roughness;
+        in_units[peers] = sums->roughness * nm_inverse_gains[c] * nm_inverse_gains[c];
+        values[peers++] = evidence->values[c];
     }
-    const float typical = median_of_kind(roughness, fix, kind);
-    const float in_samples = median_of_kind(window->roughness, fix, kind);
+    const float step = nm_from_bits((least_jump + 1) / 2), typical = nm_median(in_units, peers);
+    const float shared = NM_HAS_NOISE ? 0.0f : nm_median(in_samples, peers);
     /* The static part of a pressure is no signal. */
-    if (is_pressure) level = median_of_kind(evidence->values, fix, kind);
-    NM_EACH(c, NM_CHANNELS) {
-        float value = evidence->values[c] - level;
-        if (is_peer(fix, c, kind)) signal = nm_max(signal, value * value);
-    }
+    const float level = is_pressure ? nm_median(values, peers) : 0.0f;
+    float signal = 0.0f;
+    NM_UNROLL_4 NM_EACH(k, peers) signal = nm_max(signal, (values[k] - level) * (values[k] - level));
     const float most =
         nm_max(NM_MOVING_NOISY_ROUGHNESS * typical, NM_MOVING_NOISY_SHARE * signal * length);
-    NM_EACH(c, NM_CHANNELS) {
-        if (nm_kind[c] != kind) continue;
-        float expected = in_samples * nm_inverse_gains[c] * nm_inverse_gains[c];
-        int alike = roughness[c] < NM_MOVING_AMPLIFIED * expected &&
-                    expected < NM_MOVING_AMPLIFIED * roughness[c];
-        float variance = (alike ? expected : typical) / (2 * length * (length - 1));
+    NM_UNROLL_4 NM_EACH(c, NM_CHANNELS) {
+        if (NM_KINDS > 1 && nm_kind[c] != kind) continue;
+        const float own = window->sums[c].roughness;
+        const float power = nm_inverse_gains[c] * nm_inverse_gains[c];
+        const int alike = own < NM_MOVING_AMPLIFIED * shared && shared < NM_MOVING_AMPLIFIED * own;
+        float variance = (alike ? shared * power : typical) / (2 * length * (length - 1));
         variance = NM_HAS_NOISE ? nm_expected_variance[c] : variance + NM_HEALTH_ROUNDING * signal;
-        if (step < NM_INFINITY) {
-            float own_step = step * nm_abs(nm_inverse_gains[c]);
-            variance += nm_quantisation_variance(own_step, roughness[c] / (2 * length));
-        }
+        /* Noise of two steps dithers the converter's bias away to less than float32 holds. */
+        if (own < 8 * length * step * step)
+            variance += power * nm_quantisation_variance(step, own / (2 * length));
         evidence->noise[c] = nm_sqrt(variance);
-        if (!nm_usable(fix, c) || !(typical > 0.0f)) continue;
-        if (roughness[c] == 0.0f) fix->faults[c] = NM_FAULT_FLAT;
-        if (roughness[c] > most) fix->faults[c] = NM_FAULT_NOISY;
-        rough += roughness[c] > NM_MOVING_VIBRATION_ROUGHNESS * typical;
+        const int is_rough = own * power > NM_MOVING_VIBRATION_ROUGHNESS * typical;
+        if (!(is_rough || own == 0.0f) || !nm_usable(fix, c) || !(typical > 0.0f)) continue;
+        if (own == 0.0f) fix->faults[c] = NM_FAULT_FLAT;
+        if (own * power > most) fix->faults[c] = NM_FAULT_NOISY;
+        rough += is_rough;
     }
     evidence->excess_noise |= rough > NM_MOVING_VIBRATION_CHANNELS && !NM_LEARNT_PATTERNS;
 }
 
 /* By how much a channel's delay has raised its mean, in the samples' unit. */
 static float delay_error(const nm_window *window, int c) {
+    const nm_sums *sums = &window->sums[c];
     const float length = (float)window->filled;
-    if (!NM_HAS_DELAYS || window->counts[c] < window->filled || window->filled < 2) return 0.0f;
-    float moment = window->moments[c] - 0.5f * (length - 1) * window->sums[c];
+    if (!NM_HAS_DELAYS || sums->count < window->filled || window->filled < 2) return 0.0f;
+    float moment = sums->moment - 0.5f * (length - 1) * sums->excess;
     return 12 * moment / (length * (length * length - 1)) * nm_delay_samples[c];
 }
 
 void nm_close_window(nm_state *state, nm_window *window, nm_fix *fix) {
     nm_evidence *evidence = &state->evidence;
-    NM_EACH(c, NM_CHANNELS) {
-        float count = (float)window->counts[c], mean = window->sums[c] / count;
-        float variance = nm_max(window->squares[c] / count - mean * mean, 0.0f);
+    const uint32_t rest = window->filled % NM_BLOCK;
+    NM_EACH(c, rest ? NM_CHANNELS : 0) add_with_care(window, c, rest);
+    NM_UNROLL_4 NM_EACH(c, NM_CHANNELS) {
+        const nm_sums *sums = &window->sums[c];
+        float count = (float)sums->count, mean = sums->excess / count;
+        float variance = nm_max(sums->squares / count - mean * mean, 0.0f);
         evidence->fluctuation[c] = nm_sqrt(variance) * nm_abs(nm_inverse_gains[c]);
-        evidence->origin[c] = window->first[c];
+        evidence->origin[c] = sums->first;
         evidence->excess[c] = (mean - delay_error(window, c)) * nm_inverse_gains[c];
         evidence->values[c] =
-            (window->first[c] - nm_offsets[c]) * nm_inverse_gains[c] + evidence->excess[c];
-        if (nm_enabled[c]) fix->faults[c] = level_fault(window, c);
+            (sums->first - nm_offsets[c]) * nm_inverse_gains[c] + evidence->excess[c];
+        if (nm_enabled[c]) fix->faults[c] = level_fault(sums, window->filled);
     }
     if (NM_WINDOW_SAMPLES >= NM_MOVING_JUDGED_SAMPLES) {
         evidence->has_noise = 1;
         NM_EACH(kind, NM_KINDS) judge_kind(window, kind, evidence, fix);
     }
-    NM_EACH(c, NM_CHANNELS) {
+    NM_UNROLL_4 NM_EACH(c, NM_CHANNELS) {
         if (!nm_usable(fix, c)) evidence->values[c] = NM_NAN;
     }
     fix->reason = nm_gap_code(fix->faults);
