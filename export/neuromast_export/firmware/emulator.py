@@ -43,6 +43,9 @@ class Emulator:
     def write(self, address: int, data: bytes) -> None:
         self._cpu.mem_write(address, data)
 
+    def read(self, address: int, size: int) -> bytes:
+        return bytes(self._cpu.mem_read(address, size))
+
     def call(self, function: str, *arguments: int) -> int:
         cpu = self._cpu
         for number, argument in enumerate(arguments):

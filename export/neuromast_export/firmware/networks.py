@@ -13,13 +13,13 @@ from neuromast.networks.outputs import valid_bounds
 from neuromast.networks.residual import mean_rate
 from neuromast.networks.zero import STILL_TIME
 from neuromast.rig import Rig
-from neuromast_export.firmware.source import BANNER, Source, braces, real
+from neuromast_export.firmware.source import BANNER, Source, braces, initialiser, real
 from neuromast_train.networks import Trained
 from neuromast_train.networks.layers import Layer, integer_kernel
 
 KINDS = {"linear": "NM_LINEAR", "relu": "NM_RELU", "tanh": "NM_TANH", "lstm": "NM_GATED"}
-# The kernel takes this many outputs at once, and inputs in whole vectors of this many.
-ROWS, STRIDE = 4, 16
+# The kernel takes inputs in whole vectors of this many.
+STRIDE = 16
 CONFIG_ARRAYS = ("baseline", "scale", "noise", "rates", "fluctuation_noise", "background", "centre")
 
 
@@ -38,7 +38,6 @@ def add_networks(
     )
     source.define(
         has_model_check=any(len(config.model_gains) for config in configs),
-        layer_rows=ROWS,
         layer_stride=STRIDE,
     )
     source.begin("nm_tables.c")
@@ -60,14 +59,14 @@ def _add_network(source: Source, rig: Rig, name: str, model: Trained) -> None:
     def layer_entry(number: int, layer: Layer) -> str:
         steps, scales = integer_kernel(layer.kernel)
         inputs, outputs = steps.shape
-        more = _padded(outputs, ROWS) - outputs
+        more = outputs % 2
         rows = np.pad(steps.T, ((0, more), (0, _padded(inputs, STRIDE) - inputs)))
         most_count = min(2**15 - 2, (2**31 - 1) // (1 + np.abs(rows, dtype=int).sum(1).max()) - 1)
-        parts = (
-            array(f"weights{number}", rows, "int8"),
-            array(f"scales{number}", np.pad(scales, (0, more))),
-            array(f"biases{number}", np.pad(layer.bias, (0, more))),
-        )
+        weights, pairs = f"nm_{name}_weights{number}", 256 * rows[1::2].astype(int) + rows[::2]
+        declaration = f"NM_WORD_ALIGNED static const int16_t {weights}[{pairs.size}]"
+        source.constant(declaration, initialiser(pairs.ravel()), declare=False)
+        factors = np.pad(np.column_stack([scales, layer.bias]), ((0, more), (0, 0)))
+        parts = weights, array(f"factors{number}", factors)
         sizes = map(str, (inputs, outputs, *rows.shape[::-1]))
         return braces([KINDS[layer.kind], *sizes, real(most_count), *parts])
 

@@ -174,6 +174,7 @@ typedef struct {
     float hidden[NM_MOST_UNITS], cell[NM_MOST_UNITS];
     /* Room for one fix's work, which a small stack would not have. */
     float flow[NM_CHANNELS], values[NM_MOST_WIDTH];
+    int16_t counts[NM_MOST_WIDTH];
     float patterns[NM_MOST_PATTERNS][(NM_CHANNELS + 3) / 4 * 4];
     float rows[2 * NM_DIMENSIONS + 1][(NM_CHANNELS + 3) / 4 * 4];
 } nm_memory;

@@ -59,13 +59,20 @@ typedef struct {
 
 enum { NM_LINEAR, NM_RELU, NM_TANH, NM_GATED };
 
-/* Weights come in a row per output. Zeros pad both sizes. Inputs within `most_count` cannot
- * overflow a 32-bit sum. */
+/* The Cortex-M4 loads weights two words at a time. */
+#ifdef __GNUC__
+#define NM_WORD_ALIGNED __attribute__((aligned(4)))
+#else
+#define NM_WORD_ALIGNED
+#endif
+
+/* Weights come in a row per pair of outputs: nm_layers.c. Zeros pad both sizes. Inputs within
+ * `most_count` cannot overflow a 32-bit sum. */
 typedef struct {
     int kind, inputs, outputs, padded_inputs, padded_outputs;
     float most_count;
-    const int8_t *weights;
-    const float *scales, *biases;
+    const int16_t *weights;
+    const float *factors; /* each output's scale and bias */
 } nm_layer;
 
 /* A network and the constants around it: networks/config.py. */
