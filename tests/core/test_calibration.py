@@ -7,9 +7,11 @@ from neuromast.fixes import Reason
 from neuromast.recordings import Run, load_runs, write_recording
 from neuromast.rig import parse_rig
 from neuromast_train.calibration import calibrate
+from neuromast_train.calibration.rig_file import with_model_error
 from neuromast_train.scoring import area_under, position_error
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes, vibrating_run
+from scenes import labs
 from scenes import surroundings as water
 from support import SHARED_DATA, needs_shared_data, neuromast, preset_with
 
@@ -86,10 +88,55 @@ def test_what_the_data_cannot_tell_is_reported_and_left_alone(dipole):
     np.testing.assert_array_equal(parse_rig(one_place.text).axes, dipole.axes)
 
 
-def test_truth_in_the_wrong_frame_is_refused(dipole):
-    runs = known_places(dipole, np.random.default_rng(3))
-    with pytest.raises(NeuromastError, match="metres and in the array's frame"):
-        calibrate(dipole, [Run(run.samples, run.truth * [-1, 1, 1, 1]) for run in runs])
+@pytest.mark.parametrize(
+    ("scale", "shift", "words"),
+    [
+        ([-1, 1], 0, "mirrored in x"),
+        ([1, -1], [0, 0.4], "mirrored in y"),
+        ([1000, 1000], 0, "metres and in the array's frame"),
+    ],
+)
+def test_truth_in_the_wrong_frame_is_named(scale, shift, words):
+    rng, rig = np.random.default_rng(3), water.unstated("dipole")
+    runs = water.recordings(water.open_water, rig, STRENGTH, rng, 8, **faulty_channels(rng))
+    for run in runs[1:]:
+        run.truth[:, :2] = run.truth[:, :2] * scale + shift
+    with pytest.raises(NeuromastError, match=words):
+        calibrate(rig, runs)
+
+
+def test_a_rig_in_millimetres_and_a_tone_that_is_off_are_named(dipole):
+    runs = known_places(dipole, np.random.default_rng(3), 4)
+    with pytest.raises(NeuromastError, match="millimetres"):
+        calibrate(dipole.with_channels(position=dipole.positions * 1e3), runs)
+    with pytest.raises(NeuromastError, match=r"tone is at 45 Hz, 2\.0% off"):
+        calibrate(preset_with(frequency=45.9), runs)
+
+
+@pytest.mark.parametrize("order", [np.r_[:5, 6, 5, 7:16], np.roll(np.arange(16), 1)])
+def test_swapped_channels_are_named_and_the_new_rig_reads_them_right(tmp_path, order):
+    rng, rig = np.random.default_rng(7), water.unstated("dipole")
+    runs = water.recordings(water.open_water, rig, STRENGTH, rng, 10, **faulty_channels(rng))
+    wired = [Run(run.samples[:, order], run.truth) for run in runs]
+    result = calibrate(rig, wired)
+    assert f"s3_y is read as {rig.channel_names[6]}" in result.remarks[0]
+    assert not (result.left_out or result.failure) and result.rig.model_error < 0.01
+    write_recording(tmp_path / "named.npz", rig, [(0, wired[3])])
+    np.save(tmp_path / "bare.npy", wired[3].samples)
+    for file in tmp_path.iterdir():
+        assert np.array_equal(load_runs(file, result.rig)[0].samples, runs[3].samples)
+
+
+@pytest.mark.parametrize("scene", ["box", "tilted floor"])
+def test_what_no_term_describes_invents_no_wall_and_leaves_honest_ellipses(scene):
+    rng, rig = np.random.default_rng(8), water.unstated("dipole")
+    green = labs.over_tilted_floor(0.1, 10)
+    if scene == "box":
+        green = labs.beside_box([-0.25, -0.1, -0.16], [0.25, 0.1, -0.06], pitch=0.05)
+    found = calibrate(rig, water.recordings(green, rig, STRENGTH, rng, windows=1)).rig
+    assert len(found.surroundings.boundaries) == (scene != "box") and found.model_error
+    figures = water.locate_scene(green, rig, STRENGTH, 100, rng, found)[0].figures()
+    assert figures["coverage"] > 0.88 and figures["wrong"] <= 1 and figures["valid_share"] > 0.5
 
 
 def test_the_command_keeps_comments_in_place_and_the_original_file(dipole, tmp_path):
@@ -195,7 +242,11 @@ def test_a_shifted_origin_moves_the_array():
 def test_an_array_that_was_right_passes_unchanged(dipole):
     rng = np.random.default_rng(3)
     result = calibrate(dipole, [vibrating_run(dipole, None, 4096, rng), *known_places(dipole, rng)])
-    assert (result.text, result.remarks, result.failure) == (dipole.text, [], None)
+    assert (result.text, result.remarks, result.failure) == (
+        with_model_error(dipole, 0.0).text,
+        [],
+        None,
+    )
 
 
 def test_what_stays_unexplained_becomes_the_model_error_and_keeps_fixes_honest():

@@ -50,7 +50,9 @@ def match_required(columns: Columns, schema: Schema, file: Path) -> dict[str, in
         raise _no_channel(columns, schema, file, [r for r in found if r not in numbers])
     if columns.unnamed:
         return _by_order(columns, rig, file)
-    if all(c.column == c.name for c in rig.channels) and (places := _series(columns, rig)):
+    if {c.column for c in rig.channels} == set(rig.channel_names) and (
+        places := _series(columns, rig)
+    ):
         return _in_rig_order(places, rig)
     raise _no_channel(columns, schema, file, list(found))
 
@@ -88,7 +90,9 @@ def _by_order(columns: Columns, rig: Rig, file: Path) -> dict[str, int]:
 
 def _in_rig_order(places: Sequence[int], rig: Rig) -> dict[str, int]:
     channels = [c for c in rig.channels if c.enabled or len(places) == len(rig.channels)]
-    return {c.name: place for c, place in zip(channels, places, strict=True) if c.enabled}
+    found = {c.name: place for c, place in zip(channels, places, strict=True)}
+    # A channel whose column is another channel's name was swapped with it.
+    return {c.name: found.get(c.column, found[c.name]) for c in channels if c.enabled}
 
 
 def _counts(columns: Columns, place: int, rig: Rig) -> str | None:

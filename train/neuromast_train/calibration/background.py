@@ -53,16 +53,16 @@ def learn_background(rig: Rig, runs: Sequence[Run]) -> LearntBackground:
     weights = rig.enabled / np.where(deviations > 0, deviations, np.inf)
     known = np.linalg.qr((plain.background * weights).T)[0].T
     whitened = remove(known, (readings * weights).transpose(0, 2, 1))
-    directions, restless = _directions(plain, whitened)
+    directions, noisy = _directions(plain, whitened)
 
     patterns = directions * np.where(rig.enabled, deviations, 0)
     patterns /= np.abs(patterns).max(axis=1, keepdims=True, initial=0)
     text = _with_patterns(rig.text, patterns)
     remarks = [
         f"background: {len(patterns)} pattern(s) learnt from {len(readings):,} fixes. Of those, "
-        f"{restless[0]:.0%} were not quiet water before, and {restless[-1]:.0%} are not now."
+        f"{noisy[0]:.0%} were not quiet water before, and {noisy[-1]:.0%} are not now."
     ]
-    if restless[-1] > LEFT_OVER:
+    if noisy[-1] > LEFT_OVER:
         remarks.append("background: the array has too few channels for the rest; add sensors")
     return LearntBackground(text, remarks + _cost(plain, parse_rig(text, rig.origin)))
 
@@ -112,21 +112,21 @@ def _bins(rig: Rig, samples: Array) -> tuple[Array, Array]:
 
 
 def _directions(rig: Rig, whitened: Array) -> tuple[Array, list[float]]:
-    """The patterns that matter, and the share of restless fixes with none of them, one, and so on.
+    """The patterns that matter, and the share of noisy fixes with none of them, one, and so on.
 
     `whitened` is (fixes, channels, k), in noise deviations.
     """
     directions = np.linalg.eigh(np.einsum("nck,ndk->cd", whitened, whitened))[1].T[::-1]
     powers = (directions @ whitened) ** 2
     working = int(rig.enabled.sum()) - len(rig.background)
-    bar = Thresholds.of(rig).detection / 2 + noise_bound(np.array(working))
+    threshold = Thresholds.of(rig).detection / 2 + noise_bound(np.array(working))
     most = rig.spare_channels - KEPT_SPARE if rig.spare_channels > 0 else working // 2 - 1
-    restless = []
+    noisy = []
     for count in range(max(most, 0) + 1):
-        restless.append(float((powers[:, count:].sum(axis=1).max(axis=1) > bar).mean()))
-        if restless[-1] <= LEFT_OVER:
+        noisy.append(float((powers[:, count:].sum(axis=1).max(axis=1) > threshold).mean()))
+        if noisy[-1] <= LEFT_OVER:
             break
-    return directions[:count], restless
+    return directions[:count], noisy
 
 
 def _with_patterns(text: str, patterns: Array) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg, sparse
 
 from neuromast.arrays import Array
 from neuromast_train.calibration.model import Corrections, FlowModel
@@ -21,9 +22,11 @@ ERROR_FLOOR = 0.003
 WELL_MEASURED = 1e4
 MOST_STEPS = 25
 SETTLED = 1e-3
+# Beyond this many places, they are left out in so many groups, and not one by one.
+MOST_FOLDS = 16
 
 
-class Problem:
+class CalibrationProblem:
     """Sightings, weighted by their noise."""
 
     def __init__(self, model: FlowModel, sightings: Sightings, noise: Array) -> None:
@@ -53,8 +56,25 @@ class Problem:
         self.spare = np.maximum((self.weights > 0).sum(axis=1) - rig.dimensions + self.aimed, 1)
         self.degrees_of_freedom = self.parts * self.by_place(self.spare)
 
-    def take(self, rows: Array) -> "Problem":
-        return Problem(self.model, self.sightings[rows], self.noise)
+    @property
+    def noise_levels(self) -> Array:
+        """The `levels` that noise alone would leave: under 1, as the weights allow for more."""
+        shares = ((self.deviations * self.weights) ** 2).sum(axis=1)
+        return self.by_place(shares) / self.by_place((self.weights > 0).sum(axis=1))
+
+    @property
+    def own_terms(self) -> set[str]:
+        """Those that each channel has for itself."""
+        return {"gains", "lags"} if self.parts == 2 else {"gains"}
+
+    def take(self, rows: Array) -> "CalibrationProblem":
+        return CalibrationProblem(self.model, self.sightings[rows], self.noise)
+
+    def with_sightings(self, **columns: Array) -> "CalibrationProblem":
+        return CalibrationProblem(self.model, replace(self.sightings, **columns), self.noise)
+
+    def thinned(self, most: int) -> "CalibrationProblem":
+        return CalibrationProblem(self.model, self.sightings.thinned(most), self.noise)
 
     def by_place(self, values: Array) -> Array:
         return np.bincount(self.group, values)
@@ -73,6 +93,16 @@ class Problem:
         ridge = 1e-12 * np.abs(normal).max(axis=(1, 2), keepdims=True) + 1e-300
         moments = np.linalg.solve(normal + np.eye(normal.shape[1]) * ridge, adjoint @ targets)
         return moments, targets - design @ moments
+
+    def robust_flow(self, basis: Array, state: Corrections) -> Array:
+        """Each channel's flow, (n, channels), from moments that the worst channels cannot pull."""
+        factors, trust = self.factors(state), np.ones(len(state.gains))
+        for _ in range(4):
+            moments, _ = self.project(basis, factors * trust, (self.data * trust)[..., None])
+            flow = (basis @ moments)[..., 0]
+            missed = np.abs(self.data - flow * factors * self.weights).mean(axis=0)
+            trust = 1 / (1 + (missed / (np.median(missed[missed > 0]) + 1e-300)) ** 2)
+        return flow
 
     def levels(self, residuals: Array) -> Array:
         """Each place's residual power, in units of what the noise would leave."""
@@ -97,10 +127,10 @@ class Problem:
 
 
 @dataclass
-class Fit:
+class CalibrationFit:
     """The problem, linearised about one set of corrections."""
 
-    problem: Problem
+    problem: CalibrationProblem
     state: Corrections
     free: Array
     """Which entries of the state's vector are fitted."""
@@ -118,11 +148,11 @@ class Fit:
             + self.prior_misses @ self.prior_misses
         )
 
-    def improved(self, steps: int = MOST_STEPS) -> "Fit":
+    def improved(self, steps: int = MOST_STEPS) -> "CalibrationFit":
         """After Gauss-Newton steps, each shortened until it helps."""
         fit = self
         for _ in range(steps if self.free.any() else 0):
-            step = np.linalg.solve(*fit.normal_equations)
+            step = _solve(*fit.normal_equations)
             for share in (1, 0.4, 0.1, 0.02):
                 trial = fit.moved(share * step)
                 if trial.cost < fit.cost:
@@ -134,11 +164,11 @@ class Fit:
                 break
         return fit
 
-    def moved(self, step: Array) -> "Fit":
+    def moved(self, step: Array) -> "CalibrationFit":
         vector = self.state.vector
         vector[self.free] += step
         state = self.problem.model.confined(self.state.with_vector(vector))
-        return Fit(self.problem, state, self.free)
+        return CalibrationFit(self.problem, state, self.free)
 
     @cached_property
     def trust(self) -> Array:
@@ -147,9 +177,9 @@ class Fit:
 
     @cached_property
     def normal_equations(self) -> tuple[Array, Array]:
-        normal, side = self._sums(slice(None))
+        normal, side = self._sums(np.ones(len(self.trust), bool))
         rows = self.prior_rows
-        return normal + rows.T @ rows, side + rows.T @ self.prior_misses
+        return normal + (rows.T @ rows).toarray(), side + rows.T @ self.prior_misses
 
     @cached_property
     def errors(self) -> Array:
@@ -170,14 +200,16 @@ class Fit:
     @cached_property
     def held_out(self) -> Array:
         """Each place's residuals under the other places' corrections, to first order."""
-        residuals = self.residuals.copy()
-        for place in range(len(self.levels) if self.free.any() else 0):
-            rows = self.problem.group == place
+        problem, change = self.problem, np.zeros_like(self.residuals)
+        if not self.free.any():
+            return self.residuals
+        for fold in range(min(len(self.levels), MOST_FOLDS)):
+            rows = problem.group % MOST_FOLDS == fold
             (normal, side), (own_normal, own_side) = self.normal_equations, self._sums(rows)
-            residuals[rows] -= self.jacobian[rows] @ np.linalg.solve(
-                normal - own_normal, side - own_side
-            )
-        return residuals
+            step = _solve(normal - own_normal, side - own_side)
+            change[rows] = (self.jacobian @ step).reshape(change.shape)[rows]
+        left = problem.project(self.basis, problem.factors(self.state), change[..., None])[1]
+        return self.residuals - left[..., 0]
 
     @cached_property
     def scores(self) -> Array:
@@ -185,42 +217,53 @@ class Fit:
         return np.log1p(self.problem.levels(self.held_out))
 
     @cached_property
-    def jacobian(self) -> Array:
-        """By the free entries, less what the moments can absorb, (n, channels, free)."""
+    def jacobian(self) -> sparse.csr_array:
+        """Of the weighted readings by the free entries, at fixed moments, (n × channels, free).
+
+        A channel depends on its own gain, lag and rotation, and on the few shared entries.
+        """
         problem, state, model = self.problem, self.state, self.problem.model
         count, places = len(state.gains), problem.sightings.truth[:, :3]
         factors, moments = problem.factors(state), self.moments[..., None]
-        flow = (self.basis @ moments)[..., 0]
-        turned = None
+        flow, channels = (self.basis @ moments)[..., 0], np.arange(count)
+        phases = problem.factors(replace(state, gains=np.ones(count)))
+        slopes = [(channels, phases * flow)]
+        if problem.parts == 2:
+            slopes.append((count + channels, -1j * factors * flow))
         if (state.terms[self.free] == "rotations").any():
             along = (model.components(state, places) @ problem.directions @ moments)[..., 0]
             turned = np.cross(model.axes(state), np.moveaxis(along, 0, -1)) * factors[:, None]
-        columns = np.zeros((*flow.shape, self.free.sum()), problem.data.dtype)
-        phases = problem.factors(replace(state, gains=np.ones(count)))
-        for column, entry in enumerate(np.flatnonzero(self.free)):
-            if entry < 2 * count:
-                channel = entry % count
-                factor = phases[channel] if entry < count else -1j * factors[channel]
-                columns[:, channel, column] = factor * flow[:, channel]
-            elif turned is not None and entry < 2 * count + state.turns.size:
-                sensor, axis = divmod(entry - 2 * count, 3)
-                columns[:, model.owners == sensor, column] = turned[:, model.owners == sensor, axis]
-            else:
-                step = 1e-6 * model.size
-                moved = state.with_vector(
-                    state.vector + step * (np.arange(len(self.free)) == entry)
-                )
-                slope = (problem.basis(moved) - self.basis) / step
-                columns[..., column] = factors * (slope @ moments)[..., 0]
-        return problem.project(self.basis, factors, columns * problem.weights[..., None])[1]
+            slopes += [(2 * count + 3 * model.owners + k, turned[..., k]) for k in range(3)]
+        shared, step = 2 * count + state.turns.size, 1e-6 * model.size
+        for entry in shared + np.flatnonzero(self.free[shared:]):
+            moved = state.with_vector(state.vector + step * (np.arange(len(self.free)) == entry))
+            slope = (problem.basis(moved) - self.basis) / step
+            slopes.append((np.full(count, entry), factors * (slope @ moments)[..., 0]))
+        entries, values = (np.stack(part, axis=-1) for part in zip(*slopes, strict=True))
+        values = values * problem.weights[..., None]
+        return _rows(values, entries, len(self.free))[:, self.free]
 
-    def _sums(self, rows: Array | slice) -> tuple[Array, Array]:
-        weights = np.sqrt(self.trust[rows])[:, None]
-        jacobian = (self.jacobian[rows] * weights[..., None]).reshape(-1, self.free.sum())
-        adjoint = jacobian.conj().T
-        return (adjoint @ jacobian).real, (adjoint @ (self.residuals[rows] * weights).ravel()).real
+    @cached_property
+    def _absorbed(self) -> Array:
+        """The part of the Jacobian that each row's moments can take up, (n, moments, free)."""
+        problem = self.problem
+        design = self.basis * (problem.factors(self.state) * problem.weights)[..., None]
+        spans, sizes, _ = np.linalg.svd(design, full_matrices=False)
+        spans = spans * (sizes > 1e-6 * sizes[:, :1])[:, None]
+        own = np.arange(problem.data.size).reshape(len(design), 1, -1)
+        adjoint = _rows(spans.conj().swapaxes(1, 2), own, problem.data.size)
+        return (adjoint @ self.jacobian).toarray().reshape(len(design), -1, self.free.sum())
 
-    def _priors(self) -> tuple[Array, Array]:
+    def _sums(self, rows: Array) -> tuple[Array, Array]:
+        """Normal equations less the moments: the Schur complement, as in bundle adjustment."""
+        weights, count = np.sqrt(self.trust[rows]), self.residuals.shape[1]
+        jacobian = sparse.diags_array(weights.repeat(count)) @ self.jacobian[rows.repeat(count)]
+        absorbed = (self._absorbed[rows] * weights[:, None, None]).reshape(-1, self.free.sum())
+        absorbed, adjoint = np.vstack([absorbed.real, absorbed.imag]), jacobian.conj().T
+        normal = (adjoint @ jacobian).real.toarray() - absorbed.T @ absorbed
+        return normal, (adjoint @ (self.residuals[rows] * weights[:, None]).ravel()).real
+
+    def _priors(self) -> tuple[sparse.csr_array, Array]:
         """Rows on the free entries, and what each row misses its target by."""
         state, influence, terms = self.state, self.problem.influence, self.state.terms
         count, vector = len(influence), state.vector
@@ -231,6 +274,20 @@ class Fit:
         # The moments can absorb a common gain and a common lag, so their means are pinned.
         means = np.zeros((2, len(vector)))
         means[0, :count], means[1, count : 2 * count] = influence * np.sign(state.gains), influence
-        rows = np.vstack([np.diag(1 / widths[self.free]), 1e3 * means[:, self.free]])
+        own = sparse.diags_array(1 / widths).tocsr()[self.free]
+        rows = sparse.vstack([own, sparse.csr_array(1e3 * means)], format="csr")[:, self.free]
         pinned = 1e3 * ([1, 0] - means @ vector) * means[:, self.free].any(axis=1)
         return rows, np.r_[(misses / widths)[self.free], pinned]
+
+
+def _rows(values: Array, columns: Array, width: int) -> sparse.csr_array:
+    """A sparse matrix with a row for each vector along the last axis of `values`."""
+    starts = np.arange(0, values.size + 1, values.shape[-1])
+    columns = np.broadcast_to(columns, values.shape).ravel()
+    return sparse.csr_array((values.ravel(), columns, starts), (len(starts) - 1, width))
+
+
+def _solve(normal: Array, side: Array) -> Array:
+    # Eliminating the moments cancels digits, which a relative ridge of their size makes up for.
+    ridge = np.diag(1e-9 * np.abs(normal.diagonal()))
+    return linalg.lu_solve(linalg.lu_factor(normal + ridge, True, False), side)

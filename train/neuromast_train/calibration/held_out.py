@@ -11,6 +11,7 @@ from neuromast.arrays import Array
 from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.fit.tuning import tuned_table
 from neuromast.methods.mle import Mle
+from neuromast.recordings import Run
 from neuromast_train.calibration.readings import Place
 from neuromast_train.scoring import Outcomes
 
@@ -34,7 +35,10 @@ def table_for(rig: Rig) -> SearchTable | None:
 
 
 def locate_places(
-    places: Sequence[Place], folds: Sequence[tuple[Rig, Array]], table: SearchTable
+    runs: Sequence[Run],
+    places: Sequence[Place],
+    folds: Sequence[tuple[Rig, Array]],
+    table: SearchTable,
 ) -> Located:
     """Each fold is a rig and the indices of the places that it locates."""
     parts, indices = [], []
@@ -47,7 +51,8 @@ def locate_places(
             first = place.fixes[max(0, (len(place.fixes) - most) // 2)]
             kept = (place.fixes >= first) & (place.fixes < first + most)
             starts, ends = rig.fix_spans(place.fixes[kept])
-            fixes = locator.stream(int(starts[0])).push(place.run.samples[starts[0] : ends[-1] + 1])
+            samples = runs[place.run].samples[starts[0] : ends[-1] + 1]
+            fixes = locator.stream(int(starts[0])).push(samples)
             # A stream that starts anew may round its last window past the samples given.
             numbers = place.fixes[kept] - first
             truth, numbers = (a[numbers < len(fixes)] for a in (place.truth[kept], numbers))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,11 @@ from neuromast.locator import evidence_of
 from neuromast.recordings import Run
 from neuromast.thresholds import Thresholds, noise_bound
 
-MOST_VALUES = 40_000
+MOST_VALUES = 100_000
 # A vibrating source counts as still if it moves under this share of its distance in a window.
 STILL_SHARE = 0.02
+# Without quiet water, this many runs with a source stand in for it.
+QUIET_RUNS = 12
 FEWEST_QUIET_FIXES = 8
 # Water is not quiet if this share of its windows holds a tone.
 LOUD_SHARE = 0.2
@@ -43,7 +46,8 @@ class Place(NamedTuple):
     """A source at one place, or a stretch of its path. It is left out or kept as a whole."""
 
     name: str
-    run: Run
+    run: int
+    """Its run's place in the list."""
     fixes: Array
     """The numbers of its fixes in the run."""
     truth: Array
@@ -88,7 +92,7 @@ def measure_quiet_water(rig: Rig, runs: Sequence[Run]) -> QuietWater:
     quiet = [runs[k] for k in unlabelled if k not in loud]
     evidence = [part for k, part in unlabelled.items() if k not in loud]
     if not quiet and rig.source.vibrating:
-        quiet = list(runs[:: 1 + len(runs) // 30])
+        quiet = [runs[k] for k in range(0, len(runs), 1 + len(runs) // QUIET_RUNS)]
         evidence = [evidence_of(bare, run.samples) for run in quiet]
     unknown = np.full(len(rig.channels), np.nan)
     if not quiet:
@@ -122,7 +126,7 @@ def _loud(rig: Rig, runs: Sequence[Run], evidence: dict[int, Evidence]) -> list[
         return bool(np.ma.median(np.ma.masked_invalid(own / (other + 1e-300))) > factor)
 
     # A passing source varies far more than white noise, and about as much as the known ones.
-    labelled = [run.samples for run in runs if has_truth(run)][:8]
+    labelled = islice((run.samples for run in runs if has_truth(run)), 8)
     known = [evidence_of(_without_noise(rig), samples).values for samples in labelled]
     levels = {k: variance(part.values) for k, part in evidence.items()}
     loud = []
@@ -151,8 +155,9 @@ def gather_sightings(
     """The places, what was felt at them, and the runs with truth that gave nothing to use."""
     places: list[Place] = []
     rows, useless = [], []
-    labelled = [(run, name) for run, name in zip(runs, names, strict=True) if has_truth(run)]
-    for run, name in labelled:
+    labelled = [number for number, run in enumerate(runs) if has_truth(run)]
+    for number in labelled:
+        run, name = runs[number], names[number]
         evidence = evidence_of(_without_noise(rig), run.samples)
         fixes, truth = _usable_fixes(rig, run, evidence)
         if not len(fixes):
@@ -168,7 +173,7 @@ def gather_sightings(
             start = rig.fix_spans(fixes[part[0]])[0] / rig.sample_rate
             label = name if len(parts) == 1 else f"{name} from {start:g} s"
             rows.append(_rows(rig, evidence[fixes[part]], truth[part], len(places)))
-            places.append(Place(label, run, fixes[part], truth[part]))
+            places.append(Place(label, number, fixes[part], truth[part]))
     if not rows:
         return places, None, useless
     columns = zip(*(vars(row).values() for row in rows), strict=True)

@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from neuromast import Rig
-from neuromast_train.calibration.procedure import Calibration
+from neuromast_train.calibration.result import Calibration
 from neuromast_train.plots.fixes import TRUTH_COLOUR, WIDTH, scene_figure
 from neuromast_train.plots.page import Page
 

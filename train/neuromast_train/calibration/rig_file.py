@@ -69,6 +69,16 @@ def corrected(rig: Rig, state: Corrections) -> Rig:
     return _parsed(document, rig, _put_boundaries(document, rig, state, shift))
 
 
+def rewired(rig: Rig, order: Array) -> Rig:
+    """The rig in which each channel reads the column that `order` gives it."""
+    document = tomlkit.parse(rig.text)
+    for table, sensor in zip(_get(document, "sensor"), rig.sensors, strict=True):
+        if (order[sensor.channels] != np.arange(len(order))[sensor.channels]).any():
+            channels = (rig.channels[k] for k in order[sensor.channels])
+            _put(table, "columns", [c.column_number or c.column for c in channels])
+    return _parsed(document, rig)
+
+
 def with_model_error(rig: Rig, share: float | None) -> Rig:
     """None leaves the rig as it is, with the default tolerances if it states no model error."""
     if share is None or (rig.calibrated and share == rig.model_error):

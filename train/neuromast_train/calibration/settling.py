@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast_train.calibration.fit import Fit
+from neuromast_train.calibration.fit import CalibrationFit
 from neuromast_train.calibration.model import Corrections
 
 # A value with a larger standard error is left as it was, unless it is clearly off.
@@ -19,7 +19,7 @@ LEAST_COMMON = 0.02
 COHERENT = 0.9
 
 
-def without_guesses(fit: Fit) -> tuple[Fit, Array]:
+def without_guesses(fit: CalibrationFit) -> tuple[CalibrationFit, Array]:
     """The fit with poorly known entries put back, and which those are."""
     state = fit.state
     stated = replace(Corrections.none(fit.problem.model.rig), planes=state.planes).vector
@@ -28,10 +28,10 @@ def without_guesses(fit: Fit) -> tuple[Fit, Array]:
     if not unknown.any():
         return fit, unknown
     start = state.with_vector(np.where(unknown, stated, state.vector))
-    return Fit(fit.problem, start, fit.free & ~unknown).improved(), unknown
+    return CalibrationFit(fit.problem, start, fit.free & ~unknown).improved(), unknown
 
 
-def settled(fit: Fit) -> Corrections:
+def settled(fit: CalibrationFit) -> Corrections:
     """Add what all channels share, which only a stated strength, phase or direction can show."""
     problem, state = fit.problem, fit.state
     rig = problem.model.rig

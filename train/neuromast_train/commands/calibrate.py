@@ -2,12 +2,15 @@
 
 import argparse
 import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 
 from neuromast import NeuromastError, load_rig
-from neuromast.cli.recordings import add_truth_argument
-from neuromast.recordings import Run, find_recordings, load_runs
+from neuromast.cli.recordings import add_truth_argument, progress_bar
+from neuromast.recordings import find_recordings, load_runs
 from neuromast.rig import parse_rig
+from neuromast.runtime import use_one_thread
 from neuromast.writing import check_replaceable, replacing, write_text
 
 
@@ -41,10 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    use_one_thread()
     from neuromast_train.calibration import Calibration, calibrate
     from neuromast_train.calibration.background import learn_background
-    from neuromast_train.calibration.readings import has_truth
     from neuromast_train.calibration.report import listings, write_report
+    from neuromast_train.calibration.shelf import Shelf
 
     if not args.recordings and not args.background:
         raise NeuromastError("give recordings to calibrate on, or --background, or both")
@@ -52,20 +56,24 @@ def run(args: argparse.Namespace) -> int:
     output = args.output or args.rig.with_name(f"{args.rig.stem}-calibrated.toml")
     report = output.with_name(f"{output.stem}-report.html")
     check_replaceable(output, report)
-    runs: list[Run] = []
-    names = []
-    for file in find_recordings(args.recordings, rig, args.truth) if args.recordings else ():
-        found = load_runs(file, rig, one_source=True)
-        runs += found
-        names += [f"{file}" + f", run {k + 1}" * (len(found) > 1) for k in range(len(found))]
-    known = sum(map(has_truth, runs))
     result = Calibration(rig)
-    if runs:
-        print(f"{known} run(s) with truth, and {len(runs) - known} without", file=sys.stderr)
-        result = calibrate(rig, runs, names)
+    if args.recordings:
+        with tempfile.TemporaryDirectory() as folder:
+            runs, names = Shelf(Path(folder)), []
+            recordings = find_recordings(args.recordings, rig, args.truth)
+            with progress_bar([recording.file for recording in recordings]) as progress:
+                for number, file in enumerate(recordings):
+                    found = load_runs(file, rig, one_source=True)
+                    for k, run in enumerate(found, 1):
+                        runs.append(run)
+                        names.append(f"{file}" + f", run {k}" * (len(found) > 1))
+                    progress(number, 1.0)
+            result = calibrate(rig, runs, names, partial(print, file=sys.stderr))
     if args.background and not result.failure:
         files = find_recordings(args.background, rig, None)
-        learnt = learn_background(result.rig, [run for f in files for run in load_runs(f, rig)])
+        learnt = learn_background(
+            result.rig, [run for f in files for run in load_runs(f, result.rig)]
+        )
         result.rig = parse_rig(learnt.text, rig.origin)
         result.remarks += learnt.remarks
     for title, header, rows in listings(rig, result):
