@@ -5,8 +5,8 @@ import pytest
 import scipy.io
 
 from neuromast import NeuromastError
-from neuromast.recordings import find_recordings, load_runs
-from recordings.lab import NAMES, RIG, TIME, lines, write_hdf5, write_tdms, write_workbook
+from neuromast.recordings import Run, find_recordings, load_runs, write_recording
+from recordings.lab import NAMES, RIG, TIME, VALUES, lines, write_hdf5, write_tdms, write_workbook
 
 CLEAN = "file,source_x,source_y\n007.txt,0.1,0.2\nb 1.5.txt,-0.05,0.125\nquiet.txt,,\n"
 TRUTH = [[0.1, 0.2, 0, np.nan], [-0.05, 0.125, 0, np.nan], [np.nan] * 4]
@@ -108,6 +108,7 @@ def test_the_sheet_and_files_with_their_own_truth_may_be_among_the_files(folder)
     own = folder / "own.csv"
     own.write_text(lines([0.3] * 1200, [0.1] * 1200, header=["source_x", "source_y", *NAMES]))
     found = truths(folder, folder / "sheet.csv", sorted(folder.iterdir()))
+    assert len(truths(folder, folder / "sheet.csv")) == len(found)
     np.testing.assert_allclose([truth[0, 0] for truth in found], [0.1, -0.05, 0.3, np.nan])
 
 
@@ -139,3 +140,18 @@ def test_a_name_that_fits_two_files_is_refused(folder):
     (other / FILES[0]).write_text(lines())
     with pytest.raises(NeuromastError, match="could be any of"):
         truths(folder, CLEAN, [folder, other])
+
+
+def test_the_own_velocity_comes_from_columns_or_from_a_sheet(folder):
+    velocity = np.c_[TIME, 0 * TIME, -TIME]
+    write_recording(file := folder / "tow.csv", RIG, [(0, Run(VALUES, own_velocity=velocity))])
+    np.testing.assert_allclose(load_runs(file, RIG)[0].own_velocity, velocity)
+    for text, speed in (
+        ("file,own_speed (cm/s)\ntow,50\n", 0.5 + 0 * TIME),
+        ("file,time,x,y,own_speed\ntow,0,,,0\ntow,6,,,3\n", TIME / 2),
+    ):
+        (folder / "sheet.csv").write_text(text)
+        (found,) = find_recordings([file], RIG, folder / "sheet.csv")
+        np.testing.assert_allclose(
+            load_runs(found, RIG)[0].own_velocity, np.outer(speed, [1, 0, 0])
+        )

@@ -87,7 +87,7 @@ def _has_truth(file: Path, rig: Rig, in_folder: bool) -> bool:
     """A folder may hold notes and other files that are no recordings."""
     with suppress(*[NeuromastError] * in_folder):
         pieces = (event for event in read_recording(file, rig) if isinstance(event, Piece))
-        return next(pieces).truth is not None
+        return (piece := next(pieces)).truth is not None or piece.own_velocity is not None
     return False
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class Readings:
     """Where the times came from, for a message."""
     keeps_phase: bool = True
     """False where rows may have been lost without a trace."""
+    own_velocity: Array | None = None
 
     def __getitem__(self, rows: slice | Array) -> "Readings":
         arrays = {name: a[rows] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
@@ -140,7 +141,7 @@ class _Run:
         self._clocks: dict[int, Clock] = {}
         self._shifts: dict[int, int] = {}
         self._unheard = rig.enabled.copy()
-        self._waiting: list[tuple[Array, Array, Array | None]] = []
+        self._waiting: list[list[Any]] = []
         self._end, self._complete, self._fresh, self._counted = 0, np.inf, True, True
 
     def add(self, part: _Part, after: _Part | None) -> None:
@@ -152,7 +153,7 @@ class _Run:
             ahead = after.time[_rows_of(after.rows, stream)] if after else np.empty(0)
             index[own] += clock.indices(part.time[own], ahead) + self._shift(stream)
             self._counted &= rows.count is not None and not clock.lost
-        self._waiting.append((index, rows.samples, rows.truth))
+        self._waiting.append([index, rows.samples, rows.truth, rows.own_velocity])
         if rows.stream is not None:
             self._unheard &= np.isnan(rows.samples).all(axis=0)
             ends = [clock.index + self._shifts[stream] for stream, clock in self._clocks.items()]
@@ -163,26 +164,24 @@ class _Run:
         """The samples to which no stream can still add a reading."""
         if not self._waiting:
             return []
-        index, samples, truth = (
+        index, *tables = (
             parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
             for parts in zip(*self._waiting, strict=True)
         )
         if (np.diff(index) < 1).any():
             order = np.argsort(index, kind="stable")
             index, firsts = np.unique(index[order], return_index=True)
-            samples = np.fmax.reduceat(samples[order], firsts)
-            truth = None if truth is None else np.fmax.reduceat(truth[order], firsts)
+            tables = [t if t is None else np.fmax.reduceat(t[order], firsts) for t in tables]
         first, last = np.searchsorted(index, [self._end, np.inf if everything else self._complete])
-        rest = index[last:], samples[last:], None if truth is None else truth[last:]
-        self._waiting = [rest] if last < len(index) else []
+        self._waiting = [_cut([index, *tables], last, None)] if last < len(index) else []
         breaks = (np.flatnonzero(np.diff(index[first:last]) > 1) + first + 1).tolist()
         origin, pieces = next(iter(self._clocks.values())).origin or 0.0, []
         for start, stop in pairwise([first, *breaks, last]) if first < last else ():
-            gap, known = index[start] - self._end, None if truth is None else truth[start:stop]
+            gap, (samples, truth, own) = index[start] - self._end, _cut(tables, start, stop)
             self.keeps_phase &= self._counted or not gap
             fresh = bool(self._fresh or gap > longest_gap(self._rig))
-            piece = Piece(self.number, int(index[start]), samples[start:stop], fresh, known)
-            pieces.append(replace(piece, origin=origin, keeps_phase=self.keeps_phase))
+            rest = fresh, truth, origin, self.keeps_phase, own
+            pieces.append(piece := Piece(self.number, int(index[start]), samples, *rest))
             self._end, self._fresh = piece.end, False
         return pieces
 
@@ -198,3 +197,7 @@ class _Run:
 
 def _rows_of(readings: Readings, stream: int) -> slice | Array:
     return slice(None) if readings.stream is None else readings.stream == stream
+
+
+def _cut(tables: list[Any], start: int, stop: int | None) -> list[Any]:
+    return [table if table is None else table[start:stop] for table in tables]

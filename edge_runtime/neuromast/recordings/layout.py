@@ -6,10 +6,11 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
+from neuromast.physics.rotation import rotation_matrix
 from neuromast.recordings.columns import Columns, split_unit
 from neuromast.recordings.grid import Readings
 from neuromast.recordings.matching import match_required, only
-from neuromast.recordings.run import ALL_TRUTH_COLUMNS, TRUTH_UNITS
+from neuromast.recordings.run import ALL_TRUTH_COLUMNS, OWN_COLUMNS, TRUTH_UNITS
 from neuromast.recordings.schema import Schema
 from neuromast.recordings.stamps import Stamps
 
@@ -33,7 +34,7 @@ class Layout:
         self.roles |= self.stamps.roles
         self.places = list(self.roles.values())
         self._scales = {
-            role: self._scale(role, columns) for role in ALL_TRUTH_COLUMNS if role in self.roles
+            role: self._scale(role, columns) for role in TRUTH_UNITS if role in self.roles
         }
         self._senders: Array | None = None
         self._range = np.full((2, self.required), np.nan)
@@ -62,6 +63,7 @@ class Layout:
         time, count = self.stamps.read(columns)
         truth = self._truth(columns, len(table))
         rows = Readings(samples, time, count, None, columns.get("run"), truth, self.stamps.source)
+        rows.own_velocity = self._own_velocity(columns, len(table))
         if self._senders is None:
             return rows
         filled = ~np.isnan(values)
@@ -91,6 +93,16 @@ class Layout:
             if self._schema.rig.dimensions == 2 and z not in columns:
                 columns[z] = np.where(np.isnan(columns.get(x, unknown)), np.nan, 0.0)
         return np.array([columns.get(role, unknown) for roles in sources for role in roles]).T
+
+    def _own_velocity(self, columns: dict[str, Array], count: int) -> Array | None:
+        if columns.keys().isdisjoint(OWN_COLUMNS):
+            return None
+        *parts, speed = (columns.get(role, np.full(count, np.nan)) for role in OWN_COLUMNS)
+        velocity, forward = (
+            np.transpose(parts),
+            rotation_matrix(*self._schema.rig.mount.rotation)[0],
+        )
+        return np.where(np.isnan(velocity.sum(axis=1))[:, None], speed[:, None] * forward, velocity)
 
     def _scale(self, role: str, columns: Columns) -> float:
         place, units = self.roles[role], TRUTH_UNITS[role]

@@ -26,6 +26,8 @@ class Piece:
     """The time of the run's sample 0 on the recording's own clock, in seconds."""
     keeps_phase: bool = True
     """False once the index is only a best guess at the time since the run's sample 0."""
+    own_velocity: Array | None = None
+    """The vehicle's true velocity, as in a Run."""
 
     @property
     def end(self) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -83,17 +84,20 @@ def load_runs(path: str | os.PathLike[str], rig: Rig, one_source: bool = False) 
 
 
 def _join(pieces: list[Piece]) -> Run:
-    first, count = pieces[0], pieces[-1].end - pieces[0].index
-    samples = np.full((count, first.samples.shape[1]), np.nan)
-    truth = None if first.truth is None else np.full((count, first.truth.shape[1]), np.nan)
-    for piece in pieces:
-        rows = slice(piece.index - first.index, piece.end - first.index)
-        samples[rows] = piece.samples
-        if truth is not None:
-            truth[rows] = piece.truth
-    if truth is None or truth.shape[1] == 4:
-        return Run(samples, truth)
-    return Run(samples, truth[:, :4], truth[:, 4:])
+    def whole(name: str) -> Any:
+        if (some := getattr(pieces[0], name)) is None:
+            return None
+        table = np.full((pieces[-1].end - pieces[0].index, some.shape[1]), np.nan)
+        for piece in pieces:
+            table[piece.index - pieces[0].index : piece.end - pieces[0].index] = getattr(
+                piece, name
+            )
+        return table
+
+    run = Run(whole("samples"), whole("truth"), own_velocity=whole("own_velocity"))
+    if run.truth is not None and run.truth.shape[1] > 4:
+        run.truth, run.other_truth = run.truth[:, :4], run.truth[:, 4:]
+    return run
 
 
 def _with_truth(
@@ -119,7 +123,7 @@ def _with_truth(
                 last, end, time = track, time[-1], time - shift
                 covered += int(((track.time[0] <= time) & (time <= track.time[-1])).sum())
                 total += len(time)
-            piece.truth = track.at(time)
+            track.label(piece, time)
         yield piece
     if not last or last.time is None:
         return

@@ -14,7 +14,10 @@ ALL_TRUTH_COLUMNS = tuple(
     name.replace("source", f"source{number}") for number in ("", 2, 3) for name in TRUTH_COLUMNS
 )
 """Those of the first source, then `source2_x` and so on."""
+OWN_COLUMNS = ("own_vx", "own_vy", "own_vz", "own_speed")
+"""The vehicle's true velocity in the array's frame, or its speed along its own forward axis."""
 TRUTH_UNITS = {name: _RADIANS if "azimuth" in name else _METRES for name in ALL_TRUTH_COLUMNS}
+TRUTH_UNITS |= {name: {f"{unit}/s": m for unit, m in _METRES.items()} for name in OWN_COLUMNS}
 
 
 @dataclass
@@ -25,6 +28,8 @@ class Run:
     """TRUTH_COLUMNS for each sample, (n, 4). NaN where unknown, or where there is no source."""
     other_truth: Array | None = None
     """The same for a second and a third source, side by side, (n, 4) or (n, 8)."""
+    own_velocity: Array | None = None
+    """The true velocity through the water, in the array's frame, (n, 3). NaN where unknown."""
 
     @property
     def all_truth(self) -> Array | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from neuromast.recordings.columns import Names
-from neuromast.recordings.run import ALL_TRUTH_COLUMNS, TRUTH_COLUMNS, TRUTH_UNITS
+from neuromast.recordings.run import TRUTH_COLUMNS, TRUTH_UNITS
 from neuromast.rig import Rig
 
 FILE_NAMES = ("file", "filename", "file_name", "recording", "path")
@@ -27,13 +27,14 @@ class Schema:
     @classmethod
     def recording(cls, rig: Rig) -> "Schema":
         channels = {c.name: (c.column, c.name) for c in rig.channels if c.enabled}
-        truth = {role: _with_units(role, role) for role in ALL_TRUTH_COLUMNS}
+        truth = {role: _with_units(role, role) for role in TRUTH_UNITS}
         return cls(rig, channels, {"run": ("run",), **truth}, sampled=True)
 
     @classmethod
-    def sheet(cls, rig: Rig) -> "Schema":
-        truth = {r: _with_units(r, r, r.removeprefix("source_")) for r in ALL_TRUTH_COLUMNS}
-        needed = {role: truth.pop(role) for role in TRUTH_COLUMNS[: rig.dimensions]}
+    def sheet(cls, rig: Rig, *needs: str) -> "Schema":
+        """It needs a position, unless `needs` names other columns."""
+        truth = {r: _with_units(r, r, r.removeprefix("source_")) for r in TRUTH_UNITS}
+        needed = {role: truth.pop(role) for role in needs or TRUTH_COLUMNS[: rig.dimensions]}
         return cls(rig, {"file": FILE_NAMES, **needed}, {"run": ("run",), **truth}, sampled=False)
 
     def count(self, names: Sequence[str]) -> int:

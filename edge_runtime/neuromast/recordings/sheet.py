@@ -10,6 +10,8 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.formats import open_table
+from neuromast.recordings.matching import ColumnsNotFound
+from neuromast.recordings.pieces import Piece
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
 
@@ -28,6 +30,18 @@ class Track:
     """x, y, z and azimuth of each source, (n, sources, 4). NaN throughout is empty water."""
     time: Array | None = None
     """Rising seconds, (n,). None where one row holds for every sample."""
+    own_velocity: Array | None = None
+    """(n, 3), where the sheet has it."""
+    has_positions: bool = True
+
+    def label(self, piece: Piece, time: Array) -> None:
+        """Give samples at these times whatever truth the sheet has."""
+        piece.truth = self.at(time) if self.has_positions else piece.truth
+        if self.own_velocity is not None:
+            ends = () if self.time is None else (np.nan, np.nan)
+            times = [0] if self.time is None else self.time
+            parts = [np.interp(time, times, part, *ends) for part in self.own_velocity.T]
+            piece.own_velocity = np.transpose(parts)
 
     def on_clock_of(self, origin: float) -> bool:
         """Whether the times are on the clock of a recording that starts at `origin`.
@@ -59,20 +73,32 @@ class Track:
 
 def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
     """For each name in the column `file`, its track by run. The key None serves every run."""
-    schema = Schema.sheet(rig)
+    refusals = []
+    for needs in ((), ("own_speed",), ("own_vx",)):
+        try:
+            return _read_tracks(file, Schema.sheet(rig, *needs))
+        except ColumnsNotFound as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
+def _read_tracks(file: Path, schema: Schema) -> dict[str, dict[float | None, Track]]:
+    rig = schema.rig
     parts: dict[float, list[Array]] = {}
     for rows in open_table(file, schema, "a truth sheet"):
         unknown, labels = np.full(len(rows.samples), np.nan), rows.samples[:, 0]
         time, run = (unknown if values is None else values for values in (rows.time, rows.run))
-        if np.isfinite(rows.truth[np.isnan(labels)][:, ::4]).any():
+        truth = np.tile(unknown, (4, 1)).T if rows.truth is None else rows.truth
+        moving = np.tile(unknown, (3, 1)).T if rows.own_velocity is None else rows.own_velocity
+        if np.isfinite(truth[np.isnan(labels)][:, ::4]).any():
             raise NeuromastError(f"{file}: a row has a position but no file; name it in every row")
-        table = np.column_stack([labels, run, time, rows.truth])[~np.isnan(labels)]
+        table = np.column_stack([labels, run, time, moving, truth])[~np.isnan(labels)]
         table = table[np.argsort(table[:, 0], kind="stable")]
         for own in np.split(table, np.flatnonzero(np.diff(table[:, 0])) + 1) if len(table) else ():
             parts.setdefault(own[0, 0], []).append(own)
     if not parts:
         raise NeuromastError(f"{file}: has no rows; give a row per recording")
-    some = (own[:: 1 + len(own) // 10, 3:] for each in parts.values() for own in each)
+    some = (own[:: 1 + len(own) // 10, 6:] for each in parts.values() for own in each)
     _check_units(file, rig, np.concatenate([rows.reshape(-1, 4) for rows in some]))
 
     names = list(schema.labels["file"])
@@ -82,17 +108,20 @@ def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
         name, runs = names[int(label)], np.unique(own[:, 1])
         where = f"{file}: {name!r}"
         if len(runs) == 1:
-            sheet[name] = {None: _track(where, rig, own[:, 2], own[:, 3:])}
+            sheet[name] = {None: _track(where, schema, own)}
         elif schema.labels.get("run") or np.isnan(runs).any():
             raise NeuromastError(f"{where} has several runs; give each of its rows a run's number")
         else:
             each = (own[own[:, 1] == run] for run in runs)
-            sheet[name] = {r[0, 1]: _track(where, rig, r[:, 2], r[:, 3:]) for r in each}
+            sheet[name] = {r[0, 1]: _track(where, schema, r) for r in each}
     return sheet
 
 
-def _track(where: str, rig: Rig, time: Array, truth: Array) -> Track:
-    truth = truth.reshape(len(truth), -1, 4)
+def _track(where: str, schema: Schema, rows: Array) -> Track:
+    """From rows of the file's label, the run, the time, the own velocity and the sources."""
+    rig, time, placed = schema.rig, rows[:, 2], "source_x" in schema.required
+    truth, own = rows[:, 6:].reshape(len(rows), -1, 4), rows[:, 3:6]
+    moving = np.isfinite(own).any()
     known = np.isfinite(truth[..., : rig.dimensions])
     whole = known.all(axis=2)
     if rig.dimensions == 2:
@@ -108,11 +137,11 @@ def _track(where: str, rig: Rig, time: Array, truth: Array) -> Track:
             "quiet water"
         )
     if len(times) < 2:
-        if not np.isclose(truth, truth[0], equal_nan=True).all():
+        if not np.isclose(rows[:, 3:], rows[0, 3:], equal_nan=True).all():
             raise NeuromastError(
                 f"{where} has {len(truth):,} rows that differ; keep one, or give each its time"
             )
-        return Track(truth[:1])
+        return Track(truth[:1], None, own[:1] if moving else None, placed)
     if np.isfinite(truth[~timed, :, 0]).any():
         raise NeuromastError(f"{where} has a row without a time; give each of its rows one")
     truth = truth[timed]
@@ -120,7 +149,7 @@ def _track(where: str, rig: Rig, time: Array, truth: Array) -> Track:
         raise NeuromastError(
             f"{where} has two positions at one time; correct that, or add a column run"
         )
-    return Track(truth[first], times)
+    return Track(truth[first], times, own[timed][first] if moving else None, placed)
 
 
 def _check_units(file: Path, rig: Rig, truth: Array) -> None:

@@ -126,7 +126,7 @@ def stated_unit(name: str) -> str:
 
 def _words(name: str) -> tuple[list[str], str]:
     stem, unit = split_unit(name)
-    leaf = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem.rpartition(".")[2])
+    leaf = re.sub(r"(?<=[a-z])(?=[A-Z])|(?i:(?<=time)(?=[mun]s$))", " ", stem.rpartition(".")[2])
     return re.findall(r"[^\W_]+", leaf.casefold()), unit.casefold()
 
 

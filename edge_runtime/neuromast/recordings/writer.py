@@ -11,7 +11,7 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import BLOCK_VALUES
 from neuromast.recordings.formats import format_of
-from neuromast.recordings.run import ALL_TRUTH_COLUMNS, Run
+from neuromast.recordings.run import ALL_TRUTH_COLUMNS, OWN_COLUMNS, Run
 from neuromast.rig import Rig
 from neuromast.writing import replacing
 
@@ -21,7 +21,7 @@ def write_recording(
 ) -> None:
     """Stream (run number, next chunk) pairs to a file, which is replaced only once it is whole.
 
-    The first chunk decides how many sources have truth columns.
+    The first chunk decides which truth columns there are.
     """
     file = Path(path)
     writer = format_of(file, reading=False)
@@ -29,11 +29,13 @@ def write_recording(
     first = list(islice(runs, 1))
     width = 4 + sum(run.other_truth.shape[1] for _, run in first if run.other_truth is not None)
     names = ["time", "run", *(c.column for c in rig.channels), *ALL_TRUTH_COLUMNS[:width]]
+    own = any(run.own_velocity is not None for _, run in first)
+    names += OWN_COLUMNS[:3] if own else ()
     with replacing(file) as draft:
-        writer.write(draft, rig, names, _tables(rig, chain(first, runs), width))
+        writer.write(draft, rig, names, _tables(rig, chain(first, runs), width, own))
 
 
-def _tables(rig: Rig, runs: Iterable[tuple[int, Run]], width: int) -> Iterator[Array]:
+def _tables(rig: Rig, runs: Iterable[tuple[int, Run]], width: int, own: bool) -> Iterator[Array]:
     last, index, step = None, 0, BLOCK_VALUES // len(rig.channels)
     for number, run in runs:
         index, last = index if number == last else 0, number
@@ -44,8 +46,10 @@ def _tables(rig: Rig, runs: Iterable[tuple[int, Run]], width: int) -> Iterator[A
         for start in range(0, len(run.samples), step):
             samples = run.samples[start : start + step]
             count = len(samples)
-            truth = np.full((count, width), np.nan)
+            truth = np.full((count, width + 3 * own), np.nan)
             truth[:, : known.shape[1]] = known[start : start + count]
+            if own and run.own_velocity is not None:
+                truth[:, width:] = run.own_velocity[start : start + count]
             time = (index + np.arange(count)) / rig.sample_rate
             yield np.column_stack([time, np.full(count, number), samples, truth])
             index += count

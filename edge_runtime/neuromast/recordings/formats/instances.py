@@ -16,6 +16,8 @@ class Instances:
     key: int
     values: list[int]
     starts: dict[str, int]
+    in_order: list[int]
+    """The columns that may stand for the rig's channels: a lone value, or x, y and z."""
 
     @classmethod
     def find(cls, names: list[str], rows: list[list[str]], schema: Schema) -> "Instances | None":
@@ -28,12 +30,16 @@ class Instances:
         if not 2 <= len(instances) <= len(keys) / 2:
             return None
         shared = {key, *(p for wanted in schema.optional.values() for p in lookup.find(*wanted))}
-        values = [p for p, n in enumerate(names) if p not in shared and not timing.is_stamp_name(n)]
+        values = [p for p, n in enumerate(names) if n.strip() and not timing.is_stamp_name(n)]
+        values = [place for place in values if place not in shared]
         ends = [f".{names[place].strip()}" * (len(values) > 1) for place in values]
         starts = {name: len(names) + k * len(values) for k, name in enumerate(instances)}
         spread = [name + end for name in instances for end in ends]
+        axes = [p for axis in "xyz" for p in lookup.find(axis)] if values[1:] else values
+        in_order = [start + values.index(place) for start in starts.values() for place in axes]
         # Under a name such as `I`, the key would pass for a counter.
-        return cls([*names[:key], "instance", *names[key + 1 :], *spread], key, values, starts)
+        names = [*names[:key], "instance", *names[key + 1 :], *spread]
+        return cls(names, key, values, starts, in_order)
 
     def spread(self, row: list[str]) -> list[str]:
         wide = row + [""] * (len(self.names) - len(row))

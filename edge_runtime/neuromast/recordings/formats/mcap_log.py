@@ -168,5 +168,14 @@ class _Samples:
         for start, stop in pairwise([0, *breaks.tolist(), len(table)]):
             run, first, part = int(runs[start]), int(index[start]), rows[start:stop]
             fresh = run != self._run or not 0 <= first - self._end <= self._longest_gap
-            yield Piece(run, first, part.samples, fresh, part.truth, 0.0, self._keeps_phase)
+            yield Piece(
+                run,
+                first,
+                part.samples,
+                fresh,
+                part.truth,
+                0.0,
+                self._keeps_phase,
+                part.own_velocity,
+            )
             self._run, self._end = run, first + stop - start

@@ -1,9 +1,10 @@
 """NumPy's .npz and .npy. `numpy.load` would hold each array whole, so we stream them."""
 
+import io
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -58,7 +59,14 @@ def _chunks(take: Take, length: int) -> Iterator[Array]:
 
 def _header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     old = npy.read_magic(member) == (1, 0)
-    return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
+    size = member.read(2 if old else 4)
+    return _parsed_header(old, size + member.read(min(int.from_bytes(size, "little"), 2**20)))
+
+
+@lru_cache(maxsize=16)
+def _parsed_header(old: bool, header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Parsing takes longer than reading a short column, and most columns have the same header."""
+    return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(io.BytesIO(header))
 
 
 def _variables(file: Path, name: str, opener: Callable[[], IO[bytes]]) -> list[Variable]:

@@ -1,17 +1,17 @@
 """From the lines of a text table to readings.
 
 `TextTable._row` says what a line means. A block of plain numbers means the same to
-`numpy.loadtxt`, which is quicker.
+`read_numbers`, which is quicker.
 """
 
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from neuromast.recordings.columns import PREVIEW_ROWS, Columns, Names
 from neuromast.recordings.formats import cells, unknown_format
 from neuromast.recordings.formats.header import MAX_TITLE_LINES, find_header
 from neuromast.recordings.formats.instances import Instances
+from neuromast.recordings.formats.numbers import read_numbers
 from neuromast.recordings.grid import Readings
 from neuromast.recordings.layout import Layout
 from neuromast.recordings.matching import ColumnsNotFound
@@ -62,8 +63,7 @@ class TextTable:
         self._instances = Instances.find(names, rows, schema)
         if self._instances:
             self._preview = list(map(self._instances.spread, rows))
-            unnamed = list(range(len(names), len(self._instances.names)))
-            names = self._instances.names
+            names, unnamed = self._instances.names, self._instances.in_order
         columns = Columns(names, self._values, unnamed=unnamed, units=units)
         self.layout = Layout(columns, schema, file)
         for text, rates in timing.title_rates([*head[: self.line - header.named], *stated]):
@@ -95,8 +95,8 @@ class TextTable:
         usual = next(filter(None, proven.values()), "," if self._separator == ";" else ".")
         self._marks = {mark or usual for mark in proven.values()}
         self._readers: dict[int, Callable[[str], float]] = {}
-        # Only names and stamps may be words, and loadtxt needs help with those alone.
-        self._converters: dict[Any, Any] = {}
+        # Only names and stamps may be words.
+        self._converters: dict[int, Callable[[str], float]] = {}
         for role, place in layout.roles.items():
             mark, column = proven.get(role) or usual, columns[role]
             reader: Callable[[str], float] = partial(cells.number, mark=mark)
@@ -114,17 +114,22 @@ class TextTable:
         self._least = min(max(self._channels) + 1, self._cells)
         numeric = [r for r in ("time", *schema.required) if not schema.holds_text(r)]
         self._numeric = [layout.roles[role] for role in numeric if role in layout.roles]
-        unread = [place for place in range(self._cells) if place not in self._readers]
-        self._converters |= {place: len for place in unread if place < self._width}
-        if schema.sampled and not all(map(str.strip, chain(*map(self._column, self._channels)))):
+        if schema.sampled and not all(
+            map(str.strip, chain(*(columns[r] for r in schema.required)))
+        ):
             rows = [row for row in self._preview if not _all_words(_filled(row, self._numeric))]
             filled = [[bool(_filled(row, [place])) for place in self._channels] for row in rows]
             layout.find_streams(np.array(filled, bool).reshape(len(rows), layout.required))
-        sampled = [row for row in self._preview if _filled(row, self._channels)]
-        self._foreign = [p for p in unread if not any(_filled(row, [p]) for row in sampled)]
         # A footer, or LabVIEW's next header, has a word where the rows have their time or date.
         dated = layout.roles.get("time") == 0 or layout.names[0].casefold() in ("date", "x_value")
         self._dated = dated or (layout.roles.get("count") == 0)
+
+    @cached_property
+    def _foreign(self) -> list[int]:
+        """The columns of other topics, which the rows with readings leave empty."""
+        sampled = [row for row in self._preview if _filled(row, self._channels)]
+        unread = (place for place in range(self._cells) if place not in self._readers)
+        return [place for place in unread if not any(_filled(row, [place]) for row in sampled)]
 
     def _run(self, cell: str, mark: str) -> float:
         return self._schema.label("run", cell) if cells.is_word(cell) else cells.number(cell, mark)
@@ -139,24 +144,20 @@ class TextTable:
         return np.array([row for row in rows if row]).reshape(-1, len(self._readers))
 
     def _plain_numbers(self, lines: list[str]) -> Array | None:
-        separator, converters = self._separator, self._converters
+        separator, places = self._separator, self.layout.places
         if self._instances or self._empty_row or not any(map(str.strip, lines)):
             return None
+        surplus = self._width > self._cells and not all(ln.endswith(separator) for ln in lines)
+        if surplus or self._width > self._cells + 1 or self._width <= max(places):
+            return None
         if self._marks != {"."}:
-            worded = any(converter is not len for converter in converters.values())
-            if worded or separator == "," or self._marks != {","}:
+            if self._converters or separator == "," or self._marks != {","}:
                 return None
             lines = "\n".join(lines).replace(".", "!").replace(",", ".").split("\n")
-        delimiter = None if separator == " " else separator
         try:
-            table = np.loadtxt(
-                lines, float, None, delimiter, converters, ndmin=2, encoding=None, quotechar='"'
-            )
+            return read_numbers(lines, separator, self._width, places, self._converters)
         except ValueError:
             return None
-        places = self.layout.places
-        whole = table.shape[1] == self._width > max(places)
-        return table[:, places] if whole and not table[:, self._cells :].any() else None
 
     def _row(self, line: str, number: int) -> list[float] | None:
         """None for a line that holds no reading, such as a comment or a repeated header."""
@@ -201,9 +202,9 @@ class TextTable:
         return values
 
     def _is_text(self, row: list[str]) -> bool:
-        lead = row[0].lstrip()[:1]
-        if (lead == "#" or (self._dated and lead.isalpha())) and cells.is_word(row[0]):
-            return not (self._dated and ":" in row[0] and row[0][-1].isdigit())
+        worded = self._dated and re.fullmatch(r"\s*[^\W\d]\D*0?", row[0][:80])
+        if (worded or row[0].lstrip().startswith("#")) and cells.is_word(row[0]):
+            return True
         if not self._schema.sampled:
             # A sheet's row with a file and no position stands for empty water.
             return _all_words(_filled(row, self._numeric))
