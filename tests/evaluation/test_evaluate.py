@@ -63,7 +63,7 @@ def test_from_a_folder_and_a_sheet_to_a_report(lab, capsys):
     assert (lab / "out" / "results.csv").read_text() == "mine"
     assert main([*words, "-o", str(lab / "out"), "--force"]) == 0
     printed = capsys.readouterr()
-    assert "mle: the 95% ellipses hold" in printed.out and "41 recordings: 100%" in printed.err
+    assert "mle: the 95% ellipses hold" in printed.out and "reading 41 recordings" in printed.err
     assert {file.name for file in (lab / "out").glob("[!.]*")} == set(outputs.FILES)
     rows = {
         r["method"]: r for r in csv.DictReader((lab / "out/results.csv").read_text().split("\n"))
@@ -105,6 +105,16 @@ def test_it_says_when_the_ellipses_fail_and_why(lab):
     mistaken[3] = np.nan
     found = said(evaluated(RIG, [lab / "day"], sheet(lab, mistaken)))
     assert "5 of 15 fixes in empty water are valid, in <3>.npy" in found
+
+
+def test_a_small_region_a_wrong_tone_and_a_mirror_are_named(lab):
+    paths, truth = sorted((lab / "day").iterdir())[:12], sheet(lab)
+    small = evaluated(parse_rig(TEXT.replace("[-0.3, 0.3]", "[-0.3, -0.04]")), paths, truth)
+    assert "outside the region" in small.mistakes[0]
+    assert small.methods[0].figures["valid_share"] > 0.9
+    off = evaluated(parse_rig(TEXT.replace("20.0", "20.4")), paths, truth)
+    assert "the tone is at 20 Hz" in off.mistakes[0]
+    assert "mirrored in x" in said(evaluated(RIG, paths, sheet(lab, STATES * [-1, 1, 1, 1])))
 
 
 def test_a_late_camera_is_named(tank, tmp_path):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 from scipy.stats import norm, qmc
 
 from neuromast import Rig
@@ -85,13 +86,18 @@ def coverage_figure(coverage: Coverage) -> Figure:
         errors, title = errors[:, :, layers // 2], f"{title} at z = {height:.3g} m"
     figure, (axes,) = scene_figure(rig)
     extent = (*rig.region[0], *rig.region[1])
-    scale = LogNorm(max(errors.min(), errors.max() / 1e4))
+    # An error beyond the region's own size says only that the array cannot reach there.
+    most = min(errors.max(), 1e3 * np.ptp(rig.bounds, axis=0).max())
+    scale = LogNorm(np.clip(errors.min(), most / 1e4, most / 3), most)
     limits = axes.axis()
     image = axes.imshow(errors.T, origin="lower", extent=extent, norm=scale, cmap="YlGnBu")
     levels = [t * 1e3 for t in (0.001, *POSITION_THRESHOLDS)]
     lines = axes.contour(errors.T, levels, origin="lower", extent=extent, colors="#d9541e")
-    axes.clabel(lines, fmt="%g mm")
     axes.axis(limits)
     axes.set_title(title)
-    figure.colorbar(image, label="mm")
+    # Contours crowd where the error climbs fast, so the colour bar names them.
+    bar = figure.colorbar(image, label="mm", extend="max" if most < errors.max() else "neither")
+    bar.add_lines(lines)
+    bar.set_ticks([level for level in (0.01, 0.1, *levels, 300) if scale.vmin <= level <= most])
+    bar.ax.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     return figure

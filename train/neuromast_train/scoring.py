@@ -53,6 +53,8 @@ class Outcomes:
     """Whether other slots had all of the sources, (n,). A valid fix is then a ghost."""
     served: Array
     """The share of the interval's sources that had a slot, (n,)."""
+    outside: Array
+    """Whether the truth lies outside the region, (n,). No valid fix is then expected."""
 
     @classmethod
     def of(
@@ -68,7 +70,8 @@ class Outcomes:
         turn = np.where(fixes.signed, turn, np.minimum(turn, np.pi - turn))
         empty = np.zeros(len(fixes), bool) if empty is None else empty
         several = np.zeros(len(fixes), bool), np.ones(len(fixes), np.float32)
-        return cls(dimensions, fixes.code.copy(), truth, empty, offset, distances, turn, *several)
+        rest = offset, distances, turn, *several, np.zeros(len(fixes), bool)
+        return cls(dimensions, fixes.code.copy(), truth, empty, *rest)
 
     @classmethod
     def join(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
@@ -112,15 +115,23 @@ class Outcomes:
     def wrong(self) -> Array:
         return is_wrong(self.mahalanobis, self.error)
 
+    @property
+    def mapped(self) -> tuple[Array, Array]:
+        """The truth, and the error where the fix is valid, as an error map takes them."""
+        return self.truth, np.where(self.valid, self.error, np.nan)
+
     def samples(self) -> dict[str, tuple[Array, Array, str | float]]:
         """Each figure's definition: the rows that count, their values, and how they are summed up.
 
         That is "share", "mean", "rms", or a quantile.
         """
-        scored, error = self.scored, self.error
-        estimated, turned = np.isfinite(error), scored & np.isfinite(self.direction_error)
+        scored, error, expected = self.scored, self.error, self.labelled & ~self.outside
+        estimated, turned = (
+            np.isfinite(error) & expected,
+            scored & np.isfinite(self.direction_error),
+        )
         return {
-            "valid_share": (self.labelled, self.valid, "share"),
+            "valid_share": (expected, self.valid, "share"),
             "median_error": (scored, error, 0.5),
             "mean_error": (scored, error, "mean"),
             "rms_error": (scored, error, "rms"),
@@ -129,7 +140,7 @@ class Outcomes:
             "coverage": (scored, self.inside, "share"),
             "wrong_share": (scored, self.wrong, "share"),
             "false_alarm_share": (self.empty, self.valid, "share"),
-            "found_share": (self.labelled, self.served * (self.valid & ~self.wrong), "share"),
+            "found_share": (expected, self.served * (self.valid & ~self.wrong), "share"),
             "ghost_share": (self.spare, self.valid, "share"),
             "median_error_all": (estimated, error, 0.5),
             "mean_error_all": (estimated, error, "mean"),

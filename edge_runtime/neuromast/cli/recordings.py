@@ -37,13 +37,17 @@ def progress_bar(
     if not (large if wanted is None else wanted):
         yield lambda number, share: None
         return
-    from tqdm import tqdm
-
     starts, total = [0, *accumulate(sizes)], sum(sizes)
     title = files[0].name if len(files) == 1 else f"{len(files):,} recordings"
+    if not sys.stderr.isatty():
+        # A log gets one line, and no bar.
+        print(f"reading {title}", file=sys.stderr)
+        yield lambda number, share: None
+        return
+    from tqdm import tqdm
+
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    pause = 0.2 if sys.stderr.isatty() else 2.0
-    with tqdm(desc=title, total=total, bar_format=layout, mininterval=pause, miniters=1) as bar:
+    with tqdm(desc=title, total=total, bar_format=layout, mininterval=0.2, miniters=1) as bar:
 
         def advance(number: int, share: float) -> None:
             bar.update(starts[number] + round(min(share, 1.0) * sizes[number]) - bar.n)

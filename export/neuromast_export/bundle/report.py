@@ -7,8 +7,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from neuromast import Rig
-from neuromast_train.plots.errors import PAPER_STYLE, error_maps
+from neuromast_train.plots.maps import error_maps
 from neuromast_train.plots.page import Page
+from neuromast_train.plots.style import PAPER_STYLE
 from neuromast_train.scoring import Outcomes
 
 HEADER = ("method", "scored on", "mean error", "median error", "valid", "in ellipse", "file")
@@ -59,7 +60,9 @@ def write_report(
     page.table(HEADER, method_rows(manifest))
     for scene, methods in scenes.items():
         default = manifest["default_method"]
-        named = {name + " (default)" * (name == default): own for name, own in methods.items()}
+        named = {
+            name + " (default)" * (name == default): own.mapped for name, own in methods.items()
+        }
         if named:
             caption = f"The median error of the valid fixes on {scene}, at the source's position."
             with rc_context(PAPER_STYLE):

@@ -49,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
     from neuromast_train.evaluation import results, tables
     from neuromast_train.evaluation.methods import choose_methods
     from neuromast_train.evaluation.run import evaluate
+    from neuromast_train.mistakes import check_metres
 
     logging.basicConfig(format="neuromast: %(message)s")
     folder = args.output
@@ -57,6 +58,7 @@ def run(args: argparse.Namespace) -> int:
     check_folder(folder, outputs.FILES)
     opened = load_rig_or_bundle(args.rig)
     rig = opened.rig if isinstance(opened, Bundle) else opened
+    check_metres(rig)
     # The report's folder may be the recordings' own.
     ours = {(folder / name).resolve() for name in outputs.FILES}
     recordings = find_recordings(args.recordings, rig, args.truth, ignore=ours)
@@ -76,6 +78,8 @@ def run(args: argparse.Namespace) -> int:
         write_report(evaluation, findings, draft)
     shown = SUMMARY + ("found_share", "ghosts") * evaluation.methods[0].several
     print(*tables.as_lines(tables.figure_table(evaluation, *shown, intervals=False)), sep="\n")
+    for mistake in evaluation.mistakes:
+        print(mistake)
     for finding in findings:
         print(f"{finding.method}: {finding.verdict}", *finding.advice, sep="\n  ")
     _say(f"wrote {folder / outputs.REPORT}")

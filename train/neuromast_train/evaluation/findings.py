@@ -22,6 +22,10 @@ MOST_FALSE = 1 / 1000
 LEAST_VALID = 0.5
 EXPLAINED = 0.5
 """A cause is named if it accounts for this share of the failure."""
+PLAINLY_EXPLAINED = 0.95
+"""The same for the errors, where the ellipses are wide enough to hold them."""
+MIRRORED = 0.5
+"""The spread of fix plus truth, over the truth's. It is 2 for good fixes, and 0 for a mirror."""
 FEW_RECORDINGS = 0.2
 LOUDER = 1.5
 FEWEST_JUDGED = 5
@@ -29,6 +33,10 @@ CALIBRATE = (
     "Run `neuromast calibrate` on other recordings from this set-up, and evaluate with the rig "
     "that it writes. Wrong gains, sensor places and a wall, floor or surface that the rig omits "
     "all give errors that the noise does not explain."
+)
+RECALIBRATE = (
+    "The rig's model_error is too small for these recordings. Raise it, or calibrate on places "
+    "that lie where these do."
 )
 TRAIN = "Train on recordings like these, with `neuromast train`, and evaluate on others."
 REMEDIES = {
@@ -56,7 +64,7 @@ def _judge(evaluation: Evaluation, method: MethodResult) -> Iterator[Finding]:
     figures, name = method.figures, method.name
     if figures["coverage"] is not None:
         yield _ellipses(evaluation, method)
-    if figures["fixes"] and figures["valid_share"] < LEAST_VALID:
+    if figures["valid_share"] is not None and figures["valid_share"] < LEAST_VALID:
         reason, count = method.reasons.most_common(1)[0]
         verdict = (
             f"only {figures['valid_share']:.0%} of its fixes are valid. The usual reason, "
@@ -93,7 +101,7 @@ def _ellipses(evaluation: Evaluation, method: MethodResult) -> Finding:
     too_wrong = too_many_wrong(figures["wrong"], count)
     if figures["coverage"] >= LEAST_COVERAGE and not too_wrong:
         verdict = f"the 95% ellipses hold {held}, as they should.{wrong}"
-        return Finding(method.name, False, verdict, [])
+        return Finding(method.name, False, verdict, list(_misalignment(method, PLAINLY_EXPLAINED)))
     if high >= 0.95 and figures["coverage"] >= DOUBTFUL_COVERAGE and not too_wrong:
         verdict = f"the 95% ellipses hold {held}. That is low, but may be chance.{wrong}"
         return Finding(method.name, False, verdict, [])
@@ -127,39 +135,51 @@ def _advice(evaluation: Evaluation, method: MethodResult) -> Iterator[str]:
         )
         return
     offset = outcomes.offset
-    shift = np.median(offset, axis=0)
-    # At one place, any error looks like a shift.
-    places = len(np.unique(outcomes.truth[:, :2].round(2), axis=0))
-    if places >= 3 and _explains(offset[missed], shift):
-        millimetres = ", ".join(f"{value * 1e3:+.1f}" for value in shift)
-        yield (
-            f"The fixes lie ({millimetres}) mm from the truth throughout. Check that the truth "
-            "and the rig share their origin."
-        )
-    velocity = trial.velocity[scored].astype(float)
-    moving = np.linalg.norm(velocity, axis=1) > 0
-    if 2 * moving.sum() > len(moving):
-        velocity, own = velocity[moving], offset[moving]
-        lead = float(np.median((own * velocity).sum(axis=1) / (velocity**2).sum(axis=1)))
-        if _explains(own, lead * velocity):
-            yield (
-                f"The fixes run {abs(lead):.2g} s {'ahead of' if lead > 0 else 'behind'} the "
-                "truth. Check that the truth's clock and the recording's start together."
-            )
+    for axis, truth in enumerate(outcomes.truth.T[: outcomes.dimensions]):
+        # A reversed axis leaves each fix as far from some centre as its truth, on the other side.
+        found = truth + offset[:, axis]
+        if np.std(found + truth) < MIRRORED * np.std(truth):
+            yield f"The truth is mirrored in {'xyz'[axis]}. Reverse that axis in it or in the rig."
+            return
+    yield from _misalignment(method, EXPLAINED)
     if evaluation.noise_ratio and evaluation.noise_ratio > LOUDER:
         yield f"The recordings have {evaluation.noise_ratio:.1f} times the rig's stated noise."
     if method.name in NETWORKS:
         yield TRAIN
         return
-    yield CALIBRATE
+    yield RECALIBRATE if evaluation.rig.calibrated else CALIBRATE
     yield "If the truth itself is no better than the ellipses, they cannot hold it."
 
 
-def _explains(offset: Array, cause: Array) -> bool:
-    if not len(offset):
-        return False
+def _misalignment(method: MethodResult, share: float) -> Iterator[str]:
+    """An offset in space or in time that accounts for this share of the squared error."""
+    scored = method.trial.outcomes.scored
+    outcomes = method.trial.outcomes[scored]
+    offset = outcomes.offset
+    shift = np.median(offset, axis=0)
+    # At one place, any error looks like a shift.
+    places = len(np.unique(outcomes.truth[:, :2].round(2), axis=0))
+    if places >= 3 and _explains(offset, shift, share):
+        millimetres = ", ".join(f"{value * 1e3:+.1f}" for value in shift)
+        yield (
+            f"The fixes lie ({millimetres}) mm from the truth throughout. Check that the truth "
+            "and the rig share their origin."
+        )
+    velocity = method.trial.velocity[scored].astype(float)
+    moving = np.linalg.norm(velocity, axis=1) > 0
+    if 2 * moving.sum() > len(moving):
+        velocity, own = velocity[moving], offset[moving]
+        lead = float(np.median((own * velocity).sum(axis=1) / (velocity**2).sum(axis=1)))
+        if _explains(own, lead * velocity, share):
+            yield (
+                f"The fixes run {abs(lead):.2g} s {'ahead of' if lead > 0 else 'behind'} the "
+                "truth. Check that the truth's clock and the recording's start together."
+            )
+
+
+def _explains(offset: Array, cause: Array, share: float) -> bool:
     before, after = (np.median((a**2).sum(axis=1)) for a in (offset, offset - cause))
-    return bool(after < (1 - EXPLAINED) * before)
+    return bool(after < (1 - share) * before)
 
 
 def _named(evaluation: Evaluation, numbers: list[int], most: int = 5) -> str:

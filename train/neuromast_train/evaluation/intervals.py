@@ -45,14 +45,16 @@ def groups_of(trial: Trial) -> Groups:
     return recordings if recordings.with_truth >= min(ENOUGH_GROUPS, runs.with_truth) else runs
 
 
-def confidence_intervals(outcomes: Outcomes, groups: Array) -> dict[str, tuple[float, float]]:
+def confidence_intervals(
+    outcomes: Outcomes, groups: Array, *only: str
+) -> dict[str, tuple[float, float]]:
     """For each of the outcomes' figures that rests on two groups or more, and for every share."""
     # Imported late, so that the workers which read the recordings never hold SciPy.
     from scipy.special import ndtr, stdtrit
 
     rng, intervals = np.random.default_rng(0), {}
     for name, (rows, values, kind) in outcomes.samples().items():
-        if not rows.any():
+        if not rows.any() or (only and name not in only):
             continue
         values, own = values[rows].astype(float), np.unique(groups[rows], return_inverse=True)[1]
         own = own * min(own.max() + 1, MOST_GROUPS) // (own.max() + 1)

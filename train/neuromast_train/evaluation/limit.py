@@ -72,15 +72,15 @@ def limits_of(rig: Rig, trials: Trials) -> tuple[dict[str, Limit], str]:
     )
 
 
-def _limit(rig: Rig, trial: Trial, lenders: Sequence[Trial], stated: float | None) -> Limit | None:
-    """What the rig and the truth leave open is taken from the first lender that estimated it."""
+def _limit(rig: Rig, trial: Trial, donors: Sequence[Trial], stated: float | None) -> Limit | None:
+    """What the rig and the truth leave open is taken from the first donor that estimated it."""
     states = trial.outcomes.truth.copy()
     strength = np.full(len(states), stated or np.nan)
-    for lender in lenders:
+    for donor in donors:
         # Two methods need not put the same source in the same slot.
-        if lender is trial or rig.source.count == 1:
-            states[:, 3] = np.where(np.isnan(states[:, 3]), lender.azimuth, states[:, 3])
-            strength = np.where(np.isnan(strength), lender.strength, strength)
+        if donor is trial or rig.source.count == 1:
+            states[:, 3] = np.where(np.isnan(states[:, 3]), donor.azimuth, states[:, 3])
+            strength = np.where(np.isnan(strength), donor.strength, strength)
     rows = np.flatnonzero(trial.outcomes.scored & np.isfinite(states[:, 3]) & (strength > 0))
     if not len(rows):
         return None

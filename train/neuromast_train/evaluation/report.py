@@ -7,14 +7,17 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 
+from neuromast.arrays import Array
 from neuromast.writing import replacing
 from neuromast_train.evaluation import tables
 from neuromast_train.evaluation.findings import Finding
-from neuromast_train.evaluation.intervals import ENOUGH_GROUPS
+from neuromast_train.evaluation.intervals import ENOUGH_GROUPS, confidence_intervals
 from neuromast_train.evaluation.outputs import FIGURE_SUFFIXES, REPORT
 from neuromast_train.evaluation.results import Evaluation
 from neuromast_train.plots import errors
+from neuromast_train.plots.maps import error_maps
 from neuromast_train.plots.page import Page
+from neuromast_train.plots.style import PAPER_STYLE
 
 PRINT_DPI, SCREEN_DPI = 300, 140
 
@@ -32,6 +35,8 @@ def write_report(evaluation: Evaluation, findings: Sequence[Finding], folder: Pa
     for failure in evaluation.failures:
         page.alert(f"Left out: {failure}")
     page.heading("Findings")
+    for mistake in evaluation.mistakes:
+        page.alert(f"{mistake[0].upper()}{mistake[1:]}.")
     for finding in findings:
         if finding.failed:
             page.alert(f"{finding.method}: {finding.verdict}", finding.advice)
@@ -39,7 +44,7 @@ def write_report(evaluation: Evaluation, findings: Sequence[Finding], folder: Pa
             page.text(f"{finding.method}: {finding.verdict}")
     _add_tables(page, evaluation)
     page.heading("Figures")
-    with matplotlib.rc_context(errors.PAPER_STYLE):
+    with matplotlib.rc_context(PAPER_STYLE):
         _add_figures(page, evaluation, folder)
     page.heading("The worst recordings")
     for method in evaluation.methods:
@@ -91,14 +96,20 @@ def _add_figures(page: Page, evaluation: Evaluation, folder: Path) -> None:
     limited = next((method for method in evaluation.methods if method.limit), None)
     limit = limited.limit if limited else None
     where = f" The limit is at the places of {limited.name}'s valid fixes." if limited else ""
+    groups = {method.name: method.groups.numbers for method in evaluation.methods}
+
+    def intervals(name: str, rows: Array) -> dict[str, tuple[float, float]]:
+        shown = "median_error", "valid_share"
+        return confidence_intervals(outcomes[name][rows], groups[name][rows], *shown)
+
     figures: dict[str, tuple[Callable[[], Figure], str]] = {
         "error_maps": (
-            lambda: errors.error_maps(rig, outcomes),
+            lambda: error_maps(rig, {name: own.mapped for name, own in outcomes.items()}),
             "The median error of the valid fixes, at the source's true position.",
         ),
         "error_by_distance": (
-            lambda: errors.error_by_distance(rig, outcomes, limit),
-            f"The median error of the valid fixes, and their share, by distance.{where}",
+            lambda: errors.error_by_distance(rig, outcomes, limit, intervals),
+            f"The valid fixes' median error and share by distance, with 95% intervals.{where}",
         ),
         "error_distribution": (
             lambda: errors.error_distribution(outcomes, limit),

@@ -1,8 +1,7 @@
 """An evaluation's figures, by method and by recording, and the tables that hold them."""
 
-import csv
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,11 +12,10 @@ import numpy as np
 
 from neuromast import Rig
 from neuromast.fixes import REASON_TEXT, Reason
-from neuromast.recordings.formats.cells import as_text
-from neuromast.writing import replacing
 from neuromast_train.evaluation.intervals import Groups, confidence_intervals, groups_of
 from neuromast_train.evaluation.limit import Limit
 from neuromast_train.evaluation.trials import Trial
+from neuromast_train.tables import write_csv
 
 COLUMNS = {
     "valid_share": "valid",
@@ -61,7 +59,7 @@ class MethodResult:
     def reasons(self) -> Counter[str]:
         """How often each reason made a fix invalid while there was a source."""
         outcomes = self.trial.outcomes
-        counts = np.bincount(outcomes.code[outcomes.labelled])
+        counts = np.bincount(outcomes.code[outcomes.labelled & ~outcomes.outside])
         return Counter(
             {str(REASON_TEXT[Reason(c)]): int(n) for c, n in enumerate(counts) if c and n}
         )
@@ -84,13 +82,15 @@ class Evaluation:
     """The message of each recording that was left out."""
     noise_ratio: float | None
     """The measured noise over the stated, where both are known."""
+    mistakes: list[str]
+    """What is amiss in the rig or the truth, whatever the method."""
 
 
 def write_results(evaluation: Evaluation, file: Path) -> None:
     """A row per method. Each figure that has an interval is followed by its ends."""
 
     def row(method: MethodResult) -> Iterator[tuple[str, Any]]:
-        yield "method", as_text(method.name)
+        yield "method", method.name
         estimated = method.trial.outcomes[:0].samples()
         for name, value in method.figures.items():
             yield (column := COLUMNS.get(name, name)), value
@@ -102,29 +102,15 @@ def write_results(evaluation: Evaluation, file: Path) -> None:
             keywords[text.partition(":")[0]] += count
         yield "invalid_reasons", " ".join(f"{word}:{n}" for word, n in keywords.most_common())
 
-    rows = [dict(row(method)) for method in evaluation.methods]
-    _write(file, list(rows[0]), (each.values() for each in rows))
+    write_csv(file, [dict(row(method)) for method in evaluation.methods])
 
 
 def write_recording_results(evaluation: Evaluation, file: Path) -> None:
     """A row per method and recording."""
-    header = ["method", "file", *(COLUMNS.get(name, name) for name in RECORDING_FIGURES)]
-    rows = (
-        (
-            *map(as_text, (method.name, str(evaluation.files[number]))),
-            *(figures[name] for name in RECORDING_FIGURES),
-        )
+    rows = [
+        {"method": method.name, "file": str(evaluation.files[number])}
+        | {COLUMNS.get(name, name): figures[name] for name in RECORDING_FIGURES}
         for method in evaluation.methods
         for number, figures in method.by_recording.items()
-    )
-    _write(file, header, rows)
-
-
-def _write(file: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    with (
-        replacing(file) as draft,
-        draft.open("w", encoding="utf-8", errors="replace", newline="") as stream,
-    ):
-        table = csv.writer(stream, lineterminator="\n")
-        table.writerow(header)
-        table.writerows([f"{v:.6g}" if isinstance(v, float) else v for v in row] for row in rows)
+    ]
+    write_csv(file, rows)

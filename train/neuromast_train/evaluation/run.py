@@ -11,6 +11,7 @@ from neuromast_train.evaluation.limit import limits_of, measured_noise
 from neuromast_train.evaluation.methods import Lineup
 from neuromast_train.evaluation.results import Evaluation, MethodResult
 from neuromast_train.evaluation.trials import run_trials
+from neuromast_train.mistakes import region_remedy, tone_mistake
 
 
 def evaluate(
@@ -46,4 +47,12 @@ def evaluate(
         MethodResult(name, trial, limits.get(name), rig.source.count)
         for name, trial in trials.by_method.items()
     ]
-    return Evaluation(rig, files, methods, notes, trials.failures, ratio)
+    mistakes = [*filter(None, [tone_mistake(rig, trials.tones)])]
+    outcomes = methods[0].trial.outcomes
+    if outcomes.outside.any():
+        mistakes.append(
+            f"{outcomes.outside.sum():,} of {outcomes.labelled.sum():,} fixes have their truth "
+            "outside the region, and do not count towards the valid share; "
+            + region_remedy(rig, outcomes.truth)
+        )
+    return Evaluation(rig, files, methods, notes, trials.failures, ratio, mistakes)

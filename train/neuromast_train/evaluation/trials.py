@@ -18,6 +18,7 @@ from neuromast.locator import evidence_of
 from neuromast.recordings import Recording, read_recording
 from neuromast.recordings.pieces import Piece
 from neuromast.runtime.replay import Replay
+from neuromast_train.mistakes import outside_region, tone_frequency
 from neuromast_train.scoring import Outcomes
 
 MOST_WORKERS = 2
@@ -65,6 +66,8 @@ class Trials:
     by_method: dict[str, Trial]
     noise: list[Array]
     """For some recordings of a vibrating source: each channel's measured noise per sample."""
+    tones: list[float]
+    """For the same recordings, the frequency of any tone."""
     without_truth: list[int]
     """The recordings that had no truth columns and no row, and so count as empty water."""
     failures: list[str]
@@ -101,6 +104,7 @@ def run_trials(
     return Trials(
         {name: Trial.join([part.by_method[name] for part in done]) for name in locators},
         [noise for part in done for noise in part.noise],
+        [tone for part in done for tone in part.tones],
         [number for part in done for number in part.without_truth],
         failures,
     )
@@ -146,6 +150,7 @@ def _one_recording(
     runs: dict[str, list[Trial]] = {name: [] for name in locators}
     parts: dict[str, list[_Part]] = {name: [] for name in locators}
     noise: list[Array] = []
+    tones: list[float] = []
     wants_noise = rig.source.vibrating and number % (1 + len(recordings) // NOISE_RECORDINGS) == 0
     start, has_source, has_truth = 0.0, False, False
 
@@ -171,6 +176,7 @@ def _one_recording(
                 has_source = has_source or bool(np.isfinite(event.truth[:, ::4]).any())
             if wants_noise and not noise and len(event.samples) >= rig.window_samples:
                 noise = _measured_noise(rig, event.samples[: rig.window_samples])
+                tones = [tone_frequency(rig, event.samples)]
             for name, replay in replays.items():
                 replayed = replay.feed(event)
                 parts[name].append(_Part(replayed.result.fixes, replayed.sources, replayed.match))
@@ -180,7 +186,7 @@ def _one_recording(
         return f"{recordings[number]}: {error.strerror}"
     end_run()
     trials = {name: Trial.join(own) for name, own in runs.items()}
-    return Trials(trials, noise, [number] * (not has_truth), [])
+    return Trials(trials, noise, tones, [number] * (not has_truth), [])
 
 
 def _trial(
@@ -195,6 +201,7 @@ def _trial(
         heading = np.where(velocity[:, :2].any(axis=1), np.arctan2(*velocity.T[1::-1]), np.nan)
         truth[:, 3] = np.where(np.isnan(truth[:, 3]), heading, truth[:, 3])
     outcomes = Outcomes.of(fixes, truth, rig.dimensions, np.full(len(fixes), empty))
+    outcomes.outside = outside_region(rig, truth)
     outcomes.spare = (present > 0) & (match < 0)
     outcomes.served[:] = fixes.slots / np.maximum(present, fixes.slots)
     kept = (fixes.time >= first_time) & (empty | (present > 0))

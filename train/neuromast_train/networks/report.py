@@ -12,8 +12,8 @@ from neuromast.arrays import Array
 from neuromast.rig import Rig
 from neuromast.writing import replacing
 from neuromast_train.networks.store import PLOTS, REPORT
+from neuromast_train.plots.maps import error_maps
 from neuromast_train.plots.page import Page
-from neuromast_train.scoring import cell_medians
 
 CM = 100
 MOST_PATH_FIXES = 2000
@@ -30,30 +30,6 @@ def _figure(rig: Rig, panels: int = 1) -> Figure:
     width, height = np.ptp(np.vstack([rig.bounds[:, :2], rig.positions[:, :2]]), axis=0)
     tall = np.clip(7 * height / width, 1.5, 5) + 1
     return Figure((9, panels * tall), layout="constrained")
-
-
-def error_map(rig: Rig, results: Mapping[str, tuple[Array, Array]]) -> Figure:
-    """A panel for each named pair of truth (n, 2 or more) and errors (n,)."""
-    figure, sides = _figure(rig, len(results)), np.ptp(rig.bounds[:, :2], axis=0)
-    panels = figure.subplots(len(results), squeeze=False)[:, 0]
-    for axes, (name, (truth, errors)) in zip(panels, results.items(), strict=True):
-        _draw_tank(axes, rig)
-        axes.set_title(name)
-        if not len(errors):
-            continue
-        cell = np.sqrt(sides.prod() / np.clip(len(errors) / 20, 12, 400))
-        centres, medians = cell_medians(truth[:, :2], errors, cell)
-        corner = centres.min(axis=0)
-        columns, rows = np.rint((centres - corner) / cell).astype(int).T
-        grid = np.full((rows.max() + 1, columns.max() + 1), np.nan)
-        grid[rows, columns] = CM * medians
-        x, y = (
-            CM * (c + cell * (np.arange(n + 1) - 0.5))
-            for c, n in zip(corner, grid.T.shape, strict=True)
-        )
-        mesh = axes.pcolormesh(x, y, grid, vmin=0, vmax=np.nanquantile(grid, 0.98))
-        figure.colorbar(mesh, ax=axes, label="median error (cm)", shrink=0.8)
-    return figure
 
 
 def sample_path(rig: Rig, truth: Array, estimates: Mapping[str, Array]) -> Figure:
@@ -114,12 +90,9 @@ def write_report(
     """The three plots, and a page with them all. An invalid fix has NaN for its position."""
     name, size = description["name"], rig.dimensions
     errors = np.linalg.norm(position[:, :size] - truth[:, :size], axis=1)
-    known = np.isfinite(errors)
     unit = description["curve_unit"]
     figures = {
-        "Error of the valid fixes. Triangles are sensors.": error_map(
-            rig, {name: (truth[known], errors[known])}
-        ),
+        "Error of the valid fixes.": error_maps(rig, {name: (truth, errors)}),
         "Held-out truth and its valid fixes.": sample_path(
             rig, truth[example], {name: position[example]}
         ),
@@ -132,6 +105,6 @@ def write_report(
         page.text(line)
     for file, (caption, figure) in zip(PLOTS, figures.items(), strict=True):
         with replacing(folder / file) as draft:
-            figure.savefig(draft, dpi=110)
+            figure.savefig(draft, dpi=110, bbox_inches="tight")
         page.image((folder / file).read_bytes(), caption)
     page.write(folder / REPORT)

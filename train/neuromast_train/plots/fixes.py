@@ -36,12 +36,12 @@ def draw_scene(axes: Axes, rig: Rig, up: int, marker_size: float = 5) -> None:
     """The sensors and the region, with x across and the axis `up` upwards."""
     low, high = rig.bounds[:, [0, up]]
     axes.add_patch(Rectangle(low, *(high - low), fill=False, color="0.55", linestyle="--"))
-    for chosen, marker, label in ((rig.enabled, "s", "sensor"), (~rig.enabled, "x", "disabled")):
+    for chosen, marker, label in ((rig.enabled, "v", "sensor"), (~rig.enabled, "x", "disabled")):
         if chosen.any():
             places = rig.positions[chosen][:, [0, up]].T
             axes.plot(*places, marker, color="0.15", markersize=marker_size, label=label, zorder=4)
-    draw_surroundings(axes, rig, up)
     axes.set(aspect="equal", xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
+    draw_surroundings(axes, rig, up)
 
 
 def plot_fixes(rig: Rig, fixes: Fixes, truth: Array | None, file: Path) -> None:

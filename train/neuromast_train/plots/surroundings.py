@@ -1,5 +1,7 @@
 """Draw a rig's boundaries and hull."""
 
+from textwrap import wrap
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -38,18 +40,9 @@ def draw_surroundings(axes: Axes, rig: Rig, up: int) -> None:
         else:
             unseen.append(str(plane).removeprefix("the "))
     if unseen:
-        background = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1.5}
-        text = "\n".join(", ".join(unseen[k : k + 2]) for k in range(0, len(unseen), 2))
-        axes.text(
-            0.99,
-            0.985,
-            text,
-            transform=axes.transAxes,
-            ha="right",
-            va="top",
-            size="x-small",
-            bbox=background,
-            zorder=7,
+        # Below the axis's own label, it covers nothing.
+        axes.set_xlabel(
+            "\n".join([axes.get_xlabel(), *wrap(f"Not shown: {'; '.join(unseen)}", 48)])
         )
     if hull := rig.surroundings.hull:
         # The section through the region's plane, or in 3D through the hull's own origin.

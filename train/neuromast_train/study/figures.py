@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 
 from neuromast.arrays import Array
 from neuromast.rig import Rig
+from neuromast_train.plots.maps import draw_cells
 from neuromast_train.scoring import POSITION_THRESHOLDS, cell_medians
 from neuromast_train.study.published import PREDICTION_SECONDS
 from neuromast_train.study.results import DIRECTION_THRESHOLDS, Errors, Score
@@ -108,7 +109,7 @@ def _headings(table: Table) -> tuple[list[str], list[str]]:
 
 def spatial_maps(table: Table, measure: Measure, rig: Rig) -> Figure:
     def draw(axes: Axes, errors: Errors) -> None:
-        _mesh(axes, *errors.cells, np.full(2, errors.cell), measure)
+        draw_cells(axes, *errors.cells, np.full(2, errors.cell), measure.colours)
         axes.plot(*rig.positions[:, :2].T, "k.", markersize=3)
         axes.set_aspect("equal")
 
@@ -128,7 +129,7 @@ def polar_maps(table: Table, measure: Measure, rig: Rig) -> Figure:
         azimuth = (errors.states[:, 3] + cell[0] / 2) % (2 * np.pi) - cell[0] / 2
         places = np.column_stack([azimuth, distance - cell[1] / 2])
         centres, medians = cell_medians(places, errors.values, cell)
-        _mesh(axes, centres + cell * [0, 0.5], medians, cell, measure)
+        draw_cells(axes, centres + cell * [0, 0.5], medians, cell, measure.colours)
         axes.set_xticks(np.arange(4) * np.pi / 2, ["0", "", "π", ""])
         axes.set_ylim(0, reach)
         axes.set_yticks(MaxNLocator(3).tick_values(0, reach)[1:-1])
@@ -136,16 +137,6 @@ def polar_maps(table: Table, measure: Measure, rig: Rig) -> Figure:
         axes.grid(alpha=0.4)
 
     return _panels(table, measure, draw, 1.9, "polar")
-
-
-def _mesh(axes: Axes, centres: Array, medians: Array, cell: Array, measure: Measure) -> None:
-    low = centres.min(axis=0)
-    index = np.rint((centres - low) / cell).astype(int)
-    grid = np.full(index.max(axis=0) + 1, np.nan)
-    grid[index[:, 0], index[:, 1]] = np.minimum(medians, 1e9)
-    x, y = (low[k] + (np.arange(grid.shape[k] + 1) - 0.5) * cell[k] for k in range(2))
-    colours: Any = measure.colours
-    axes.pcolormesh(x, y, grid.T, cmap=colours.cmap, norm=colours.norm)
 
 
 def _panels(

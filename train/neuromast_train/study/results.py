@@ -1,6 +1,5 @@
 """Score the predictions, and write the study's tables."""
 
-import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +16,7 @@ from neuromast_train.study.conditions import Condition
 from neuromast_train.study.jobs import Job
 from neuromast_train.study.methods import LIMIT
 from neuromast_train.study.plan import Entry, Plan
+from neuromast_train.tables import write_csv
 from neuromast_train.tasks import Result
 
 # In radians. The paper labels its direction areas 0.01π and so on, but computed them at these.
@@ -84,7 +84,7 @@ def score(plan: Plan, entries: Sequence[Entry], results: Sequence[Result]) -> li
 
 def write_tables(folder: Path, plan: Plan, scores: Sequence[Score]) -> None:
     """Times have a file of their own, so that results.csv is the same on every run."""
-    _write_csv(folder / "results.csv", [_result_row(each) for each in scores])
+    write_csv(folder / "results.csv", [_result_row(each) for each in scores])
     times: list[dict[str, Any]] = []
     predictions: dict[str, Any] = {}
     for each in scores:
@@ -97,7 +97,7 @@ def write_tables(folder: Path, plan: Plan, scores: Sequence[Score]) -> None:
         in_given_order = table[np.argsort(plan.rows[: len(table)])]
         name = f"{each.method} {each.condition.label}".replace("|", "_or_")
         predictions[name] = in_given_order.astype(np.float32)
-    _write_csv(folder / "times.csv", times)
+    write_csv(folder / "times.csv", times)
     with replacing(folder / "predictions.npz") as draft, draft.open("wb") as stream:
         np.savez(stream, **predictions)
 
@@ -122,11 +122,3 @@ def _result_row(each: Score) -> dict[str, Any]:
         "front_end": job and job.front_end,
         "hyperparameters": each.hyperparameters,
     }
-
-
-def _write_csv(file: Path, rows: Sequence[dict[str, Any]]) -> None:
-    with replacing(file) as draft, draft.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(rows[0])
-        for row in rows:
-            writer.writerow(f"{v:.6g}" if isinstance(v, float) else v for v in row.values())

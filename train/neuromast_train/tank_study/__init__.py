@@ -8,9 +8,10 @@ from neuromast.errors import NeuromastError
 from neuromast.rig import Rig, load_preset
 from neuromast.writing import check_folder, replacing_folder
 from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.tables import write_csv
 from neuromast_train.tank_study.plan import EXPERIMENTS, FULL, QUICK, tasks_for
 from neuromast_train.tank_study.report import write_report
-from neuromast_train.tank_study.results import outcomes, write_results
+from neuromast_train.tank_study.results import outcomes
 from neuromast_train.tasks import run_tasks
 
 RESULTS, REPORT, TASKS = "results.csv", "report.html", "tasks"
@@ -48,5 +49,5 @@ def run_tank_study(
     size = replace(size, experiments=tuple(experiments) or EXPERIMENTS, folds=folds or size.folds)
     found = outcomes(run_tasks(tasks_for(rig, size, seed), folder / TASKS, scheduler, workers))
     with replacing_folder(folder, (RESULTS, REPORT)) as draft:
-        write_results(draft / RESULTS, found)
+        write_csv(draft / RESULTS, [outcome.row() for outcome in found])
         write_report(draft / REPORT, rig, size, found)

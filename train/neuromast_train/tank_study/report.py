@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from neuromast.rig import Rig
-from neuromast_train.networks.report import error_map, sample_path
+from neuromast_train.networks.report import sample_path
+from neuromast_train.plots.maps import error_maps
 from neuromast_train.plots.page import Page
 from neuromast_train.tank_study.plan import COMPARED_ELM, FULL, Size
 from neuromast_train.tank_study.results import Outcome
@@ -93,7 +94,7 @@ def _comparison(rig: Rig, page: Page, found: list[Outcome]) -> None:
     paths = {o.method: o.arrays["position"][first] for o in drawn}
     page.figure(sample_path(rig, drawn[0].arrays["truth"][first], paths), "One run, as figure 4.")
     maps = {o.method: (o.arrays["truth"], o.errors / 100) for o in drawn}
-    page.figure(error_map(rig, maps), "Error over the region, as figure 5. Each has its own scale.")
+    page.figure(error_maps(rig, maps), "Error over the region, as figure 5.")
     figure = Figure((8, 3.5), layout="constrained")
     axes = figure.subplots()
     for outcome in drawn:

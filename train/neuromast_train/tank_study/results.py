@@ -1,10 +1,8 @@
 """From the tasks' results to one row per experiment, method and setting."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -62,10 +60,3 @@ def outcomes(results: Mapping[str, Result]) -> list[Outcome]:
             chosen = {column: array[rows] for column, array in arrays.items()}
             found.append(Outcome(experiment, method, name, len(parts), chosen, curves))
     return found
-
-
-def write_results(file: Path, found: list[Outcome]) -> None:
-    with file.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.DictWriter(stream, COLUMNS)
-        writer.writeheader()
-        writer.writerows(outcome.row() for outcome in found)
