@@ -42,4 +42,4 @@ def test_the_dsp_instructions_give_the_hosts_outputs_at_two_a_weight(built):
 
 
 def test_the_stack_fits_a_pico(built):
-    assert stack_bytes(built[2]) < 1500
+    assert stack_bytes(built[2]) < 1200

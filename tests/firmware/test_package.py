@@ -47,4 +47,5 @@ def test_the_stated_stack_covers_what_the_self_test_uses(bundle, tmp_path):
     assert int(re.search(r"#define NM_STACK_BYTES (\d+)", header)[1]) == figures["stack_bytes"]
     emulator = Emulator(build_image(folder / "c", tmp_path / "firmware.elf"))
     assert emulator.call("nm_self_test", emulator.symbols["board_link"]) == 0
-    assert 0.7 * figures["stack_bytes"] < emulator.stack_bytes <= figures["stack_bytes"]
+    measured = figures["measured_stack_bytes"]
+    assert 0.7 * measured < emulator.stack_bytes <= measured < figures["stack_bytes"] < 1500

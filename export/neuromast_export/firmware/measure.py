@@ -10,7 +10,7 @@ from neuromast_export.firmware.emulator import Emulator
 from neuromast_export.firmware.golden import Golden
 from neuromast_export.firmware.golden_scenes import DEAD_CHANNEL, PLAIN, SILENT_SENSOR
 from neuromast_export.firmware.own_velocity import GOLDEN_MOTIONS
-from neuromast_export.firmware.stack import stack_bytes
+from neuromast_export.firmware.stack import ALLOWANCE, stack_bytes
 from neuromast_export.firmware.toolchain import build_image
 
 SOLVERS = ("nm_mle", "nm_qm", "nm_infer")
@@ -35,6 +35,7 @@ def measure(rig: Rig, sources: Path, goldens: list[Golden]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         image = build_image(sources, Path(scratch, "firmware.elf"))
         emulator, stack = Emulator(image), stack_bytes(image)
+    allowed_stack = 8 * math.ceil(ALLOWANCE * stack / 8)
     instructions: dict[str, int] = {}
     failures = []
     for number, golden in enumerate(goldens):
@@ -56,8 +57,9 @@ def measure(rig: Rig, sources: Path, goldens: list[Golden]) -> dict[str, Any]:
         failures += [f"a golden vector of the own velocity {MISSED}"] * (not passed)
     return {
         "flash_bytes": emulator.flash_bytes,
-        "ram_bytes": emulator.static_bytes + stack,
-        "stack_bytes": stack,
+        "ram_bytes": emulator.static_bytes + allowed_stack,
+        "stack_bytes": allowed_stack,
+        "measured_stack_bytes": stack,
         "instructions": dict(sorted(instructions.items())),
         "golden_vectors": len(goldens),
         "failures": failures,

@@ -9,6 +9,8 @@ from elftools.common.construct_utils import ULEB128
 from elftools.construct import Struct, ULInt32
 from elftools.elf.elffile import ELFFile
 
+ALLOWANCE = 1.25
+"""For another compiler. GCC 12 took up to an eighth more than the Clang that measures."""
 # An entry of the section that Clang writes with -fstack-size-section.
 _FRAME = Struct("frame", ULInt32("address"), ULEB128("size"))
 
@@ -22,7 +24,8 @@ def state_stack(sources: Path, size: int) -> None:
     """Add NM_STACK_BYTES to the header, which had to be compiled to find it."""
     header, before = sources / "neuromast.h", "typedef enum {\n    NM_OK"
     lines = (
-        "/* The deepest stack under any call, less your nm_send: Cortex-M4F, Clang at -O2. */\n"
+        "/* The deepest stack under any call, less your nm_send. It was measured for a Cortex-M4F\n"
+        " * with Clang at -O2, and has a quarter added for other optimising compilers. */\n"
         f"#define NM_STACK_BYTES {size}\n\n"
     )
     text = header.read_text(encoding="utf-8")

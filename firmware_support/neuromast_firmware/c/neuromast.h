@@ -149,6 +149,7 @@ typedef struct {
     nm_taper_view views[NM_TAPERS];
     nm_fix first;
     float steps[NM_CHANNELS], shifting[3 * NM_KNOTS];
+    float bridges[NM_CHANNELS][NM_DRIFT_TERMS + 2];
 } nm_tone_work;
 #else
 typedef struct {
@@ -240,6 +241,8 @@ typedef struct {
     nm_memory memory;
 #endif
     nm_evidence evidence;
+    float sample[NM_CHANNELS]; /* these two serve the callers of nm_push within the library */
+    nm_fix fix;
     union { /* each stage of a fix is done before the next begins */
         char unused;
 #if NM_VIBRATING

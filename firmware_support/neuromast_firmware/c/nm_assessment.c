@@ -10,7 +10,7 @@ typedef struct {
 } uncertainty;
 
 /* The gain matrix, and what the dipole leaves with its strength free. */
-static void prepare(nm_solver_work *work, const nm_fit *fit) {
+NM_RARE void prepare(nm_solver_work *work, const nm_fit *fit) {
     NM_EACH(c, NM_PADDED) {
         float rest = work->rows[NM_UNKNOWNS][c], gain[SIZE] = {0.0f};
         NM_UNROLL NM_EACH(k, NM_UNKNOWNS) {
@@ -115,8 +115,8 @@ static float from_residual(const nm_problem *problem, float misfit, uncertainty 
     return problem->variance + excess * weight + stated;
 }
 
-static void estimate_uncertainty(nm_solver_work *work, const nm_evidence *evidence,
-                                 const nm_fit *fit, uncertainty *found) {
+NM_RARE void estimate_uncertainty(nm_solver_work *work, const nm_evidence *evidence,
+                                  const nm_fit *fit, uncertainty *found) {
     nm_fill(found, 0, sizeof *found);
     found->variance = from_residual(&work->problem, fit->misfit, found);
     NM_EACH(i, SIZE) NM_EACH(j, SIZE)

@@ -80,7 +80,7 @@ static int have_same_holes(const nm_window *window, int c, int other) {
     return 1;
 }
 
-static void fit_model(const nm_window *window, int c, float normal[][TERMS], float *fitted) {
+NM_RARE void fit_model(const nm_window *window, int c, float normal[][TERMS], float *fitted) {
     float system[TERMS][TERMS + 1];
     NM_EACH(i, TERMS) nm_copy(system[i], normal[i], sizeof normal[i]);
     /* A block of one sample is paired with itself, and so counts twice. */
@@ -95,10 +95,11 @@ static void fit_model(const nm_window *window, int c, float normal[][TERMS], flo
     NM_EACH(i, TERMS) fitted[i] = system[i][TERMS];
 }
 
-void nm_bridge_holes(nm_window *window) {
-    float normal[TERMS][TERMS], fitted[NM_CHANNELS][TERMS] = {{0.0f}};
-    const float no_offsets[NM_CHANNELS] = {0.0f};
+void nm_bridge_holes(nm_window *window, nm_tone_work *work) {
+    static const float no_offsets[NM_CHANNELS] = {0.0f};
+    float normal[TERMS][TERMS], (*fitted)[TERMS] = work->bridges;
     int last = -1;
+    nm_fill(work->bridges, 0, sizeof work->bridges);
     NM_EACH(c, NM_CHANNELS) {
         if (!window->missing[c] || window->missing[c] > NM_MOST_BRIDGED) continue;
         if (last < 0 || !have_same_holes(window, c, last)) normal_matrix(window, last = c, normal);

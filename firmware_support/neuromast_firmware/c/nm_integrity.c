@@ -48,7 +48,7 @@ static void take_position(const nm_solver_work *work, int count, int first, acco
 
 /* Columns for the channels of the sensor whose fault would explain most of `residual`. The
  * background and `count` more orthonormal rows were fitted, which spread each channel's fault. */
-static int worst_sensor(const nm_problem *problem, nm_row *fitted, int count, const float *residual,
+NM_RARE int worst_sensor(const nm_problem *problem, nm_row *fitted, int count, const float *residual,
                         nm_row *columns) {
     float powers[NM_SENSORS] = {0.0f};
     int worst = 0, found = 0;

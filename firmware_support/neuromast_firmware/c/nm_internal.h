@@ -213,7 +213,7 @@ NM_INLINE float nm_reference(const nm_window *window, int c) {
  * channels that lacks a sample, unless that is the first and `trusted`, and returns where. */
 int nm_demodulate(nm_window *window, uint32_t number, const float *twice, int first, int trusted);
 void nm_blank_holes(nm_window *window, uint32_t number, uint32_t rows, int c);
-void nm_bridge_holes(nm_window *window);
+void nm_bridge_holes(nm_window *window, nm_tone_work *work);
 void nm_add_block(nm_window *window, uint32_t filled);
 void nm_transform(nm_window *window); /* turns the knots into raw bins */
 void nm_measure_tone(nm_bin *raw, const nm_fix *fix, nm_tone_work *work);

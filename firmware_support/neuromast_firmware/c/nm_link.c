@@ -11,7 +11,7 @@ nm_status nm_link_init(nm_link *link, nm_send *send, void *context) {
     return nm_init(&link->state, NM_DEFAULT_METHOD, 0);
 }
 
-static void send_status(nm_link *link) {
+NM_RARE void send_status(nm_link *link) {
     const uint32_t counts[4] = {link->taken, link->lost, link->decoder.bad_frames, link->refused};
     uint8_t payload[NM_STATUS_BYTES], out[NM_FRAME_BYTES(NM_STATUS_BYTES)];
     NM_EACH(i, 4) nm_put(payload + 4 * i, counts[i], 4);
@@ -20,14 +20,14 @@ static void send_status(nm_link *link) {
     link->send(link->context, out, length);
 }
 
-static void send_fix(nm_link *link, const nm_fix *fix) {
+NM_RARE void send_fix(nm_link *link, const nm_fix *fix) {
     uint8_t out[NM_FRAME_BYTES(NM_FIX_BYTES)];
     const size_t length = nm_encode_own_velocity(out, sizeof out, fix, link->session);
     if (length) link->send(link->context, out, length);
     link->send(link->context, out, nm_encode_fix(out, sizeof out, fix, link->session));
 }
 
-static void greet(nm_link *link, const nm_frame *frame) {
+NM_RARE void greet(nm_link *link, const nm_frame *frame) {
     uint8_t payload[NM_HELLO_BYTES] = {0}, out[NM_FRAME_BYTES(NM_HELLO_BYTES)];
     int method = NM_DEFAULT_METHOD;
     NM_EACH(candidate, frame->version == NM_WIRE_VERSION ? NM_METHOD_COUNT : 0) {
@@ -66,12 +66,12 @@ static float value_at(const uint8_t *at, uint8_t kind) {
 
 static void take_samples(nm_link *link, const nm_frame *frame) {
     const unsigned width = nm_sample_bytes(frame->kind);
-    float sample[NM_CHANNELS];
-    nm_fix fix;
-    catch_up(link, frame, &fix);
+    float *sample = link->state.sample;
+    nm_fix *fix = &link->state.fix;
+    catch_up(link, frame, fix);
     for (const uint8_t *at = frame->payload; at < frame->payload + frame->length; link->taken++) {
         for (int c = 0; c < NM_CHANNELS; c++, at += width) sample[c] = value_at(at, frame->kind);
-        if (nm_push(&link->state, sample, &fix) == NM_READY) send_fix(link, &fix);
+        if (nm_push(&link->state, sample, fix) == NM_READY) send_fix(link, fix);
     }
 }
 

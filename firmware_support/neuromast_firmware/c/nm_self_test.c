@@ -5,7 +5,7 @@
  */
 #include "nm_internal.h"
 
-static void make_sample(const nm_golden *golden, uint32_t index, uint32_t *seed, float *sample) {
+NM_RARE void make_sample(const nm_golden *golden, uint32_t index, uint32_t *seed, float *sample) {
     const float *row = golden->rows + index / golden->hold * NM_CHANNELS;
     const float *levels = golden->noise + index / golden->hold * golden->noise_stride;
     float carrier = 1.0f, hum = 0.0f, cosine, sine;
@@ -35,7 +35,7 @@ static int is_within(float difference, float expected, float tolerance) {
 }
 
 /* Whether the last fix of one vector is the host's. */
-static int agrees(const nm_golden *golden, const nm_fix *fix) {
+NM_RARE int agrees(const nm_golden *golden, const nm_fix *fix) {
     if (fix->reason != golden->reason) return 0;
     NM_EACH(c, golden->faults ? NM_CHANNELS : 0) {
         if (fix->faults[c] != golden->faults[c]) return 0;
@@ -56,16 +56,16 @@ static int agrees(const nm_golden *golden, const nm_fix *fix) {
 
 int nm_replay(nm_state *scratch, int number) {
     const nm_golden *golden = &nm_goldens[number];
-    float sample[NM_CHANNELS];
+    float *sample = scratch->sample;
+    nm_fix *fix = &scratch->fix;
     uint32_t seed = 0;
-    nm_fix fix;
     nm_init(scratch, golden->method, 0);
-    int ready = !golden->samples && nm_solve(scratch, golden->rows, &fix) == NM_READY;
+    int ready = !golden->samples && nm_solve(scratch, golden->rows, fix) == NM_READY;
     for (uint32_t index = 0; index < golden->samples; index++) {
         make_sample(golden, index, &seed, sample);
-        ready |= nm_push(scratch, sample, &fix) == NM_READY;
+        ready |= nm_push(scratch, sample, fix) == NM_READY;
     }
-    return ready && agrees(golden, &fix);
+    return ready && agrees(golden, fix);
 }
 
 nm_status nm_self_test(nm_state *scratch) {

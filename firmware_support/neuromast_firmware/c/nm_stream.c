@@ -123,7 +123,7 @@ nm_status nm_push(nm_state *state, const float sample[NM_CHANNELS], nm_fix *fix)
 
 nm_status nm_skip(nm_state *state, uint32_t *count, nm_fix *fix) {
     if (!state || !count || !fix) return NM_BAD_ARGUMENT;
-    float missing[NM_CHANNELS];
+    float *missing = state->sample;
     NM_EACH(c, NM_CHANNELS) missing[c] = NM_NAN;
     while (*count) {
         --*count;

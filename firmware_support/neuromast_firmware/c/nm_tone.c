@@ -160,7 +160,7 @@ void nm_close_window(nm_state *state, nm_window *window, nm_fix *fix) {
     nm_evidence *evidence = &state->evidence;
     nm_tone_work *work = &state->work.tone;
     nm_tone *tone = &work->tone;
-    if (window->hole_count) nm_bridge_holes(window);
+    if (window->hole_count) nm_bridge_holes(window, work);
     NM_EACH(c, NM_CHANNELS) {
         if (nm_enabled[c]) fix->faults[c] = fault_of(window, c);
         if (nm_usable(fix, c)) continue;
