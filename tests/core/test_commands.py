@@ -50,6 +50,8 @@ def test_coverage_prints_the_published_limit(folder):
     areas = [float(area) for area in re.findall(r"\(([\d.]+) m²", done.stdout)]
     np.testing.assert_allclose(areas, [0.323, 0.458, 0.503, 0.529], atol=0.01)
     assert (folder / "dipole-coverage.png").stat().st_size > 10_000
+    assert re.search(r"a pulsating source +0.\d% +throughout", done.stdout)
+    assert re.search(r"off the plane +[\d.]+% +within 1\d cm +\d\.\d cm", done.stdout)
 
 
 @pytest.mark.parametrize(

@@ -123,8 +123,8 @@ class BandExtractor(ToneExtractor):
         height = np.where((middle > left) & (middle >= right), middle / floor[:, low : high + 1], 0)
         height[:, is_ignored(np.arange(low, high + 1) / self.seconds, self.rig.source)] = -1
         order = np.argsort(-height, axis=1, kind="stable")[:, :MOST_PEAKS]
-        bar = 1 + PEAK_SIGMAS / np.sqrt(usable.sum(axis=1, keepdims=True))
-        clear = np.take_along_axis(height, order, axis=1) > bar
+        threshold = 1 + PEAK_SIGMAS / np.sqrt(usable.sum(axis=1, keepdims=True))
+        clear = np.take_along_axis(height, order, axis=1) > threshold
         clear[:, 0] = True
         rows, bins = np.nonzero(clear)[0], low + order[clear]
         return rows, np.clip(bins + np.clip(_between(power, rows, bins), -0.5, 0.5), *self._band)

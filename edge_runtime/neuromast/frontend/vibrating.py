@@ -228,8 +228,8 @@ class ToneExtractor:
         """Whether a window holds a tone of any pattern, however brief, or far too much noise."""
         changes = (np.abs(tone.modulation) ** 2 / tone.modulation_noise[..., None]).sum(axis=1)
         power = np.where(usable, (np.abs(tone.amplitude) ** 2 + changes) / tone.variance, 0)
-        bar = self._thresholds.detection + noise_bound(6 * usable.sum(axis=1))
-        excess_noise = power.sum(axis=1) > bar
+        threshold = self._thresholds.detection + noise_bound(6 * usable.sum(axis=1))
+        excess_noise = power.sum(axis=1) > threshold
         if self.rig.fix_noise is not None:
             stated = (self.rig.fix_noise / np.abs(transfer)) ** 2
             loud = tone.variance > self._thresholds.excess_noise * stated

@@ -6,9 +6,9 @@ from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
 from neuromast.methods.base import Method
-from neuromast.methods.fit.fitter import Fit, Fitter
+from neuromast.methods.fit.fitter import DipoleFit, Fitter
 from neuromast.methods.fit.observability import check_sensors
-from neuromast.methods.fit.projection import Problem
+from neuromast.methods.fit.projection import FitProblem
 from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.fit.starts import best_fit, tabulate
 from neuromast.methods.fit.tuning import tuned_table
@@ -80,10 +80,10 @@ class Mle(ModelMethod):
 
     def solve_block(
         self, assessor: Assessor, evidence: Evidence, fixes: Fixes
-    ) -> tuple[Problem, Fit, Assessment]:
+    ) -> tuple[FitProblem, DipoleFit, Assessment]:
         """Write the fixes, and return what they rest on."""
 
-        def attempt(trial: Evidence) -> tuple[Array, Problem, Fit]:
+        def attempt(trial: Evidence) -> tuple[Array, FitProblem, DipoleFit]:
             found = self.blank_fixes(trial)
             problem, fit, _ = self._solve_as_given(assessor, trial, found)
             return found.valid, problem, fit
@@ -97,12 +97,12 @@ class Mle(ModelMethod):
 
     def _solve_as_given(
         self, assessor: Assessor, evidence: Evidence, fixes: Fixes
-    ) -> tuple[Problem, Fit, Assessment]:
+    ) -> tuple[FitProblem, DipoleFit, Assessment]:
         problem = assessor.fitter.whiten(evidence)
         fit = self._fit(assessor.fitter, evidence, problem)
         return problem, fit, assessor.assess(fixes, evidence, problem, fit)
 
-    def _fit(self, fitter: Fitter, evidence: Evidence, problem: Problem) -> Fit:
+    def _fit(self, fitter: Fitter, evidence: Evidence, problem: FitProblem) -> DipoleFit:
         table, tabulated = self.table, self._tabulated[fitter]
         usual = table.starts, table.steps, tabulated
         if problem.weights is None or not evidence.faults.any():

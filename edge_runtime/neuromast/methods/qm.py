@@ -32,7 +32,7 @@ FEWEST_SENSORS = 4
 CHECK_STEPS = 3
 
 
-class Line:
+class StraightArray:
     """A straight array of two-axis sensors, seen along its length (x) and across it (y)."""
 
     def __init__(self, rig: Rig) -> None:
@@ -82,7 +82,7 @@ class Line:
 class Quadrature:
     """The method's steps in one floating-point type. Flow is vx, then vy/√2: (2, sensors, n)."""
 
-    def __init__(self, line: Line, fitter: Fitter, dtype: DTypeLike) -> None:
+    def __init__(self, line: StraightArray, fitter: Fitter, dtype: DTypeLike) -> None:
         self.line, self.fitter, count = line, fitter, len(line.x)
         halved = np.array([1, np.sqrt(0.5)])[:, None]
         axes = np.pad(line.frame * halved, ((0, 0), (0, 1))).repeat(count, axis=0)
@@ -199,7 +199,7 @@ class Qm(ModelMethod):
     name, is_quick = "qm", True
 
     def __init__(self, rig: Rig) -> None:
-        self.line = Line(rig)
+        self.line = StraightArray(rig)
         super().__init__(rig)
         self._steps = {f: Quadrature(self.line, f, f.dtype) for f in (self.single, self.double)}
 

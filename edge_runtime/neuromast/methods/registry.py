@@ -10,7 +10,7 @@ from neuromast.methods.mle import Mle
 from neuromast.methods.none import NoMethod
 from neuromast.methods.qm import Qm
 from neuromast.methods.several.method import SeveralSources, SeveralTracks
-from neuromast.methods.tracker.method import Track
+from neuromast.methods.tracker.method import TrackMethod
 from neuromast.rig import Rig
 
 
@@ -19,7 +19,9 @@ def _mle(rig: Rig, table: SearchTable | None) -> Method:
 
 
 def _track(rig: Rig, table: SearchTable | None) -> Method:
-    return Track(rig, table) if rig.source.count == 1 else SeveralTracks(Track(rig, table))
+    return (
+        TrackMethod(rig, table) if rig.source.count == 1 else SeveralTracks(TrackMethod(rig, table))
+    )
 
 
 SOLVERS: dict[str, Callable[[Rig, SearchTable | None], Method]] = {

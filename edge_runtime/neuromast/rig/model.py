@@ -181,7 +181,7 @@ class Rig:
         )
         return replace(self, channels=tuple(channels))
 
-    @property
+    @cached_property
     def model_variance(self) -> float:
         """The square of `model_error`, plus that of the error in a hull's or a tank's solution."""
         return self.model_error**2 + TOLERANCE**2 * self.surroundings.needs_solving

@@ -15,7 +15,7 @@ from neuromast.methods import qm
 from neuromast.methods.fit import fitter as fit
 from neuromast.methods.fit import search
 from neuromast.methods.integrity import errors, hypotheses
-from neuromast.methods.integrity.assessment import suspect_residuals
+from neuromast.methods.integrity.assessment import SUSPECT_SIGMAS
 from neuromast.methods.mle import DEGRADED_STARTS
 from neuromast.physics.dipole import Taps
 from neuromast.physics.response import Response
@@ -144,10 +144,8 @@ def _add_hypotheses(source: Source, rig: Rig) -> None:
     source.define(**{f"hypothesis_{row.account.__name__}": k for k, row in enumerate(table)})
     source.define(hypotheses=len(table), alternatives=len(hypotheses.ALTERNATIVES))
     source.array("least_ratios", [row.least_ratio(rig) for row in hypotheses.ALTERNATIVES])
-    source.array(
-        "thresholds", [hypotheses.threshold(k) for k in range(len(rig.uniform_patterns) + 1)]
-    )
-    source.array("suspect_residuals", suspect_residuals(len(rig.channels)))
+    source.array("thresholds", hypotheses.threshold_table(rig))
+    source.array("suspect_residuals", hypotheses.threshold_table(rig, SUSPECT_SIGMAS))
     source.define(uniforms=len(uniform))
     source.array("uniform", uniform if len(uniform) else 0 * rig.gains[None])
 
@@ -247,7 +245,7 @@ def add_search(source: Source, table: search.SearchTable) -> None:
 
 
 def add_qm(source: Source, rig: Rig) -> None:
-    line = qm.Line(rig)
+    line = qm.StraightArray(rig)
     steps = qm.Quadrature(line, fit.Fitter(rig, np.float64), np.float64)
     source.begin("nm_qm_table.c")
     source.define(qm_sensors=len(line.x))

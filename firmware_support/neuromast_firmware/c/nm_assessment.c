@@ -228,7 +228,7 @@ int nm_assess(nm_solver_work *work, const nm_evidence *evidence, const nm_fit *f
     }
     const float variance = nm_trace((float *)found.covariance);
     if (!fix->reason) fix->reason = first_failed_check(work, evidence, fit, &found);
-    const int suspect = nm_is_suspect(work, fit);
+    const int suspect = nm_is_suspect(work, evidence, fit);
     if (NM_VIBRATING && suspect && is_informative(fix->reason) &&
         nm_separation(work, fit, found.noise, lasting) &&
         !is_precise(variance + nm_trace((float *)lasting), fit))

@@ -154,13 +154,14 @@ static void other_source(nm_solver_work *work, const nm_fit *fit, int terms, acc
     found->unknowns = terms - SIZE;
 }
 
-int nm_is_suspect(nm_solver_work *work, const nm_fit *fit) {
+int nm_is_suspect(nm_solver_work *work, const nm_evidence *evidence, const nm_fit *fit) {
+    const float *bounds = evidence->noise_sample_count ? nm_suspect_residuals : nm_thresholds;
     const nm_problem *problem = &work->problem;
     const float swing = 2.0f * NM_SWING * NM_SWING * fit->inverse_range_squared;
     const float allowed = NM_FIT_LEAST_MISFIT + NM_MODEL_VARIANCE + swing * swing;
     const float noise = problem->has_variance ? problem->variance : 0.0f;
     account found;
-    if (fit->misfit > allowed + noise * nm_suspect_residuals[nm_spare(problem)]) return 1;
+    if (fit->misfit > allowed + noise * bounds[nm_spare(problem)]) return 1;
     if (!NM_VIBRATING || !problem->has_variance) return 0;
     with_columns(work, fit, NM_HYPOTHESIS_PULSATING_PART, &found);
     return fit->misfit - found.residual > allowed + noise * nm_thresholds[1];

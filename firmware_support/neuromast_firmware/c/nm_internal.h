@@ -288,7 +288,7 @@ float nm_noise_variance(const nm_problem *problem, float misfit, int extra_unkno
 
 /* nm_integrity.c and nm_errors.c. They take the fit's rows, free residual and gain from `work`. */
 float nm_sensor_alone(nm_solver_work *work);
-int nm_is_suspect(nm_solver_work *work, const nm_fit *fit);
+int nm_is_suspect(nm_solver_work *work, const nm_evidence *evidence, const nm_fit *fit);
 /* Adds what covers each rival that wins, and returns how many did. */
 int nm_separation(nm_solver_work *work, const nm_fit *fit, float noise,
                   float covered[][NM_DIMENSIONS]);

@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
-from neuromast.methods.qm import Line
+from neuromast.methods.qm import StraightArray
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
 from neuromast_train.baselines.base import Baseline, Setting
@@ -102,12 +102,12 @@ class Cwt(Baseline):
         return fit.x[4:6] * self.scale
 
 
-def _line_of(rig: Rig) -> Line:
+def _line_of(rig: Rig) -> StraightArray:
     """The line of the sensors' places, whichever axes they feel."""
     sensors = [rig.channels[sensor.channels[0]] for sensor in rig.sensors if sensor.enabled]
     both = [replace(c, axis=axis) for c in sensors for axis in ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0))]
     try:
-        return Line(replace(rig, channels=tuple(both)))
+        return StraightArray(replace(rig, channels=tuple(both)))
     except NeuromastError as error:
         raise NeuromastError(str(error).replace(": qm needs", ": cwt needs")) from None
 

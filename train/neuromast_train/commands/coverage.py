@@ -23,7 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from neuromast_train.blind_spots import CAPTION, HEADER, blind_spots
     from neuromast_train.coverage import coverage_figure, limit_over_region, simulated_scene
+    from neuromast_train.evaluation.tables import as_lines
 
     rig = load_rig(args.rig)
     output = args.output or Path(f"{args.rig.stem}-coverage.png")
@@ -51,6 +53,8 @@ def run(args: argparse.Namespace) -> int:
             f"{unit}, {coverage.share_under(threshold):.0%} of the region"
             + ("" if cells is None else f" ({cells:.3f} m² in whole 2 cm cells, as published)")
         )
+    if spots := blind_spots(rig, strength):
+        print("", CAPTION, *as_lines((HEADER, [spot.cells() for spot in spots])), sep="\n")
     with replacing(output) as draft:
         coverage_figure(coverage).savefig(draft, dpi=130, bbox_inches="tight")
     print(f"wrote {output}", file=sys.stderr)

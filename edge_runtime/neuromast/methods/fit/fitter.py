@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.methods.fit.projection import (
+    FitProblem,
     Linearisation,
-    Problem,
     SourceModel,
     linearise,
     take_rows,
@@ -28,7 +28,7 @@ STEP_LIMIT = 0.5
 REGION_MARGIN = 0.004
 
 
-class Fit(NamedTuple):
+class DipoleFit(NamedTuple):
     """The model, linearised at one position per row."""
 
     position: Array
@@ -65,8 +65,8 @@ class Fit(NamedTuple):
         """What a unit error in each channel does to the position, (dimensions, channels, n)."""
         return dot(self.inverse[:, :, None], self.jacobian[:, None])
 
-    def take(self, rows: Array | slice) -> "Fit":
-        return Fit(*take_rows(self, rows))
+    def take(self, rows: Array | slice) -> "DipoleFit":
+        return DipoleFit(*take_rows(self, rows))
 
 
 class Tabulated:
@@ -114,7 +114,7 @@ class Fitter:
         self._most_step_squared = np.array(STEP_LIMIT**2, dtype)
         self._strength_gate = np.array(self.thresholds.strength_gate, dtype)
 
-    def whiten(self, evidence: Evidence, others: Array | None = None) -> Problem:
+    def whiten(self, evidence: Evidence, others: Array | None = None) -> FitProblem:
         """Weigh the evidence, take the background out of it, and scale it.
 
         `others`, (k, channels, n), are further patterns to take out, under the rig's weights.
@@ -153,7 +153,7 @@ class Fitter:
             evidence.frequency if isinstance(evidence, ToneEvidence) else source.frequency
         )
         strength = None if stated is None else np.divide(stated, scale, dtype=self.dtype)
-        return Problem(data, weights, scale, variance, degrees_of_freedom, strength, background)
+        return FitProblem(data, weights, scale, variance, degrees_of_freedom, strength, background)
 
     def _row_backgrounds(self, weights: Array | None, others: Array | None, count: int) -> Array:
         """A channel that is left out, or weighed anew, changes the projection."""
@@ -184,7 +184,7 @@ class Fitter:
         return Tabulated(rows, self.response.inverse_range_squared(geometry))
 
     def walk(
-        self, model: SourceModel, problem: Problem, position: Array, steps: int
+        self, model: SourceModel, problem: FitProblem, position: Array, steps: int
     ) -> tuple[Array, Linearisation]:
         """Where these steps of any model lead, and the model there.
 
@@ -203,8 +203,8 @@ class Fitter:
         return moved.reshape(position.shape)
 
     def descend(
-        self, problem: Problem, position: Array, steps: int, known: Tabulated | None = None
-    ) -> Fit:
+        self, problem: FitProblem, position: Array, steps: int, known: Tabulated | None = None
+    ) -> DipoleFit:
         """A fixed number of steps of one dipole from `position`, (dimensions, n).
 
         All but the first hold it to a stated strength. That one starts too far off to judge it.
@@ -230,7 +230,7 @@ class Fitter:
         # The monopole's products with the residual and with itself, less what the step explains.
         along, power = dot(monopole[0], here.residual), dot(monopole[0], monopole[0])
         explained = dot(solved[:, 0:3:2], sides[1])
-        return Fit(
+        return DipoleFit(
             position,
             step,
             step - solved[ndim:, 0] if stated else None,
@@ -245,7 +245,7 @@ class Fitter:
         )
 
     def _constrain(
-        self, problem: Problem, here: Linearisation, solved: Array
+        self, problem: FitProblem, here: Linearisation, solved: Array
     ) -> tuple[Array, Array, Array]:
         """The step with the stated strength imposed, unless the data speak against it."""
         change, moment, gate = solved[:, 0], here.coefficients, self._strength_gate

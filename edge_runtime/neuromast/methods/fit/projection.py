@@ -20,7 +20,7 @@ DAMPING = 1e-6
 LEAST_MISFIT = 1e-7
 
 
-class Problem(NamedTuple):
+class FitProblem(NamedTuple):
     """Evidence, weighted to equal noise in every channel and scaled to unit length."""
 
     data: Array
@@ -38,10 +38,10 @@ class Problem(NamedTuple):
     background: Array | None = None
     """Orthonormal patterns that were taken out of `data`: (k, channels), or (k, channels, n)."""
 
-    def take(self, rows: Array | slice) -> "Problem":
+    def take(self, rows: Array | slice) -> "FitProblem":
         if self.background is None or self.background.ndim == 3:
-            return Problem(*take_rows(self, rows))
-        return Problem(*take_rows(self[:-1], rows))._replace(background=self.background)
+            return FitProblem(*take_rows(self, rows))
+        return FitProblem(*take_rows(self[:-1], rows))._replace(background=self.background)
 
     def weigh(self, rows: Array) -> Array:
         """Treat the model's rows, (k, channels, n), in place as the data were treated."""
@@ -100,7 +100,7 @@ class Linearisation(NamedTuple):
         return power, np.abs(power - dot(change, self.normal[:, -1]))
 
 
-def linearise(model: SourceModel, problem: Problem, position: Array) -> Linearisation:
+def linearise(model: SourceModel, problem: FitProblem, position: Array) -> Linearisation:
     terms, geometry, data = model.terms, model.geometry(position), problem.data
     rows = np.empty((terms + len(position) + 1, len(data), position.shape[1]), data.dtype)
     basis, residual = problem.weigh(model.basis_at(geometry, rows[:terms])), rows[-1]

@@ -56,7 +56,7 @@ class SearchTable:
     def best(
         self, data: Array, weights: Array | None, background: Array | None, starts: int
     ) -> Array:
-        """Indices of the best points, (starts, n), for a `Problem`'s arrays."""
+        """Indices of the best points, (starts, n), for a `FitProblem`'s arrays."""
         count = data.shape[1]
         chosen = np.empty((starts, count), np.intp)
         block = max(FEWEST_ROWS, SCORE_BLOCK // self.points.shape[1])

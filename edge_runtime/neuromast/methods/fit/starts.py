@@ -3,8 +3,8 @@
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.methods.fit.fitter import Fit, Fitter, Tabulated
-from neuromast.methods.fit.projection import LEAST_MISFIT, Problem
+from neuromast.methods.fit.fitter import DipoleFit, Fitter, Tabulated
+from neuromast.methods.fit.projection import LEAST_MISFIT, FitProblem
 from neuromast.methods.fit.search import SearchTable
 from neuromast.physics.linalg import dot, solve
 
@@ -24,11 +24,11 @@ def tabulate(fitter: Fitter, table: SearchTable) -> Tabulated | None:
 def best_fit(
     fitter: Fitter,
     table: SearchTable,
-    problem: Problem,
+    problem: FitProblem,
     starts: int,
     steps: int,
     tabulated: Tabulated | None = None,
-) -> Fit:
+) -> DipoleFit:
     """The best of several descents for each row, and the best residual elsewhere."""
     chosen = table.best(problem.data, problem.weights, problem.background, starts).ravel()
     position = table.points.take(chosen, axis=1).astype(fitter.dtype, copy=False)

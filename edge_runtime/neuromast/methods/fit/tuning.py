@@ -9,9 +9,9 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
-from neuromast.methods.fit.fitter import Fit, Fitter
+from neuromast.methods.fit.fitter import DipoleFit, Fitter
 from neuromast.methods.fit.observability import check_observability
-from neuromast.methods.fit.projection import LEAST_MISFIT, Problem
+from neuromast.methods.fit.projection import LEAST_MISFIT, FitProblem
 from neuromast.methods.fit.search import SearchTable, build_table, most_points
 from neuromast.methods.fit.starts import best_fit, is_elsewhere
 from neuromast.methods.integrity.assessment import Assessor
@@ -67,7 +67,7 @@ def tuned_table(rig: Rig) -> SearchTable:
     return table
 
 
-def _wrong_fixes(fitter: Fitter, problem: Problem, fit: Fit, error: Array) -> int:
+def _wrong_fixes(fitter: Fitter, problem: FitProblem, fit: DipoleFit, error: Array) -> int:
     """How many trials would be valid, and yet far outside their ellipses."""
     rig, problem = fitter.rig, problem._replace(variance=np.full(TRIALS, LEAST_MISFIT, np.float32))
     fixes = Fixes.blank("mle", rig.channel_names, np.zeros(TRIALS))
@@ -77,7 +77,7 @@ def _wrong_fixes(fitter: Fitter, problem: Problem, fit: Fit, error: Array) -> in
     return int((fixes.valid & far).sum())
 
 
-def _trials(rig: Rig, fitter: Fitter, table: SearchTable) -> tuple[Array, Problem]:
+def _trials(rig: Rig, fitter: Fitter, table: SearchTable) -> tuple[Array, FitProblem]:
     """Sources between table points, which crowd near the array, as the hard cases do."""
     rng = np.random.default_rng(0)
     around = table.neighbours[rng.integers(len(table.neighbours), size=TRIALS)]
@@ -95,4 +95,4 @@ def _trials(rig: Rig, fitter: Fitter, table: SearchTable) -> tuple[Array, Proble
     scale = np.sqrt(dot(data, data))
     strength = None if rig.source.amplitude is None else 1 / scale
     spare = np.full(TRIALS, rig.spare_channels, np.float32)
-    return truth, Problem(data / scale, None, scale, None, spare, strength, fitter.background)
+    return truth, FitProblem(data / scale, None, scale, None, spare, strength, fitter.background)

@@ -7,20 +7,19 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Fixes, Reason
-from neuromast.methods.fit.fitter import Fit, Fitter
-from neuromast.methods.fit.projection import Problem
+from neuromast.methods.fit.fitter import DipoleFit, Fitter
+from neuromast.methods.fit.projection import FitProblem
 from neuromast.methods.integrity import hypotheses
 from neuromast.methods.integrity.covariance import CovarianceModel, Uncertainty
 from neuromast.methods.integrity.errors import KnownErrors, model_misfit, second_order_variance
 from neuromast.methods.integrity.hypotheses import ALTERNATIVES, Case, Patterns, likelihood_ratio
 from neuromast.physics.linalg import dot, trace
-from neuromast.thresholds import chi_squared_quantile, noise_bound
+from neuromast.thresholds import noise_bound
 
-# Rivals are tried where a pulsating part wins, or noise leaves so large a residual 1 time in 40.
-SUSPECT_SIGMAS = 1.96
+# Beside the cost of a window's samples, rivals can be tried on the worst fifth of clean fits too.
+SUSPECT_SIGMAS = 0.84
 PENDING = Reason.NO_DATA
 """Marks the rows that a screening assessor leaves for a full one."""
-_ONE_COLUMN = hypotheses.threshold(1)
 
 _WEAK = (Reason.IMPRECISE, Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.ONE_SENSOR)
 INFORMATIVE = np.isin(list(Reason), [Reason.OK, *_WEAK])
@@ -56,7 +55,8 @@ class Assessor:
         self._has_rivals = not rig.source.has_wake
         self._least_ratios = {row.reason: row.least_ratio(rig) for row in ALTERNATIVES}
         self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[..., None]
-        self._suspect_residuals = suspect_residuals(len(rig.channels)).astype(fitter.dtype)
+        self._chance_residuals = hypotheses.threshold_table(rig).astype(fitter.dtype)
+        self._suspect_residuals = hypotheses.threshold_table(rig, SUSPECT_SIGMAS)
         self._least_spare = int(rig.source.amplitude is None)
         self._quiet_power = float(fitter.thresholds.detection + noise_bound(rig.enabled.sum()))
         objections = (Reason.OUTSIDE_REGION, Reason.MISFIT, Reason.STRENGTH, Reason.ONE_SENSOR)
@@ -67,8 +67,8 @@ class Assessor:
         self,
         fixes: Fixes,
         evidence: Evidence,
-        problem: Problem,
-        fit: Fit,
+        problem: FitProblem,
+        fit: DipoleFit,
         position: Array | None = None,
         floor: Array | None = None,
     ) -> Assessment:
@@ -93,7 +93,7 @@ class Assessor:
             lasting += self._identity * floor
             vague = floor * fit.inverse_range_squared > self._thresholds.precision**2
             code[vague & (code == Reason.OK)] = Reason.IMPRECISE
-        suspects = self._suspects(problem, fit)
+        suspects = self._suspects(evidence, problem, fit)
         if self._screens:
             code[suspects], suspects = PENDING, suspects[:0]
         if (
@@ -121,20 +121,21 @@ class Assessor:
         signed = evidence.signed if isinstance(evidence, ToneEvidence) else self._rig.source.signed
         return np.fmod(np.add(angle, 2 * np.pi, dtype=np.float64), np.pi * (1 + signed))
 
-    def _suspects(self, problem: Problem, fit: Fit) -> Array:
+    def _suspects(self, evidence: Evidence, problem: FitProblem, fit: DipoleFit) -> Array:
+        """No rival is tried unless the residual is more than noise, or a pulsating part wins."""
         allowed = model_misfit(self._rig, fit.inverse_range_squared)
         if problem.variance is None:
             return (fit.misfit > allowed).nonzero()[0]
-        bound = self._suspect_residuals.take(
-            problem.degrees_of_freedom.astype(np.intp), mode="clip"
-        )
+        tone = isinstance(evidence, ToneEvidence)
+        bounds = self._suspect_residuals if tone else self._chance_residuals
+        bound = bounds.take(problem.degrees_of_freedom.astype(np.intp), mode="clip")
         suspect = fit.misfit > allowed + problem.variance * bound
         if self._has_rivals:
-            suspect |= fit.monopole_share > allowed + problem.variance * _ONE_COLUMN
+            suspect |= fit.monopole_share > allowed + problem.variance * self._chance_residuals[1]
         return suspect.nonzero()[0]
 
     def _object(
-        self, code: Array, fit: Fit, found: Uncertainty, excluded: dict[Reason | None, Array]
+        self, code: Array, fit: DipoleFit, found: Uncertainty, excluded: dict[Reason | None, Array]
     ) -> None:
         """Give each fix without a reason that of the first check which it fails. NaN fails all."""
         thresholds = self._thresholds
@@ -151,11 +152,11 @@ class Assessor:
         )
         np.putmask(code, np.logical_not(code), self._reasons.take(passed.argmin(axis=0)))
 
-    def _precise(self, covariance: Array, fit: Fit) -> Array:
+    def _precise(self, covariance: Array, fit: DipoleFit) -> Array:
         return np.abs(trace(covariance) * fit.inverse_range_squared) < self._thresholds.precision**2
 
     def _reword(
-        self, code: Array, evidence: Evidence, problem: Problem, found: Uncertainty
+        self, code: Array, evidence: Evidence, problem: FitProblem, found: Uncertainty
     ) -> None:
         """Name the cause behind a reason. `no_source` takes noise and no more."""
         if problem.weights is not None or problem.background is not None:
@@ -180,8 +181,3 @@ class Assessor:
         fixes.position[:, :ndim] = position.T
         fixes.covariance[:] = 0
         fixes.covariance[:, :ndim, :ndim] = (covariance + covariance.swapaxes(0, 1)).T * 0.5
-
-
-def suspect_residuals(channels: int) -> Array:
-    """In noise variances, for each number of degrees of freedom."""
-    return chi_squared_quantile(np.maximum(np.arange(channels + 1), 1), SUSPECT_SIGMAS)

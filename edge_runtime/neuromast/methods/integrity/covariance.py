@@ -6,8 +6,8 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence, ToneEvidence
-from neuromast.methods.fit.fitter import Fit, Fitter
-from neuromast.methods.fit.projection import Problem
+from neuromast.methods.fit.fitter import DipoleFit, Fitter
+from neuromast.methods.fit.projection import FitProblem
 from neuromast.physics.linalg import dot, gram, solve
 from neuromast.thresholds import noise_bound, residual_limits
 
@@ -57,7 +57,7 @@ class CovarianceModel:
         self._ranked_sums = np.array([rank == 0, rank >= rig.unknowns], fitter.dtype)
 
     def estimate(
-        self, evidence: Evidence, problem: Problem, fit: Fit, gain_matrix: Array
+        self, evidence: Evidence, problem: FitProblem, fit: DipoleFit, gain_matrix: Array
     ) -> Uncertainty:
         powers = np.square(problem.data.T, order="C")
         powers.sort()
@@ -89,7 +89,9 @@ class CovarianceModel:
             covariance, variance, noise, tested, allowed_misfit, weight, motion, unsteady
         )
 
-    def _from_residual(self, problem: Problem, misfit: Array, weight: Array) -> tuple[Array, Array]:
+    def _from_residual(
+        self, problem: FitProblem, misfit: Array, weight: Array
+    ) -> tuple[Array, Array]:
         """The variance behind the ellipse, and the misfit allowed."""
         bound, plausible, unmeasured, student = self._limits.take(
             problem.degrees_of_freedom.astype(np.intp), axis=1, mode="clip"
@@ -103,7 +105,7 @@ class CovarianceModel:
         allowed = unmeasured if self._has_wake else self._thresholds.misfit_share
         return noise + np.maximum(misfit - expected, 0) * weight, noise * bound + allowed
 
-    def _noise_effects(self, problem: Problem, fit: Fit, gain_matrix: Array) -> Array:
+    def _noise_effects(self, problem: FitProblem, fit: DipoleFit, gain_matrix: Array) -> Array:
         """What a unit in each channel does to the position, and lastly along the fitted pattern.
 
         It is (n, channels, dimensions + 1).
@@ -115,7 +117,7 @@ class CovarianceModel:
         return (np.concatenate([gain_matrix, pattern[None]]) * weights).T
 
     def _add_correlated_noise(
-        self, evidence: ToneEvidence, problem: Problem, effects: Array, covariance: Array
+        self, evidence: ToneEvidence, problem: FitProblem, effects: Array, covariance: Array
     ) -> tuple[Array, Array]:
         """Turbulence is alike at neighbouring sensors, so it can mimic or shift a source.
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.methods.fit.fitter import Fit, Fitter
-from neuromast.methods.fit.projection import LEAST_MISFIT, Problem
+from neuromast.methods.fit.fitter import DipoleFit, Fitter
+from neuromast.methods.fit.projection import LEAST_MISFIT, FitProblem
 from neuromast.methods.integrity.body import body_variance, least_wake_misfit
 from neuromast.physics.linalg import dot, gram, trace
 from neuromast.rig import Rig
@@ -44,9 +44,9 @@ def model_misfit(rig: Rig, inverse_range_squared: Array) -> Array:
     return LEAST_MISFIT + rig.model_variance + (2 * swing**2 * inverse_range_squared) ** 2
 
 
-class Solution(NamedTuple):
-    problem: Problem
-    fit: Fit
+class FittedRows(NamedTuple):
+    problem: FitProblem
+    fit: DipoleFit
     gain_matrix: Array
     frequency: Array
 
@@ -56,7 +56,7 @@ class KnownErrors:
         rig = self._rig = fitter.rig
         self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[..., None]
         self.planes = [] if rig.calibrated else plane_responses(rig, PLANE_TOLERANCE, fitter.dtype)
-        table: dict[Callable[[Solution], Array], bool] = {
+        table: dict[Callable[[FittedRows], Array], bool] = {
             self._gains: not rig.calibrated,
             self._planes: bool(self.planes),
             self._swing: not rig.source.has_wake,
@@ -64,24 +64,26 @@ class KnownErrors:
         }
         self._rows = [row for row, applies in table.items() if applies]
 
-    def covariance(self, problem: Problem, fit: Fit, gain_matrix: Array, frequency: Array) -> Array:
-        solution = Solution(problem, fit, gain_matrix, frequency)
+    def covariance(
+        self, problem: FitProblem, fit: DipoleFit, gain_matrix: Array, frequency: Array
+    ) -> Array:
+        solution = FittedRows(problem, fit, gain_matrix, frequency)
         total = self._rows[0](solution)
         for row in self._rows[1:]:
             total += row(solution)
         return total
 
-    def _gains(self, solution: Solution) -> Array:
+    def _gains(self, solution: FittedRows) -> Array:
         shifts = solution.gain_matrix * solution.problem.data
         return gram(shifts, shifts) * GAIN_TOLERANCE**2
 
-    def _planes(self, solution: Solution) -> Array:
+    def _planes(self, solution: FittedRows) -> Array:
         problem, fit, gain_matrix, _ = solution
         changes = np.array([plane.readings(fit.position, fit.moment) for plane in self.planes])
         shifts = gram(gain_matrix, problem.weigh(changes))
         return gram(shifts, shifts)
 
-    def _swing(self, solution: Solution) -> Array:
+    def _swing(self, solution: FittedRows) -> Array:
         """A swing A shifts a fix by up to A²/r.
 
         The strength is πfa³A. Where it is not stated, the sphere may swing by its own radius a.
@@ -99,7 +101,7 @@ class KnownErrors:
             np.minimum(fourth_power * fit.inverse_range_squared, most), variance
         )
 
-    def _body(self, solution: Solution) -> Array:
+    def _body(self, solution: FittedRows) -> Array:
         problem, fit = solution[:2]
         spare = problem.degrees_of_freedom
         shown = problem.noise_variance(fit.misfit) * np.maximum(spare, 1)

@@ -11,8 +11,8 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fault
-from neuromast.methods.fit.fitter import Fit
-from neuromast.methods.fit.projection import Problem
+from neuromast.methods.fit.fitter import DipoleFit
+from neuromast.methods.fit.projection import FitProblem
 from neuromast.methods.integrity.hypotheses import likelihood_ratio, threshold
 from neuromast.physics.linalg import dot
 from neuromast.rig import Rig
@@ -28,12 +28,17 @@ SPARE_CHANNELS = 4
 # Each trial is a whole fit, so a row tries only this many quiet sensors: those that fit worst.
 MOST_TRIALS = 8
 
-Solver = Callable[[Evidence], tuple[Array, Problem, Fit]]
+Solver = Callable[[Evidence], tuple[Array, FitProblem, DipoleFit]]
 """Whether each row's fix is valid, and what it rests on."""
 
 
 def without_silent_sensor(
-    rig: Rig, evidence: Evidence, problem: Problem, fit: Fit, suspects: Array, solve: Solver
+    rig: Rig,
+    evidence: Evidence,
+    problem: FitProblem,
+    fit: DipoleFit,
+    suspects: Array,
+    solve: Solver,
 ) -> Evidence | None:
     """The evidence with at most one sensor of each suspect row left out, or None if none is."""
     if problem.variance is None or not len(suspects):
@@ -68,7 +73,9 @@ def without_silent_sensor(
     return _without(evidence, dropped)
 
 
-def _quiet_sensors(rig: Rig, evidence: Evidence, problem: Problem, fit: Fit) -> tuple[Array, ...]:
+def _quiet_sensors(
+    rig: Rig, evidence: Evidence, problem: FitProblem, fit: DipoleFit
+) -> tuple[Array, ...]:
     """The sensors that read noise alone where the fit expects more, and the row of each."""
     # Taking a background out of the data spreads the other sensors' readings onto a silent one.
     felt = evidence.values.T * rig.channel_weights[:, None] / problem.scale

@@ -12,8 +12,8 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.fixes import Reason
-from neuromast.methods.fit.fitter import Fit, Fitter
-from neuromast.methods.fit.projection import Problem, SourceModel, normal_equations, unit_sides
+from neuromast.methods.fit.fitter import DipoleFit, Fitter
+from neuromast.methods.fit.projection import FitProblem, SourceModel, normal_equations, unit_sides
 from neuromast.physics.background import orthonormal, remove
 from neuromast.physics.dipole import Geometry
 from neuromast.physics.linalg import dot, solve
@@ -39,6 +39,11 @@ def likelihood_ratio(worse: Array, better: Array, variance: Array) -> Array:
 def threshold(unknowns: int) -> float:
     """What chance gives an account with so many more unknowns: χ², by Wilks's theorem."""
     return chi_squared_quantile(max(unknowns, 1), FALSE_ALARM_SIGMAS)
+
+
+def threshold_table(rig: Rig, sigmas: float = FALSE_ALARM_SIGMAS) -> Array:
+    """`threshold` for every number of unknowns that this rig can have."""
+    return chi_squared_quantile(np.arange(len(rig.channels) + 1).clip(1), sigmas)
 
 
 class Account(NamedTuple):
@@ -74,7 +79,7 @@ def uniform_patterns(rig: Rig) -> Array:
 class Case:
     """Some rows and their dipoles, with a method for each hypothesis."""
 
-    def __init__(self, patterns: Patterns, problem: Problem, fit: Fit) -> None:
+    def __init__(self, patterns: Patterns, problem: FitProblem, fit: DipoleFit) -> None:
         self._patterns, self._problem, self._fit = patterns, problem, fit
 
     def noise_alone(self) -> Account:
@@ -198,7 +203,7 @@ ALTERNATIVES = tuple(row for row in HYPOTHESES if row.reason)
 RIVALS = tuple(row for row in HYPOTHESES if not row.reason)
 
 
-def separation(patterns: Patterns, problem: Problem, fit: Fit, noise: Array) -> Array:
+def separation(patterns: Patterns, problem: FitProblem, fit: DipoleFit, noise: Array) -> Array:
     """The covariance that covers each rival which wins, (dimensions, dimensions, n)."""
     case, covered = Case(patterns, problem, fit), np.zeros_like(fit.unit_covariance)
     for rival in RIVALS:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.methods.fit.projection import Problem
+from neuromast.methods.fit.projection import FitProblem
 from neuromast.physics.dipole import Geometry
 from neuromast.physics.response import Response
 
@@ -15,7 +15,7 @@ class JointModel:
     It weighs its own rows, as `problem` does.
     """
 
-    def __init__(self, dipole: Response, problem: Problem, sources: int, parts: int) -> None:
+    def __init__(self, dipole: Response, problem: FitProblem, sources: int, parts: int) -> None:
         self._dipole, self._weigh, self._sources, self._parts = (
             dipole,
             problem.weigh,

@@ -16,15 +16,15 @@ from neuromast.evidence import Evidence, ToneEvidence
 from neuromast.fixes import Fixes, Reason
 from neuromast.frontend.retuning import MAINS_BINS, is_mains
 from neuromast.methods.base import Method
-from neuromast.methods.fit.fitter import Fit
-from neuromast.methods.fit.projection import Problem
+from neuromast.methods.fit.fitter import DipoleFit
+from neuromast.methods.fit.projection import FitProblem
 from neuromast.methods.integrity.assessment import INFORMATIVE, Assessment
 from neuromast.methods.integrity.errors import model_misfit
 from neuromast.methods.mle import Mle
 from neuromast.methods.several.separation import Separator, Sources, own_phase
 from neuromast.methods.several.slots import Sighting, Slots
 from neuromast.methods.tracker.memory import Observations, Snapshot
-from neuromast.methods.tracker.method import Track
+from neuromast.methods.tracker.method import TrackMethod
 from neuromast.thresholds import noise_bound
 
 BLOCK_INTERVALS = 512
@@ -94,12 +94,17 @@ class SeveralSources(Method):
         return empty
 
     def _assign(
-        self, found: Fixes, shown: list[Array], problem: Problem, fit: Fit, assessment: Assessment
+        self,
+        found: Fixes,
+        shown: list[Array],
+        problem: FitProblem,
+        fit: DipoleFit,
+        assessment: Assessment,
     ) -> list[list[int]]:
         """The slot of each row that is shown, for each interval."""
         return [list(range(len(rows))) for rows in shown]
 
-    def _find_sources(self, evidence: Evidence) -> tuple[Fixes, Problem, Fit, Assessment]:
+    def _find_sources(self, evidence: Evidence) -> tuple[Fixes, FitProblem, DipoleFit, Assessment]:
         """A fix for every source in the evidence, with what it rests on."""
         fitter, alone = self._fitter, self.blank_fixes(evidence)
         assessor = self._single.assessors[fitter]
@@ -114,22 +119,23 @@ class SeveralSources(Method):
         rows, firsts = np.arange(len(evidence)).repeat(counts), np.cumsum(counts) - counts
         own = replace(evidence[rows], faults=alone.faults[rows], values=amplitudes[rows].real)
         positions = fit.position[:, rows]
-        ambiguous = ~found.excluded[Reason.AMBIGUOUS][rows]
+        elsewhere = np.where(found.excluded[Reason.AMBIGUOUS], np.inf, 0)[rows]
         # With too few channels to try a further source, it cannot be excluded.
-        ambiguous |= (unexplained & (problem.degrees_of_freedom <= self.rig.unknowns))[rows]
+        elsewhere[(unexplained & (problem.degrees_of_freedom <= self.rig.unknowns))[rows]] = 0
         others = np.zeros(
             ((max(counts) - 1) * self.rig.unknowns, len(self.rig.channels), len(rows))
         )
         for row, sources in separated.items():
             span = slice(firsts[row], firsts[row] + counts[row])
             if counts[row] == 1:
-                ambiguous[span] |= sources.ambiguous
+                elsewhere[span] = np.minimum(elsewhere[span], sources.elsewhere)
                 continue
-            positions[:, span], ambiguous[span] = sources.positions.T, sources.ambiguous
+            positions[:, span], elsewhere[span] = sources.positions.T, sources.elsewhere
             self._turn_to_sources(own, span, amplitudes[row], sources, others)
+        elsewhere *= problem.scale[rows] ** 2
         problem, fixes = fitter.whiten(own, others if len(others) else None), self.blank_fixes(own)
         fit = fitter.descend(problem, positions, POLISHING_STEPS)
-        fit = fit._replace(elsewhere=np.where(ambiguous, fit.misfit, np.inf))
+        fit = fit._replace(elsewhere=fit.misfit + elsewhere / problem.scale**2)
         # Where the rig allows for a further source, one may be a pair too close to tell apart.
         noise = problem.noise_variance(fit.misfit) * (np.array(counts)[rows] < self._count)
         variance = fit.unit_covariance.trace() * noise
@@ -137,7 +143,7 @@ class SeveralSources(Method):
         return fixes, problem, fit, assessor.assess(fixes, own, problem, fit, floor=floor)
 
     def _separate(
-        self, evidence: Evidence, amplitudes: Array, problem: Problem, fit: Fit
+        self, evidence: Evidence, amplitudes: Array, problem: FitProblem, fit: DipoleFit
     ) -> tuple[dict[int, Sources], Array]:
         """The sources of each row that one source does not explain, and which rows those are."""
         data = problem.data[None]
@@ -183,7 +189,7 @@ class SeveralTracks(SeveralSources):
 
     follows_motion = True
 
-    def __init__(self, single: Track) -> None:
+    def __init__(self, single: TrackMethod) -> None:
         super().__init__(single)
         self._track = single
         self._forget()
@@ -199,7 +205,12 @@ class SeveralTracks(SeveralSources):
         return other
 
     def _assign(
-        self, found: Fixes, shown: list[Array], problem: Problem, fit: Fit, assessment: Assessment
+        self,
+        found: Fixes,
+        shown: list[Array],
+        problem: FitProblem,
+        fit: DipoleFit,
+        assessment: Assessment,
     ) -> list[list[int]]:
         seen = self._track.observe(found, problem, fit, assessment)
         informative = INFORMATIVE[found.code] & np.isfinite(seen.variance)

@@ -11,11 +11,10 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.methods.fit.fitter import Fitter
-from neuromast.methods.fit.projection import LEAST_MISFIT, Problem
+from neuromast.methods.fit.projection import LEAST_MISFIT, FitProblem
 from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.fit.starts import ELSEWHERE_SHARE, ELSEWHERE_SIGMAS
 from neuromast.methods.integrity.errors import GAIN_TOLERANCE, model_misfit
-from neuromast.methods.integrity.hypotheses import likelihood_ratio, threshold
 from neuromast.methods.several.joint import JointModel
 from neuromast.physics.linalg import solve
 from neuromast.thresholds import noise_bound
@@ -46,7 +45,7 @@ class JointFit(NamedTuple):
     """(starts, sources)."""
 
 
-class Model(NamedTuple):
+class ModelOrder(NamedTuple):
     """The best account of the data with one number of sources. Powers are shares of the data's."""
 
     fits: JointFit
@@ -82,8 +81,8 @@ class Sources(NamedTuple):
     """(sources, dimensions)."""
     moments: Array
     """Complex, (sources, dimensions)."""
-    ambiguous: Array
-    """Whether another account of the data puts each one elsewhere."""
+    elsewhere: Array
+    """For each, how much more residual the best account without it leaves."""
     explained: bool
     """Whether together they leave no more than one source may."""
 
@@ -95,7 +94,7 @@ class Separator:
         self._thresholds, self._most = fitter.thresholds, rig.source.count
         self._gain_error = max(GAIN_TOLERANCE, rig.model_error)
 
-    def separate(self, problem: Problem, data: Array, position: Array) -> Sources:
+    def separate(self, problem: FitProblem, data: Array, position: Array) -> Sources:
         """For one row. `data` is (parts, channels), and `position` that of the best one source."""
         models = self._fit_models(problem, data, position)
         # A model with too few sources takes the others for errors, so the choice runs downwards.
@@ -114,10 +113,10 @@ class Separator:
             models.pop()
         model = models[-1]
         explained = model.residual < model.allowed + self._thresholds.misfit_share * (data**2).sum()
-        ambiguous = doubtful | self._rivalled(model)
-        return Sources(model.positions, model.fits.moments[model.best], ambiguous, explained)
+        elsewhere = np.where(doubtful, 0, self._elsewhere(model))
+        return Sources(model.positions, model.fits.moments[model.best], elsewhere, explained)
 
-    def _fit_models(self, problem: Problem, data: Array, position: Array) -> list[Model]:
+    def _fit_models(self, problem: FitProblem, data: Array, position: Array) -> list[ModelOrder]:
         """Of one source, then two and so on, until one explains the data or the channels run out.
 
         It goes one past `source.count`, so that a surplus source does not spoil the others.
@@ -133,7 +132,7 @@ class Separator:
             # Errors of the model are in step with the source, so they gather in one part.
             shown = (fits.residual[best] - noise * quadrature) / spare
             student = spare * (CHANCE_GAIN ** (-2 / spare) - 1)
-            model = Model(
+            model = ModelOrder(
                 fits,
                 best,
                 allowed=noise * float(noise_bound(np.array(spare + quadrature))),
@@ -147,7 +146,7 @@ class Separator:
                 return models
             fits = self._descend(problem, data, self._starts(table, data, fits), STEPS)
 
-    def _gain_errors_explain(self, problem: Problem, data: Array, model: Model) -> bool:
+    def _gain_errors_explain(self, problem: FitProblem, data: Array, model: ModelOrder) -> bool:
         """Whether the residual keeps to the loud channels, as that of poor sensors does."""
         noise = LEAST_MISFIT if problem.variance is None else problem.variance[0]
         rows, cost = model.fits.rows[model.best], 0.0
@@ -159,14 +158,11 @@ class Separator:
             cost += ((values - design @ np.linalg.lstsq(design, values, rcond=None)[0]) ** 2).sum()
         return bool(cost < noise_bound(np.array(len(data) * (data.shape[1] - len(rows)))))
 
-    def _rivalled(self, model: Model) -> Array:
-        """Which sources are missing from a descent that ended about as well as the best."""
-        ratios = likelihood_ratio(model.fits.residual, model.residual, model.level)
-        rivals = ratios < threshold(self._fitter.rig.unknowns)
-        apart = _distances(model.positions, model.fits.positions[rivals])
-        return np.logical_or.reduce(apart > self._reach(model))
+    def _elsewhere(self, model: ModelOrder) -> Array:
+        lacking = _distances(model.positions, model.fits.positions) > self._reach(model)
+        return np.where(lacking, model.fits.residual[:, None], np.inf).min(axis=0) - model.residual
 
-    def _reach(self, model: Model) -> Array:
+    def _reach(self, model: ModelOrder) -> Array:
         """The squared distance beyond which a place is distinct from each source's."""
         spread = np.nan_to_num(model.fits.spreads[model.best]) * model.level
         return np.maximum(ELSEWHERE_SIGMAS**2 * spread, ELSEWHERE_SHARE**2 / model.nearness)
@@ -214,7 +210,7 @@ class Separator:
                 ] = -1
         return np.array(peaks).T
 
-    def _descend(self, problem: Problem, data: Array, positions: Array, steps: int) -> JointFit:
+    def _descend(self, problem: FitProblem, data: Array, positions: Array, steps: int) -> JointFit:
         """From every start, (starts, sources, dimensions)."""
         response, (starts, sources, ndim) = self._fitter.response, positions.shape
         model, size = JointModel(response, problem, sources, len(data)), sources * ndim

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast.methods.fit.fitter import Fit, Fitter
-from neuromast.methods.fit.projection import Problem, linearise
+from neuromast.methods.fit.fitter import DipoleFit, Fitter
+from neuromast.methods.fit.projection import FitProblem, linearise
 from neuromast.methods.fit.strength import hold_strength
 from neuromast.methods.integrity.errors import USUAL_SWING
 from neuromast.methods.integrity.hypotheses import likelihood_ratio, threshold
@@ -33,8 +33,8 @@ class Observations(NamedTuple):
 
     time: Array
     """In periods: the longer of a window and the time between fixes."""
-    problem: Problem
-    fit: Fit
+    problem: FitProblem
+    fit: DipoleFit
     variance: Array
     bias_variance: Array
     """The part of `variance` that noise does not explain."""
@@ -141,7 +141,7 @@ class Tracker:
         self._corroboration = CORROBORATION_MEMORY * self._corroboration + felt
 
     def _measure(
-        self, seen: Observations, row: int, problem: Problem, position: Array
+        self, seen: Observations, row: int, problem: FitProblem, position: Array
     ) -> Measurement | None:
         """The window linearised at `position`, or None if that is too far off."""
         ndim, variance = self._ndim, seen.variance[row]

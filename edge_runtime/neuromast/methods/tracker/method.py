@@ -11,8 +11,8 @@ import numpy as np
 
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes, Reason
-from neuromast.methods.fit.fitter import Fit
-from neuromast.methods.fit.projection import Problem
+from neuromast.methods.fit.fitter import DipoleFit
+from neuromast.methods.fit.projection import FitProblem
 from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.integrity.assessment import INFORMATIVE, Assessment, Assessor
 from neuromast.methods.integrity.covariance import PADDED_SHRINK
@@ -24,7 +24,7 @@ from neuromast.physics.linalg import dot, solve
 from neuromast.rig import Rig
 
 
-class Track(Mle):
+class TrackMethod(Mle):
     name, is_quick = "track", False
     follows_motion = True
 
@@ -52,7 +52,9 @@ class Track(Mle):
         rows = np.flatnonzero(INFORMATIVE[fixes.code] & np.isfinite(seen.variance)).tolist()
         self.report(fixes, seen, {row: self._tracker.follow(seen, row) for row in rows})
 
-    def observe(self, fixes: Fixes, problem: Problem, fit: Fit, found: Assessment) -> Observations:
+    def observe(
+        self, fixes: Fixes, problem: FitProblem, fit: DipoleFit, found: Assessment
+    ) -> Observations:
         """What a tracker needs of the rows that `mle` has written into `fixes`."""
         uncertainty, variance = found.uncertainty, found.uncertainty.variance
         motion = 0 * fit.unit_covariance if uncertainty.motion is None else uncertainty.motion
