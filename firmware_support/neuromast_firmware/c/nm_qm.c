@@ -7,13 +7,12 @@
 #define SENSORS NM_QM_SENSORS
 
 typedef struct {
-    nm_row flow, working;
-    float curve[SENSORS], strength;
+    float *flow, *working, *curve, strength;
 } profile;
 
 static void take_profile(const nm_evidence *evidence, const nm_problem *problem, profile *seen) {
     float peak = 0.0f;
-    nm_fill(seen, 0, sizeof *seen);
+    NM_EACH(c, NM_PADDED) seen->flow[c] = seen->working[c] = seen->curve[c] = 0.0f;
     NM_EACH(s, SENSORS) {
         float pair[2];
         NM_EACH(i, 2) pair[i] = evidence->values[nm_qm_pairs[s][i]] / problem->scale;
@@ -95,7 +94,8 @@ static void find_direction(nm_solver_work *work, const profile *seen, const floa
 static void fit_curve(nm_solver_work *work, const profile *seen, const float *direction,
                       float *position) {
     nm_row *basis = work->spare, *gradient = basis + 2;
-    float model[SENSORS], rows[3][SENSORS], system[2 * 3], strength = seen->strength;
+    nm_row *rows = work->rows;
+    float *model = rows[3], system[2 * 3], strength = seen->strength;
     nm_tap_basis(&nm_qm_line, position, seen->working, &work->geometry, basis);
     nm_tap_gradient(&nm_qm_line, &work->geometry, direction, gradient);
     NM_EACH(s, SENSORS) {
@@ -126,7 +126,8 @@ static void fit_curve(nm_solver_work *work, const profile *seen, const float *di
 
 NM_RARE void locate(nm_solver_work *work, const nm_evidence *evidence, float *position,
                     float *direction) {
-    profile seen;
+    /* These rows are free until the fit is assessed. */
+    profile seen = {work->gain[0], work->gain[1], work->residual, 0.0f};
     take_profile(evidence, &work->problem, &seen);
     anchor(&seen, position);
     find_direction(work, &seen, position, direction);
