@@ -112,7 +112,7 @@ def test_a_network_trains_under_way_unless_the_water_is_still(key, name, under_w
 
 
 def test_the_vehicles_own_flow_is_removed_under_way_and_nothing_at_rest(tank):
-    corpus = simulated_corpus(tank, 0, share=0.01, under_way=True)
+    corpus = simulated_corpus(tank, 0, share=0.01)
     passed = (np.diff(c.truth[c.labelled, 0]) for c in corpus.under_way if c.labelled.any())
     assert min(np.median(steps) for steps in passed) * 15.625 < -0.25
     config = draft_config(tank, "lstm", corpus)

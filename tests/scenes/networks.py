@@ -14,7 +14,8 @@ from neuromast.arrays import Array
 from neuromast.recordings import Run
 from neuromast.rig import load_preset
 from neuromast_train.networks import train_network
-from scenes import navier_stokes, physics
+from neuromast_train.scoring import Outcomes
+from scenes import cruise, navier_stokes, physics
 from scenes.rows import Row
 from scenes.vehicle import own_flow
 
@@ -236,6 +237,31 @@ def turned_shaker(rig: Rig, places: int, effort: float = 1.0) -> Iterator[Row]:
         yield Row.of(f"a shaker {name}", fixes, np.array([run.truth[0] for run in runs]))
 
 
+def swimming_past(locator: Locator, passes: int, gap: float = 0.07, **errors) -> Outcomes:
+    """Spheres that pass a cruising hull, while they are in the region and within this gap of it."""
+    rig, rng, parts = locator.rig, np.random.default_rng(2024), []
+    for _ in range(passes):
+        samples, _, sphere = cruise.cruise(rig, rng, gaps=(0.01, gap), **errors)
+        fixes = locator.locate(samples)
+        rows = np.rint(fixes.position_time * rig.sample_rate).astype(int)
+        truth = sphere.centres[rows]
+        near = (truth == np.clip(truth, *rig.bounds)).all(axis=1) & (sphere.gaps[rows] <= gap)
+        parts.append(Outcomes.of(fixes[near], truth[near], 3))
+    return Outcomes.join(parts)
+
+
+def manoeuvring(locator: Locator, voyages: int, **errors) -> Row:
+    rng = np.random.default_rng(2025)
+    takes = (cruise.cruise(locator.rig, rng, 20.0, **errors).samples for _ in range(voyages))
+    fixes = Fixes.join([locator.locate(samples) for samples in takes])
+    return Row.of("a hull manoeuvres in empty water", fixes, np.full((len(fixes), 2), np.nan))
+
+
+def row_of(scene: str, method: str, found: Outcomes, **limits) -> Row:
+    counts = found.labelled, found.scored, found.wrong, found.inside
+    return Row(scene, method, *(int(each.sum()) for each in counts), **limits)
+
+
 def rows(tank_bundle: Path, size: float = 1.0) -> Iterator[Row]:
     for method in ("lstm", "elm"):
         locator = Locator(tank_bundle, method)
@@ -246,6 +272,9 @@ def rows(tank_bundle: Path, size: float = 1.0) -> Iterator[Row]:
             yield Row.of(name, *played(locator, scene, max(2, round(size * RUNS))))
     for method in ("lstm", "elm", "mle", "track") if navier_stokes.FOLDER.is_dir() else ():
         for name, found in navier_stokes.outcomes(Locator(tank_bundle, method)).items():
-            counts = found.labelled, found.scored, found.wrong, found.inside
-            yield Row(name, method, *(int(each.sum()) for each in counts), most_wrong=0.01)
+            yield row_of(name, method, found, most_wrong=0.01)
+    if (cruise_bundle := tank_bundle.with_name("cruise")).is_dir():
+        locator = Locator(cruise_bundle, "lstm")
+        yield row_of("spheres swim past a hull", "lstm", swimming_past(locator, round(size * 300)))
+        yield manoeuvring(locator, round(size * 50))
     yield from turned_shaker(load_preset("dipole"), max(200, round(size * 800)))

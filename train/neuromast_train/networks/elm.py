@@ -15,7 +15,7 @@ from neuromast_train.networks.rounds import LOST_ERROR, batch_error
 from neuromast_train.networks.sampler import AugmentedSampler
 from neuromast_train.networks.store import Checkpoint
 
-NODES = 2400
+NODES = 2000
 PARTS = 10
 PART_STEPS, PART_LANES = 256, 64
 RIDGES = 10.0 ** np.arange(-6, -1.4, 0.5)

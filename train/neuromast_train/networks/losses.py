@@ -6,11 +6,9 @@ from neuromast.networks.config import ModelConfig
 from neuromast.networks.outputs import SIGMA_GAIN
 from neuromast_train.networks.backend import tf
 from neuromast_train.networks.keras_model import Loss
-from neuromast_train.networks.rounds import LOST_ERROR
+from neuromast_train.networks.rounds import LOST_ERROR, SCORE_GAIN
 
-SCORE_GAIN = 8.0
-"""The logit per unit of the score, which shares one int16 scale with the position."""
-ERROR_WEIGHT, DIRECTION_WEIGHT, SCORE_WEIGHT = 0.3, 3.0, 4.0
+ERROR_WEIGHT, DIRECTION_WEIGHT, SCORE_WEIGHT = 0.3, 3.0, 5.0
 FALSE_ALARM_COST = 2.0
 CELL_BOUND = 6.0
 

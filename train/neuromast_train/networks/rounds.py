@@ -17,6 +17,8 @@ from neuromast_train.networks.store import Checkpoint
 
 ROUND = 100
 """Steps between checkpoints."""
+SCORE_GAIN = 8.0
+"""The logit per unit of the score, which shares one int16 scale with the position."""
 LOST_ERROR = 6.0
 """The error beyond which the score should refuse a fix, in hundredths of the region's length."""
 
@@ -44,7 +46,7 @@ MOST_LSTM_BYTES = 64_000
 OUTPUT_BYTES, GRAPH_BYTES = 10, 11_600
 MOST_STRETCH = 2.0
 """How far slow objects may lengthen the span. The batch shrinks in step, which slows training."""
-MOST_EPOCHS = 250
+MOST_EPOCHS = 400
 LEAST_STEPS = 800
 FINE_TUNING_RATE = 0.3
 INT8_SHARE = 0.15

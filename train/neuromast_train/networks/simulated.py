@@ -33,9 +33,11 @@ AT_REST = {
     "wild": 0.02,
     "outside": 0.21,
 }
+FOR_ELM = AT_REST | {"crossing": 0.18, "manoeuvre": 0.13, "loop": 0.12}
+"""With its short memory, an `elm` easily takes a body that moves sideways for one elsewhere."""
 UNDER_WAY = {"crossing": 0.4, "varied": 0.15, "manoeuvre": 0.25, "outside": 0.2}
 CRUISING = {"traffic": 0.9, "manoeuvre": 0.04, "outside": 0.06}
-BODIES = {"sphere": 0.36, "bluff": 0.12, "streamlined": 0.17, "swimmer": 0.08, "potential": 0.27}
+BODIES = {"sphere": 0.35, "bluff": 0.1, "streamlined": 0.25, "swimmer": 0.06, "potential": 0.24}
 PARALLEL = 0.5
 CURVED = {"crossing": 0.06, "varied": 0.3, "wild": 0.3}
 UNDER_WAY_SHARE, CRUISING_SHARE = 0.1, 0.15
@@ -69,12 +71,13 @@ def trains_under_way(rig: Rig, name: str) -> bool:
 
 
 def simulated_corpus(
-    rig: Rig, seed: int, share: float = 1.0, progress: bool = False, under_way: bool = False
+    rig: Rig, seed: int, share: float = 1.0, progress: bool = False, name: str = "lstm"
 ) -> Corpus:
-    """`share` scales the amount of data."""
+    """`share` scales the amount of data, and `name` is the network's."""
     rng = np.random.default_rng([seed, 1])
     if rig.source.vibrating:
         return _vibrating_corpus(rig, rng, max(2000, round(SIMULATED_STATES * share)))
+    under_way, at_rest = trains_under_way(rig, name), FOR_ELM if name == "elm" else AT_REST
     cruising = under_way and bool(rig.stated_background.speed or rig.pressure.any())
     scenes = Scenes(rig, cruising, rng, progress)
     affordable = SIMULATED_SAMPLES / (scenes.crossing * rig.sample_rate * len(rig.channels))
@@ -83,7 +86,7 @@ def simulated_corpus(
     usual = ["traffic" if cruising else "crossing"] * held
     judged = round(np.clip(affordable * share / 100, HELD_WATER, JUDGED_WATER))
     corpus = Corpus(
-        train=scenes.clean(CRUISING if cruising else AT_REST, count, cruising),
+        train=scenes.clean(CRUISING if cruising else at_rest, count, cruising),
         validation=scenes.measured(usual, cruising) + scenes.water(judged),
         held_out=scenes.measured(usual, cruising) + scenes.water(HELD_WATER),
         source="simulator",

@@ -16,7 +16,7 @@ from neuromast.errors import NeuromastError, refuse_newer
 from neuromast.networks.config import ModelConfig
 from neuromast.networks.method import NetworkMethod
 from neuromast.rig import Rig
-from neuromast.writing import atomic, check_folder, replacing_folder, write_text
+from neuromast.writing import atomic, check_folder, refuse_to_replace, replacing_folder, write_text
 from neuromast_train.networks.clips import Clip
 from neuromast_train.networks.held_out import MODEL_VALUES, Stretch, read_stretches, stretch_arrays
 from neuromast_train.networks.layers import FloatNetwork, Layer
@@ -97,6 +97,9 @@ def rig_traits(rig: Rig) -> dict[str, Any]:
 def claim_folder(folder: Path) -> None:
     """Make sure that training here overwrites nothing but an earlier, unchanged model."""
     check_folder(folder, FILES)
+    if not (folder / DESCRIPTION).exists():
+        for file in (folder / name for name in FILES if (folder / name).exists()):
+            refuse_to_replace(file, "exists already, and is not part of a trained model")
 
 
 @contextmanager

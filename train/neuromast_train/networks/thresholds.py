@@ -14,13 +14,17 @@ from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
 from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Layer
+from neuromast_train.networks.rounds import SCORE_GAIN
 from neuromast_train.scoring import CHI_SQUARED_95, MOST_WRONG, WRONG_SIGMAS, is_wrong, mahalanobis
 
 WATER = "empty water"
-FALSE_ALARMS, FALSE_FIXES = 1e-4, 2e-3
+FALSE_ALARMS, FALSE_FIXES = 1e-4, 2.5e-3
 """The share of fixes that may be valid with no source: in empty water, and in any other scene."""
 SOUND_SHARE = 0.99
 """Of the fixes with a source that pass the physical check, and of empty water that is quiet."""
+DOUBTED_SHARE, SURE = 0.15, np.log(19) / SCORE_GAIN
+"""The usual scene's fixes with the lowest scores are refused, unless their odds are 19 to 1. They
+hold most of the gross errors, which a few recordings would show only by chance."""
 IN_ELLIPSE = (0.96, 0.93)
 """In the usual scene, and in each hard one."""
 LINGERING = 10
@@ -89,7 +93,9 @@ def with_thresholds(
 
     trials = tried()
     rows = [_sound(trial) for trial in trials.values()]
-    median = _quantile(next(iter(trials.values())).estimate.score[rows[0]], 0.5)
+    usual = next(iter(trials.values()))
+    median = _quantile(usual.estimate.score[rows[0]], 0.5)
+    floor = np.clip(_quantile(usual.estimate.score[usual.presence > 0], DOUBTED_SHARE), 0, SURE)
     for _ in range(2):
         config = _widened(config, list(trials.values()), rows)
         trials = tried()
@@ -100,7 +106,7 @@ def with_thresholds(
         needed = {
             k: _least_score(k, t, scores[k]) for k, t in trials.items() if not config.vibrating
         }
-        config = replace(config, least_score=min(max([0.0, *needed.values()]), median))
+        config = replace(config, least_score=float(min(max([floor, *needed.values()]), median)))
         rows = [(t.presence > 0) & (scores[k] >= config.least_score) for k, t in trials.items()]
     notes = [
         f"With {name}, too many fixes are valid though there is no source, even with half of the "

@@ -26,7 +26,7 @@ from neuromast_train.networks.report import write_report
 from neuromast_train.networks.rounds import PLANS, steps_for_recordings, train_in_rounds
 from neuromast_train.networks.sampler import AugmentedSampler, sampler_for
 from neuromast_train.networks.scores import fixes_for, score
-from neuromast_train.networks.simulated import simulated_corpus, trains_under_way
+from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
 from neuromast_train.networks.thresholds import WATER, with_thresholds
 from neuromast_train.networks.turning import turned_clips
@@ -44,6 +44,7 @@ WATCHED_ROWS = 8000
 FITTED_ROWS = 30_000
 """Of the training data, for the sensor model's gains."""
 FEWEST_STEPS = 150
+USUAL, STARTS = "the usual objects", 12
 
 
 def train_network(
@@ -81,7 +82,7 @@ def train_network(
     else:
         store.claim_folder(Path(folder))
         share = effort * (ELM_DATA_SHARE if name == "elm" else 1)
-        corpus = simulated_corpus(rig, seed, share, progress, trains_under_way(rig, name))
+        corpus = simulated_corpus(rig, seed, share, progress, name)
     corpus.add_water(rig, water)
     return train_on(rig, name, Path(folder), corpus, seed, effort, earlier, progress)
 
@@ -186,10 +187,14 @@ def trial_scenes(
     if corpus.source == "recordings":
         water += made.clips(rows, [seed, 7])
     scenes = {
-        "the usual objects": [c for c in corpus.validation if not c.empty.all()],
+        USUAL: [c for c in corpus.validation if not c.empty.all()],
         WATER: water,
     }
     scenes |= corpus.trials
+    if corpus.source == "recordings" and not sampler.config.vibrating:
+        # A network errs most just after it starts, and a few clips hold only a few starts.
+        clips = at_most(scenes[USUAL], FITTED_ROWS // STARTS)
+        scenes["a late start"] = [c[len(c) * k // STARTS :] for c in clips for k in range(STARTS)]
     if not (sampler.config.vibrating or sampler.config.high_pass_rate):
         scenes["a poor zero"] = made.badly_zeroed(water, [seed, 7])
     scenes |= {

@@ -53,6 +53,8 @@ class Flow:
         if hull := self._rig.surroundings.hull:
             # The hull's solution fails at its skin, and a sudden cut would be a spike of pressure.
             moment *= np.clip(hull.clearance(position.T) / (SKIN * hull.radius) - 1, 0, 1)
+        wet = moment.any(axis=0)
+        times, position, moment = times[wet], position[:, wet], moment[:, wet]
         field = np.zeros((self.rows, kept.shape[1]))
         for first_row, (taps, mix) in self._parts.items():
             sums = np.zeros((taps.channels, kept.shape[1]))
