@@ -21,8 +21,9 @@ from neuromast_export.firmware.native import NativeLibrary
 sys.path[0] = str(Path(__file__).parent.parent / "tests")
 
 
-def solver_rows(fixes: int, seed: int, scratch: Path) -> Iterator[Any]:
-    solvers, kit = import_module("scenes.solvers"), import_module("firmware.kit")
+def solver_rows(fixes: int, seed: int, scratch: Path, limits: bool = False) -> Iterator[Any]:
+    solvers, sources = import_module("scenes.solvers"), import_module("scenes.sources")
+    kit = import_module("firmware.kit")
 
     @cache
     def library(rig: Rig) -> NativeLibrary:
@@ -31,7 +32,7 @@ def solver_rows(fixes: int, seed: int, scratch: Path) -> Iterator[Any]:
     def in_c(rig: Rig, method: str, samples: Array) -> Fixes:
         return library(rig).locate(rig, method, samples)
 
-    for name, trial in (solvers.SCENES | import_module("scenes.sources").SCENES).items():
+    for name, trial in (sources.LIMITS if limits else solvers.SCENES | sources.SCENES).items():
         # The fixes of one long run are alike, so those scenes need more of them.
         count = fixes * (3 if "towed" in name or "30 s" in name else 1)
         yield from solvers.play(name, trial, count, seed, in_c)
@@ -42,19 +43,20 @@ def main() -> int:
     parser.add_argument("--fixes", type=int, default=3000, help="for each of the solvers' scenes")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--bundle", type=Path, default=Path("build/tank"))
-    parser.add_argument("--only", choices=("solvers", "networks"))
+    parser.add_argument("--only", choices=("solvers", "limits", "networks"))
     args = parser.parse_args()
     print("| Scene | Method | Fixes | Valid | Wrong | In ellipse |\n|---|---|---|---|---|---|")
     passed = True
     with tempfile.TemporaryDirectory() as scratch:
         groups = {
             "solvers": lambda: solver_rows(args.fixes, args.seed, Path(scratch)),
+            "limits": lambda: solver_rows(args.fixes, args.seed, Path(scratch), limits=True),
             "networks": lambda: import_module("scenes.networks").rows(args.bundle),
         }
         for name, rows in groups.items():
             for row in rows() if args.only in (None, name) else ():
                 print(row, flush=True)
-                passed &= row.passes
+                passed &= row.passes or name == "limits"
     return 0 if passed else 1
 
 

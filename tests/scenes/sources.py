@@ -74,10 +74,13 @@ def nearby(rng: np.random.Generator) -> Array:
     return np.array([rng.uniform(-0.2, 0.2), rng.uniform(0.05, 0.24), 0.0])
 
 
-def tones(rig: Rig, felt_at: Callable[[Array, np.random.Generator], Array]) -> Scene:
+def tones(
+    rig: Rig, felt_at: Callable[[Array, np.random.Generator], Array], further: float = 0.0
+) -> Scene:
     def scene(count: int, rng: np.random.Generator) -> Iterator[Take]:
         for first in range(0, count, 100):
             places = np.array([nearby(rng) for _ in range(min(100, count - first))])
+            places[:, 1] += further
             samples = [tone(rig, felt_at(centre, rng), rng) for centre in places]
             yield Take(rig, np.concatenate(samples), places)
 
@@ -122,6 +125,40 @@ def coarse_converter(count: int, rng: np.random.Generator) -> Iterator[Take]:
         yield take._replace(samples=codes * step)
 
 
+def rod(centre: Array, rng: np.random.Generator) -> Poles:
+    """10 cm long, along the array, and shaken across its length."""
+    parts = (centre + np.array([x, 0, 0]) for x in np.linspace(-0.04, 0.04, 5))
+    return [(at, s / 5) for part in parts for at, s in dipole(part, rng, np.eye(3)[1])]
+
+
+def spoilt(change: Callable[[Array, np.random.Generator], Array], planes=None) -> Scene:
+    """`change` takes the readings of the velocity sensors, (sensors, 2)."""
+
+    def felt_at(centre: Array, rng: np.random.Generator) -> Array:
+        felt = amplitudes(VELOCITY, dipole(centre, rng), planes)
+        return change(felt.reshape(-1, 2), rng).ravel()
+
+    return tones(VELOCITY, felt_at)
+
+
+def crossed_cables(felt: Array, rng: np.random.Generator) -> Array:
+    first = rng.integers(len(felt) - 1)
+    felt[[first, first + 1]] = felt[[first + 1, first]]
+    return felt
+
+
+def turned_sensor(felt: Array, rng: np.random.Generator) -> Array:
+    cosine, sine = np.cos(np.radians(20)), np.sin(np.radians(20))
+    sensor = rng.integers(len(felt))
+    felt[sensor] = felt[sensor] @ [[cosine, -sine], [sine, cosine]]
+    return felt
+
+
+def crosstalk(felt: Array, rng: np.random.Generator) -> Array:
+    """A multiplexer leaves 5% of each channel in the next."""
+    return 0.95 * felt + 0.05 * np.roll(felt, 1)
+
+
 def foreign(rig: Rig, poles: Callable) -> Trial:
     return Trial(made_of(rig, poles), ("mle",), foreign=True)
 
@@ -137,4 +174,16 @@ SCENES = {
     "pressure: a floor 1 cm off": Trial(floor_off(PRESSURE), ("mle",), 0.5),
     "pressure: a swing of 4 cm": Trial(wide_swing, ("mle",), 0.2),
     "an ADC step of 40 times the noise, any zero": Trial(coarse_converter, ("mle",)),
+    "two sensors' cables crossed": Trial(spoilt(crossed_cables), ("mle",)),
+    "one sensor turned by 20°": Trial(spoilt(turned_sensor), ("mle",)),
+    "5% crosstalk": Trial(spoilt(crosstalk), ("mle",)),
+    "an unstated floor 15 cm below": Trial(spoilt(lambda felt, _: felt, [(2, -0.15, 1)]), ("mle",)),
+}
+# These often fit a dipole to within the noise, so they show the array's limit and are not judged.
+LIMITS = {
+    "a rod of 10 cm": foreign(VELOCITY, rod),
+    "a pulsating source 15 to 35 cm away": Trial(
+        tones(VELOCITY, lambda at, rng: amplitudes(VELOCITY, pulsating(at, rng)), 0.1), ("mle",)
+    ),
+    "pressure: a pivoting fin": foreign(PRESSURE, fin),
 }

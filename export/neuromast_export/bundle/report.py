@@ -7,6 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from neuromast import Rig
+from neuromast_train import blind_spots
 from neuromast_train.plots.maps import error_maps
 from neuromast_train.plots.page import Page
 from neuromast_train.plots.style import PAPER_STYLE
@@ -67,6 +68,10 @@ def write_report(
             caption = f"The median error of the valid fixes on {scene}, at the source's position."
             with rc_context(PAPER_STYLE):
                 page.figure(error_maps(rig, named), caption, dpi=150)
+    if spots := blind_spots.blind_spots(rig):
+        page.heading("What this array can exclude")
+        page.text(blind_spots.CAPTION)
+        page.table(blind_spots.HEADER, [spot.cells() for spot in spots])
     networks = {name: f for name, f in manifest["methods"].items() if "operators" in f}
     if networks:
         page.heading("Networks")

@@ -1,7 +1,7 @@
 /* The hypotheses that a fit is tested against: methods/integrity/hypotheses.py. */
 #include "nm_internal.h"
 
-#if NM_HYPOTHESES != 9
+#if NM_HYPOTHESES != 10
 #error "Each row of the table of hypotheses needs its account here"
 #endif
 
@@ -81,6 +81,20 @@ float nm_sensor_alone(nm_solver_work *work) {
     return left;
 }
 
+/* A quadrupole's terms are the upper triangle of a symmetric tensor. */
+static void add_term(float *tensor, int term, float value) {
+    const int i = term / SIZE, j = term - i * (SIZE - 1);
+    tensor[i * SIZE + j] += value / 2;
+    tensor[j * SIZE + i] += value / 2;
+}
+
+/* What spreading the dipole by this tensor adds to its readings. */
+static void second_moment(nm_solver_work *work, const nm_fit *fit, const float *tensor, float *out) {
+    nm_field(NM_QUADRUPOLE_GRADIENT, &work->geometry, tensor, work->spare);
+    nm_fill(out, 0, sizeof(nm_row));
+    NM_EACH(i, SIZE) NM_EACH(c, NM_PADDED) out[c] += work->spare[i][c] * fit->moment[i];
+}
+
 /* The dipole, linearised, with the further patterns of one hypothesis. Returns how many. */
 static int with_columns(nm_solver_work *work, const nm_fit *fit, int hypothesis, account *found) {
     const nm_problem *problem = &work->problem;
@@ -98,12 +112,17 @@ static int with_columns(nm_solver_work *work, const nm_fit *fit, int hypothesis,
         count = NM_UNIFORMS;
         NM_EACH(k, count) NM_EACH(c, NM_PADDED)
             columns[k][c] = c < NM_CHANNELS ? nm_uniform[k][c] * problem->weights[c] : 0.0f;
-    } else {
+    } else if (hypothesis == NM_HYPOTHESIS_OFF_PLANE) {
         const float plane[SIZE * SIZE] = {1.0f, 0.0f, 0.0f, 1.0f};
         count = SIZE == 2;
-        nm_field(NM_QUADRUPOLE_GRADIENT, &work->geometry, plane, columns);
-        NM_EACH(c, NM_PADDED)
-            columns[0][c] = columns[0][c] * fit->moment[0] + columns[1][c] * fit->moment[1];
+        second_moment(work, fit, plane, columns[0]);
+    } else {
+        count = QUADRUPOLE_TERMS;
+        NM_EACH(k, count) {
+            float tensor[SIZE * SIZE] = {0.0f};
+            add_term(tensor, k, 1.0f);
+            second_moment(work, fit, tensor, columns[k]);
+        }
     }
     nm_project(problem, columns, count);
     nm_copy(columns[count], work->residual, sizeof(nm_row));
@@ -129,10 +148,8 @@ static void linearise(nm_solver_work *work, int terms, const float *position) {
     nm_copy(gradient[SIZE], work->problem.data, sizeof(nm_row));
     NM_EACH(k, terms) {
         const float coefficient = work->system[k][terms];
-        const int i = k >= SIZE, j = k - i * (SIZE - 1);
         NM_EACH(c, NM_PADDED) gradient[SIZE][c] -= rows[k][c] * coefficient;
-        tensor[i * SIZE + j] += coefficient / 2;
-        tensor[j * SIZE + i] += coefficient / 2;
+        add_term(tensor, k, coefficient);
     }
     if (terms > 1) nm_field(NM_QUADRUPOLE_GRADIENT, &work->geometry, tensor, gradient);
     NM_EACH(i, terms > 1 ? 0 : SIZE) NM_EACH(c, NM_PADDED) gradient[i][c] = work->spare[i][c] * tensor[0];
@@ -178,9 +195,9 @@ int nm_separation(nm_solver_work *work, const nm_fit *fit, float noise, float co
         else if (!with_columns(work, fit, rival, &found))
             continue;
         const float variance = nm_max(nm_noise_variance(problem, found.residual, found.unknowns), noise);
+        if (problem->degrees_of_freedom <= found.unknowns) continue;
         const float threshold = nm_thresholds[found.unknowns > 0 ? found.unknowns : 0];
         if (!((fit->misfit - found.residual) / variance > threshold)) continue;
-        if (problem->degrees_of_freedom <= found.unknowns) continue;
         NM_EACH(i, SIZE) NM_EACH(j, SIZE)
             covered[i][j] += found.shift[i] * found.shift[j] + found.unit_covariance[i][j] * variance;
         winners++;

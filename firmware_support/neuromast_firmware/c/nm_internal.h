@@ -78,7 +78,7 @@ typedef struct {
 /* A network and the constants around it: networks/config.py. */
 typedef struct {
     int channel_count, signal_count, most_missing, depth, layer_count, pattern_count, basis_count;
-    int normalised, bumps[NM_DIMENSIONS];
+    int normalised, bumps[3];
     uint32_t still_fixes, debounce_fixes;
     const uint16_t *channels;
     const float *baseline, *scale, *noise, *rates, *fluctuation_noise, *background;
