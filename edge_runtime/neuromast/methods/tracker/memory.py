@@ -110,7 +110,7 @@ class Tracker:
         if measurement is None:
             return None
         state, noise, residual = measurement
-        unit_bias, bias = noise[:ndim, :ndim] / seen.variance[row], seen.bias_variance[row]
+        unit_bias, bias = noise[:ndim, :ndim] / seen.variance[row], 0.0
         noise[:ndim, :ndim] += seen.motion[row]
         # Overlapping windows share their noise, so each counts for less.
         overlap = max(1.0, 1 / periods)
@@ -126,7 +126,7 @@ class Tracker:
         # A moving source passes other sensors all the time, so their errors do not last.
         if self._rig.source.may_rest:
             spare, weight = problem.degrees_of_freedom[0], seen.excess_weight[row]
-            bias = max(bias, self._residuals.bias_variance(spare, weight))
+            bias = max(seen.bias_variance[row], self._residuals.bias_variance(spare, weight))
         corroborated = self._corroboration > CORROBORATION_MARGIN * self._least_ratio
         return Snapshot(seen.time[row], state, covariance, bias * unit_bias, corroborated)
 
