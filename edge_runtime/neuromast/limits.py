@@ -7,6 +7,12 @@ MAX_PROFILE_POINTS = 400
 MAX_SLENDERNESS = 40.0
 MAX_FLATNESS = 5.0
 """A hull's length over its diameter, and its diameter over its length."""
+MAX_MESH_BYTES = 300_000_000
+MAX_MESH_TRIANGLES = 2_000_000
+MIN_MESH_CELLS = 6
+"""Across the thickest part of a mesh, on the grid that stands for it."""
+MAX_HULL_TO_SCENE = 20.0
+"""A mesh's length over the size of the sensors and the region together, and the inverse."""
 MAX_SOURCES = 3
 MAX_SPEED = 100.0
 MAX_SAMPLE_RATE = 1e6

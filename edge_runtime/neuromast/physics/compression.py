@@ -11,18 +11,21 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.physics.dipole import Taps
+from neuromast.physics.mesh_hull import nearest_of
 from neuromast.physics.selection import select_columns
 from neuromast.physics.surroundings import FAINTEST, Dipoles, FullModel, free_readings
 
 # The rms error that is aimed at, as a share of each source's readings.
 TOLERANCE = 7e-4
+# Where the full model is less exact, taps are saved by aiming at half its error, up to this.
+LOOSEST = 5e-3
 MOST_CHOSEN = 700
 MOST_IMAGE_OPTIONS = 1200
 HELD_OUT = 0.1
-# The full model does not resolve a source closer to the skin than this many spacings of its mesh.
+# The full model does not resolve a source closer to the skin than this many of its spacings.
 RESOLVED = 3.2
 SKIN_IMPORTANCE = 0.3
-# Under a sensor on a curved skin lies a line of images. These are depths on it, in mesh spacings.
+# Under a sensor on a curved skin lies a line of images. These are depths on it, in spacings.
 LINE_DEPTHS = (0.3, 0.9)
 
 
@@ -65,7 +68,7 @@ def compress(model: FullModel, mix: Array, sources: Dipoles, importance: Array) 
     columns = free_readings(options, sources).T * weights[:, None]
     targets = (exact - free).T * weights[:, None]
     count, fitted = len(own.positions), len(targets) - round(HELD_OUT * len(targets[on_skin:]))
-    allowed = TOLERANCE**2 * fitted
+    allowed = np.clip(model.error / 2, TOLERANCE, LOOSEST) ** 2 * fitted
     chosen, found = select_columns(columns[:fitted], targets[:fitted], allowed, MOST_CHOSEN)
     misses = (columns[fitted:, chosen] @ found.T - targets[fitted:])[importance[fitted:] == 1]
     found *= scales[:, None]
@@ -93,16 +96,16 @@ def _resolved(model: FullModel, sources: Dipoles, importance: Array) -> tuple[Di
     By reciprocity, no sensor feels a dipole that lies on the skin and points across it. Those
     come first, and their number is returned last. Between them and the rest, the fit is smooth.
     """
-    hull, mesh, points = model.surroundings.hull, model.mesh, sources.positions
-    if hull is None or mesh is None:
+    hull, lining, points = model.surroundings.hull, model.lining, sources.positions
+    if hull is None or lining is None:
         return sources, importance, 0
-    outward, needed = points - hull.nearest(points), RESOLVED * mesh.spacings
-    needed = needed[_nearest(points, mesh.points)]
+    outward, needed = points - hull.nearest(points), RESOLVED * lining.spacings
+    needed = needed[nearest_of(points, lining.points)]
     stretch = np.maximum(needed / np.linalg.norm(outward, axis=1), 1)
     moved = np.clip(points + outward * (stretch - 1)[:, None], *model.surroundings.box)
     (kept,) = (hull.clearance(moved) > 0.7 * needed).nonzero()
     skin = model.skin
-    feet, wanted = _nearest(points, skin.points), np.zeros(len(skin.points))
+    feet, wanted = nearest_of(points, skin.points), np.zeros(len(skin.points))
     np.maximum.at(wanted, feet, importance * SKIN_IMPORTANCE * (1 - 1 / stretch))
     (shown,) = wanted.nonzero()
     positions = np.concatenate([skin.points[shown], moved[kept]])
@@ -110,17 +113,12 @@ def _resolved(model: FullModel, sources: Dipoles, importance: Array) -> tuple[Di
     return Dipoles(positions, moments), np.r_[wanted[shown], importance[kept]], len(shown)
 
 
-def _nearest(points: Array, others: Array) -> Array:
-    centred = others - others[0]
-    return ((centred**2).sum(axis=1) - 2 * (points - others[0]) @ centred.T).argmin(axis=1)
-
-
 def _image_options(model: FullModel, own: Taps, sources: Dipoles) -> Taps:
     """The images of the sensors and the hull that are nearest the sources, and some of the rest."""
     rng = np.random.default_rng(0)
     seeds = own
-    if model.mesh:
-        seeds = Taps.join(own, Taps.of_potential(rng.permutation(model.mesh.inner)[:120]))
+    if model.lining:
+        seeds = Taps.join(own, Taps.of_potential(rng.permutation(model.lining.inner)[:120]))
     images = model.images.take(slice(1, 200))
     taps = images._replace(weights=np.ones(len(images.weights))).of_taps(seeds)
     low, high = sources.positions.min(axis=0), sources.positions.max(axis=0)
@@ -130,20 +128,20 @@ def _image_options(model: FullModel, own: Taps, sources: Dipoles) -> Taps:
 
 
 def _hull_options(model: FullModel, own: Taps) -> Taps:
-    hull, mesh = model.surroundings.hull, model.mesh
-    if hull is None or mesh is None:
+    hull, lining = model.surroundings.hull, model.lining
+    if hull is None or lining is None:
         return own.take(slice(0))
-    nearest = _nearest(own.positions, mesh.points)
-    feet, normals = hull.nearest(own.positions), mesh.normals[nearest]
+    nearest = nearest_of(own.positions, lining.points)
+    feet, normals = hull.nearest(own.positions), lining.normals[nearest]
     heights = np.linalg.norm(own.positions - feet, axis=1)
     mirrored = own.axes - 2 * normals * (own.axes * normals).sum(axis=1, keepdims=True)
     # A sphere's image of a point at height h lies at the depth hR/(R + h).
     image_depths = heights * hull.radius / (hull.radius + heights)
-    deeper = hull.nearest(mesh.inner[::3])
-    deeper += 1.8 * (mesh.inner[::3] - deeper)
-    groups = [Taps.of_potential(mesh.inner), Taps.of_potential(deeper)]
+    deeper = hull.nearest(lining.inner[::3])
+    deeper += 1.8 * (lining.inner[::3] - deeper)
+    groups = [Taps.of_potential(lining.inner), Taps.of_potential(deeper)]
     for depth in (0, *LINE_DEPTHS):
-        places = feet - (image_depths + depth * mesh.spacings[nearest])[:, None] * normals
+        places = feet - (image_depths + depth * lining.spacings[nearest])[:, None] * normals
         groups.append(Taps(places, mirrored, own.potential))
     options = Taps.join(*groups)
     return options.take(hull.contains(options.positions))

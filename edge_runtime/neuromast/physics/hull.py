@@ -22,7 +22,7 @@ FEWEST_ON_RING = 6
 STATIONS, ANGLES = 600, 96
 
 
-class Mesh(NamedTuple):
+class Patches(NamedTuple):
     """Points spread over the skin, (n, 3)."""
 
     points: Array
@@ -85,7 +85,7 @@ class Hull:
         parts = np.broadcast_arrays(x, radius * np.cos(angles), radius * np.sin(angles))
         return np.stack(parts, axis=-1) @ self.frame.T
 
-    def meshes(self, ports: Array, finest: float) -> tuple[Mesh, Mesh]:
+    def patches(self, ports: Array, finest: float) -> tuple[Patches, Patches]:
         """For the inner dipoles and for the skin. Both are finest near `ports`, (n, 3).
 
         `finest` is the spacing there, unless the hull's own shape needs less.
@@ -101,11 +101,11 @@ class Hull:
         # A thin tail has no room for deep dipoles, and shallow ones must stand closer together.
         depth = self._room(DEPTH * wanted.min(axis=1))[:, None]
         wanted *= np.clip(depth / wanted.min(axis=1, keepdims=True) / DEPTH, 0.4, 1)
-        while len((dipoles := self._mesh(wanted)).points) > MOST_DIPOLES:
+        while len((dipoles := self._patches(wanted)).points) > MOST_DIPOLES:
             wanted *= max(1.05, np.sqrt(len(dipoles.points) / MOST_DIPOLES))
-        return dipoles, self._mesh(wanted / OVERSAMPLING)
+        return dipoles, self._patches(wanted / OVERSAMPLING)
 
-    def _mesh(self, spacing: Array) -> Mesh:
+    def _patches(self, spacing: Array) -> Patches:
         """Rings of points, for a wanted spacing at each of (STATIONS, ANGLES + 1)."""
         arcs, widths = _spread(spacing.min(axis=1), self._arcs[-1], 2, 0.5)
         rings = []
@@ -121,7 +121,7 @@ class Hull:
         depths = DEPTH * sizes
         inward = -self._normals(arcs, depths)
         inner = places + self._room(depths, arcs)[:, None] * inward
-        return Mesh(
+        return Patches(
             self.revolve(places, angles) + self.position,
             self.revolve(normals, angles),
             widths * spans * places[:, 1],

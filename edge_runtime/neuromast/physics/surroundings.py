@@ -1,8 +1,9 @@
 """The flow among boundaries and around a hull, in full. compression.py makes it cheap.
 
 The hull is solved by the method of fundamental solutions. Dipoles inside it, with their images in
-the boundaries, cancel the flow through its skin in the least-squares sense. What they add at a
-sensor is then linear in that flow, which velocity taps normal to the skin read.
+the boundaries, cancel the flow through its skin in the least-squares sense. What leaks through is
+weighed by the potential that it makes, which is then taken off again at the sensors. What the hull
+adds at a sensor is linear in the flow that meets it, which velocity taps normal to the skin read.
 """
 
 from dataclasses import dataclass
@@ -14,8 +15,9 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.physics.boundaries import Boundary, Images, mirror_images, paired_axes
 from neuromast.physics.dipole import DipoleField, Taps
-from neuromast.physics.hull import Hull, Mesh
+from neuromast.physics.hull import Hull, Patches
 from neuromast.physics.linalg import dot
+from neuromast.physics.mesh_hull import MeshHull
 from neuromast.physics.selection import select_columns
 
 # More images may change a typical source's readings by no more than this share.
@@ -32,6 +34,12 @@ MOST_DIRECT_PAIRS = 2e7
 MOST_STAND_INS = 130
 TRIALS = 700
 HULL_RIDGE = 1e-9
+# A patch's own leak also counts as a potential of this many spacings, to keep the flow smooth.
+LOCAL_LEAK = 0.5
+# Against boundary elements, the error was 1.5 to 1.8 times what the leak adds at the sensors.
+ERROR_PER_LEAK = 2.0
+# A leak's velocity is smoothed over this share of the patch's width.
+VELOCITY_CORE = 0.6
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class Surroundings:
     """What bounds the water. With neither boundaries nor a hull, it is open."""
 
     boundaries: tuple[Boundary, ...] = ()
-    hull: Hull | None = None
+    hull: Hull | MeshHull | None = None
 
     def __bool__(self) -> bool:
         return bool(self.boundaries or self.hull)
@@ -170,36 +178,53 @@ class FullModel:
         self.surroundings, self.ports = surroundings, ports
         self.taps = Taps.of_flow(ports)
         self.images = converged_images(surroundings, ports, probes)
-        self.mesh: Mesh | None = None
+        self.lining: Patches | None = None
         """The hull's dipoles lie at its inner points."""
         self.own_flow = np.zeros((len(self.taps.positions), 6))
         """What the hull adds for a unit velocity along, then a unit rate about, x, y and z."""
+        self.error = 0.0
+        """How far the hull's solution may be off, as a share of a typical source's potentials."""
         if surroundings.hull:
             nearest = np.linalg.norm(probes.positions[:, None] - ports, axis=2).min(axis=1)
-            self.mesh, skin = surroundings.hull.meshes(ports, np.quantile(nearest, 0.2) / 3)
+            self.lining, skin = surroundings.hull.patches(ports, np.quantile(nearest, 0.2) / 3)
             self._skin = Taps.of_velocity(skin.points, skin.normals)
             self.skin = skin
-            self._solve_hull(Dipoles(self.mesh.inner, self.mesh.normals), skin)
+            self._solve_hull(Dipoles(self.lining.inner, self.lining.normals), skin, probes)
 
     def readings(self, sources: Dipoles, mix: Array) -> Array:
         """`mix`, (outputs, 4 × ports), times the flow from each source: (outputs, sources)."""
         used = np.any(mix, axis=0)
         total = mix[:, used] @ self._with_images(self.taps.take(used), sources)
-        if self.mesh:
+        if self.lining:
             total += (mix @ self._scattering) @ self._with_images(self._skin, sources)
         return total
 
-    def _solve_hull(self, dipoles: Dipoles, skin: Mesh) -> None:
-        weights = np.sqrt(skin.areas)
-        through = self._with_images(self._skin, dipoles) * weights[:, None]
-        lengths = np.linalg.norm(through, axis=0)
-        through /= lengths
-        normal = through.T @ through + HULL_RIDGE * np.eye(len(lengths))
-        at_ports = self._with_images(self.taps, dipoles) / lengths
-        self._scattering = -(through @ np.linalg.solve(normal, at_ports.T)).T * weights
+    def _solve_hull(self, dipoles: Dipoles, skin: Patches, probes: Dipoles) -> None:
+        through = self._with_images(self._skin, dipoles)
+        norm = _leak_potential(skin.points, skin) * np.sqrt(skin.areas, dtype=np.float32)[:, None]
+        norm[np.diag_indices_from(norm)] += LOCAL_LEAK * skin.spacings * np.sqrt(skin.areas)
+        weighed = (norm @ through.astype(np.float32)).astype(float)
+        lengths = np.linalg.norm(weighed, axis=0)
+        weighed /= lengths
+        normal = weighed.T @ weighed + HULL_RIDGE * np.eye(len(lengths))
+
+        def cancelled(readings: Array) -> Array:
+            """From readings per dipole to readings per unit of the flow that they cancel."""
+            return -(weighed @ np.linalg.solve(normal, (readings / lengths).T)).T @ norm
+
+        leak = _leak_flow(self.ports, skin)
+        both = cancelled(np.r_[self._with_images(self.taps, dipoles), leak @ through])
+        self._scattering, correction = both[: len(leak)], both[len(leak) :] + leak
+        self._scattering += correction
         # A moving hull must push the water at its skin along with it.
         pushed = np.c_[skin.normals, np.cross(skin.points, skin.normals)]
         self.own_flow = -self._scattering @ pushed
+        potentials = np.eye(len(leak))[3::4]
+        sizes = (
+            correction[3::4] @ self._with_images(self._skin, probes),
+            self.readings(probes, potentials),
+        )
+        self.error = ERROR_PER_LEAK * float(np.median(np.divide(*np.linalg.norm(sizes, axis=1))))
 
     def _with_images(self, taps: Taps, dipoles: Dipoles) -> Array:
         counts = self.images.reflections
@@ -208,6 +233,28 @@ class FullModel:
             if ring.any():
                 total += _distant_readings(taps, dipoles, self.images.take(ring))
         return total
+
+
+def _leak_potential(points: Array, skin: Patches) -> Array:
+    """(points, patches): the potential that stops a unit flow through a patch of a flat skin.
+
+    It is area / 2πr. The core makes a patch's own that of a disc of its area.
+    """
+    ours, theirs = (
+        np.array(p - skin.points.mean(axis=0), np.float32) for p in (points, skin.points)
+    )
+    squares = -2 * ours @ theirs.T
+    squares += (ours**2).sum(axis=1, keepdims=True)
+    squares += (theirs**2).sum(axis=1) + (skin.areas / (4 * np.pi)).astype(np.float32)
+    return (skin.areas / (2 * np.pi)).astype(np.float32) / np.sqrt(np.abs(squares))
+
+
+def _leak_flow(ports: Array, skin: Patches) -> Array:
+    """The velocity and the potential of `_leak_potential`, (4 × ports, patches)."""
+    offsets = ports[:, :, None] - skin.points.T
+    squares = (offsets**2).sum(axis=1, keepdims=True) + VELOCITY_CORE**2 * skin.areas
+    velocity = -offsets * skin.areas / (2 * np.pi * squares**1.5)
+    return np.hstack([velocity, _leak_potential(ports, skin)[:, None]]).reshape(-1, len(skin.areas))
 
 
 def _distant_readings(taps: Taps, dipoles: Dipoles, images: Images) -> Array:

@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.physics.background import orthonormal
-from neuromast.physics.compression import TOLERANCE
 from neuromast.physics.response import Response
 from neuromast.physics.surroundings import Surroundings
 from neuromast.rig.background import Background, background_patterns
 from neuromast.rig.parts import Channel, Mount, Sensor
-from neuromast.rig.response import build_response, own_flow
+from neuromast.rig.response import build_response, own_flow, solution_error
 from neuromast.rig.solutions import Solutions
 from neuromast.rig.sources import Source
 from neuromast.rig.table import Table
@@ -184,7 +183,7 @@ class Rig:
     @cached_property
     def model_variance(self) -> float:
         """The square of `model_error`, plus that of the error in a hull's or a tank's solution."""
-        return self.model_error**2 + TOLERANCE**2 * self.surroundings.needs_solving
+        return self.model_error**2 + solution_error(self) ** 2
 
     @property
     def baud(self) -> int:

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.physics.boundaries import mirror_images
+from neuromast.physics.compression import TOLERANCE
 from neuromast.physics.dipole import Taps
 from neuromast.physics.own_motion import PortFlow, rigid_velocity
 from neuromast.physics.response import PressurePorts, Response
@@ -103,6 +104,15 @@ def plane_responses(rig: "Rig", tolerance: float, dtype: DTypeLike) -> list[Resp
             mix = np.tile(np.eye(len(signs)), 2 * len(ports))
             responses.append(Response(change, mix, rig.dimensions, dtype))
     return responses
+
+
+def solution_error(rig: "Rig") -> float:
+    """Of a hull's or a tank's model, as a share of the readings."""
+    if not rig.surroundings.hull:
+        return TOLERANCE * rig.surroundings.needs_solving
+    taps, signs = channel_taps(rig)
+    site, parts = site_of(rig, taps)
+    return max(TOLERANCE, _solution(rig, site, signs @ parts).error)
 
 
 def solve_surroundings(rig: "Rig") -> Solutions:

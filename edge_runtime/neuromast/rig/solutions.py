@@ -27,6 +27,8 @@ OUTER_SLACK = 5.0
 # A solution that strays further from the full model in the region, as a share of the readings,
 # is refused.
 MOST_ERROR = 0.02
+# So is a hull whose full model may be this far off.
+MOST_HULL_ERROR = 0.1
 
 
 class Site(NamedTuple):
@@ -44,6 +46,7 @@ class Solution(NamedTuple):
     own_flow: Array
     """(outputs, 6): see `FullModel.own_flow`."""
     error: float
+    """As a share of a typical source's readings."""
 
 
 class Solutions:
@@ -92,6 +95,11 @@ def full_model(site: Site) -> FullModel:
 @lru_cache(maxsize=16)
 def _solve(site: Site, outputs: tuple[tuple[float, ...], ...] | None) -> Solution:
     model, rng, ndim = full_model(site), np.random.default_rng(1), len(site.region)
+    if not model.error < MOST_HULL_ERROR:
+        raise NeuromastError(
+            f"the flow around the hull is only solved to {model.error:.0%}, which is too little to "
+            "rely on; round the sharp edges and leave out the thin parts that are near the sensors"
+        )
     sources = _trial_sources(site, REGION_SOURCES[ndim], MARGIN, ndim, rng)
     importance = np.ones(len(sources.positions))
     if outputs is None:
@@ -107,7 +115,7 @@ def _solve(site: Site, outputs: tuple[tuple[float, ...], ...] | None) -> Solutio
             f"the model of the hull and boundaries is {error:.1%} off in this region, which is "
             "too much to rely on; shrink the region, or keep it further from them"
         )
-    return Solution(taps, found, mix @ model.own_flow, error)
+    return Solution(taps, found, mix @ model.own_flow, float(np.hypot(error, model.error)))
 
 
 def _trial_sources(

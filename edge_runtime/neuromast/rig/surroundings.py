@@ -10,7 +10,9 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.physics.boundaries import Boundary
 from neuromast.physics.hull import Hull
+from neuromast.physics.mesh_hull import MeshHull
 from neuromast.physics.surroundings import Surroundings
+from neuromast.rig.mesh import read_mesh_hull
 from neuromast.rig.parts import Channel
 from neuromast.rig.sensors import MAX_METRES, read_position, read_rotation
 from neuromast.rig.table import Table
@@ -34,7 +36,9 @@ def read_surroundings(
     for number, values in enumerate(tables, 1):
         table = Table(values, top.origin, f"boundary {number}: ")
         planes.append(_read_boundary(table, box, planes))
-    hull = _read_hull(Table(top.values["hull"], top.origin, "hull.")) if "hull" in top else None
+    hull = None
+    if "hull" in top:
+        hull = _read_hull(Table(top.values["hull"], top.origin, "hull."), box, channels)
     surroundings = Surroundings(tuple(planes), hull)
     _check_sensors(surroundings, channels, top.origin)
     if hull:
@@ -66,10 +70,22 @@ def _read_boundary(table: Table, box: Array, others: Sequence[Boundary]) -> Boun
     return plane
 
 
-def _read_hull(table: Table) -> Hull:
-    table.allow("profile", "position", "rotation", "rotation_deg")
+def _read_hull(table: Table, box: Array, channels: Sequence[Channel]) -> Hull | MeshHull:
+    table.allow("profile", "mesh", "scale", "position", "rotation", "rotation_deg")
+    if "mesh" not in table:
+        return _read_profile(table)
+    if "profile" in table:
+        table.fail("mesh", "and hull.profile both give the shape; keep one")
+    ports = np.array([channel.position for channel in channels if channel.enabled])
+    scene = np.linalg.norm(np.ptp(np.vstack([box, ports]), axis=0))
+    return read_mesh_hull(table, ports, float(scene))
+
+
+def _read_profile(table: Table) -> Hull:
+    if "scale" in table:
+        table.fail("scale", "is for hull.mesh, and a profile is in metres; remove it")
     example = "[[-0.6, 0.0], [-0.5, 0.1], [0.0, 0.1], [0.1, 0.0]]"
-    table.require("profile", f"profile = {example}, pairs of x and radius in metres")
+    table.require("profile", f"profile = {example}, pairs of x and radius in metres, or a mesh")
     rows = table.values["profile"]
     if not isinstance(rows, list) or not 2 <= len(rows) <= limits.MAX_PROFILE_POINTS:
         table.fail(

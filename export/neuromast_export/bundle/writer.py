@@ -14,6 +14,8 @@ from neuromast.bundle import FORMAT_VERSION, RIG_FILE, SEARCH_TABLE, SURROUNDING
 from neuromast.methods.fit.tuning import tuned_table
 from neuromast.methods.none import NoMethod
 from neuromast.methods.registry import NETWORKS, SOLVERS
+from neuromast.physics.mesh_hull import MeshHull
+from neuromast.rig.mesh import store_mesh
 from neuromast.rig.response import solve_surroundings
 from neuromast_export.bundle.report import write_report
 from neuromast_export.bundle.scores import (
@@ -49,6 +51,8 @@ def export_bundle(
     solvers, notes = _solvers_for(rig, bool(trained))
     with staged(target, rig.text) as folder:
         (folder / RIG_FILE).write_text(rig.text, encoding="utf-8")
+        if isinstance(rig.surroundings.hull, MeshHull):
+            store_mesh(rig.surroundings.hull, folder)
         if rig.surroundings.needs_solving:
             say("solving the hull and the boundaries")
             solve_surroundings(rig).save(folder / SURROUNDINGS)

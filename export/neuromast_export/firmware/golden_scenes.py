@@ -131,7 +131,8 @@ def _amplitude_goldens(
         pool += [np.where(kept, part, np.nan) for part in (rows, 25 * faint)]
     noise = np.tile(noise, (len(pool), 1))
     values = _amplitudes(rig, np.concatenate(pool), noise, rng)
-    fixes, stable = locator.solve(values), np.ones(len(values), bool)
+    fixes = locator.solve(values)
+    stable = _is_clear_of_hull(rig, fixes)
     for _ in range(DISTURBED_COPIES):
         nudge = rng.standard_normal(values.shape) * AMPLITUDE_DISTURBANCE * noise * rig.noise_factor
         nudge += rng.standard_normal(values.shape) * 2e-7 * values
@@ -188,6 +189,8 @@ def _located(locator: Locator, label: str, scene: Scene, limits: Tolerance) -> G
 
 def _is_stable(locator: Locator, golden: Golden, rng: np.random.Generator) -> bool:
     rig, scene = locator.rig, golden.scene
+    if not _is_clear_of_hull(rig, golden.fix)[0]:
+        return False
     if golden.tolerance is APPROXIMATE:
         for share in (0.6, 1.4):
             rows = scene.rows[0] + share * (scene.rows - scene.rows[0])
@@ -201,6 +204,11 @@ def _is_stable(locator: Locator, golden: Golden, rng: np.random.Generator) -> bo
     limits = golden.tolerance._replace(slack=golden.tolerance.slack + 5)
     copies = (samples + rng.normal(0, spread) for _ in range(DISTURBED_COPIES))
     return all(_agree(golden.fix, locator.locate(copy)[-1], limits)[0] for copy in copies)
+
+
+def _is_clear_of_hull(rig: Rig, fixes: Fixes) -> Array:
+    """A fit that ends among the hull's own taps goes wherever rounding sends it."""
+    return np.isnan(fixes.position[:, 0]) | rig.has_room(np.nan_to_num(fixes.position))
 
 
 def _agree(fixes: Fixes, others: Fixes, limits: Tolerance) -> Array:

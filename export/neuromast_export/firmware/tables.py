@@ -27,6 +27,7 @@ from neuromast_export.firmware.source import Source, braces, initialiser
 LANES = 4
 # Points per group of the search table: one group's sums must fit the M4's registers.
 GROUP_SUMS = 24
+HULL_CELLS = 2**15
 HOP_PARTS = 2**24
 WAVELET_REACH, WAVELET_POINTS = 4.0, 129
 
@@ -175,16 +176,28 @@ def add_response(source: Source, rig: Rig, response: Response) -> None:
         has_mix=mix is not None,
         tap_blocks=len(blocks),
         own_taps=response.own_taps,
-        has_hull=rig.surroundings.hull is not None,
     )
     source.constant(f"const nm_taps nm_tap_blocks[{len(blocks)}]", braces(blocks))
     if mix is not None:
         _add_mix(source, mix, _block_width(rig))
-    if hull := rig.surroundings.hull:
-        source.define(hull_points=len(hull.profile))
-        source.array("hull_profile", hull.outline)
-        source.array("hull_position", hull.position)
-        source.array("hull_axis", hull.frame[:, 0])
+    _add_hull(source, rig)
+
+
+def _add_hull(source: Source, rig: Rig) -> None:
+    """A bit for each cell of the box that the hull shares with the region, set inside the hull."""
+    hull, ndim = rig.surroundings.hull, rig.dimensions
+    low, high = np.clip(hull.extent[:, :ndim], *rig.bounds) if hull else np.zeros((2, ndim))
+    source.define(has_hull=bool((low < high).all()))
+    if not (low < high).all():
+        return
+    counts = np.maximum((high - low) * (HULL_CELLS / np.prod(high - low)) ** (1 / ndim), 1).round()
+    centres = low + (np.indices(counts.astype(int)).reshape(ndim, -1).T + 0.5) / counts * (
+        high - low
+    )
+    assert hull
+    inside = hull.contains(np.pad(centres, ((0, 0), (0, 3 - ndim))))
+    source.array("hull_box", [low, counts / (high - low), counts])
+    source.array("hull_cells", np.packbits(inside, bitorder="little"), "uint8")
 
 
 def _add_mix(source: Source, mix: Array, width: int) -> None:

@@ -166,19 +166,15 @@ static int is_explained_by_motion(uint8_t reason) {
 }
 
 #if NM_HAS_HULL
-/* Hull.contains in physics/hull.py. */
+/* The box's rows are its lowest corner, its cells per metre, and their count. */
 static int inside_hull(const float *position) {
-    float offset[3];
-    NM_EACH(i, 3) offset[i] = -nm_hull_position[i];
-    NM_EACH(i, SIZE) offset[i] += position[i];
-    const float x = nm_dot(offset, nm_hull_axis, 3);
-    NM_EACH(k, NM_HULL_POINTS - 1) {
-        const float *from = nm_hull_profile[k], *to = nm_hull_profile[k + 1];
-        if (x < from[0] || x >= to[0]) continue;
-        const float radius = from[1] + (to[1] - from[1]) * (x - from[0]) / (to[0] - from[0]);
-        return nm_dot(offset, offset, 3) - x * x < radius * radius;
+    uint32_t cell = 0;
+    NM_EACH(i, NM_DIMENSIONS) {
+        const float place = (position[i] - nm_hull_box[0][i]) * nm_hull_box[1][i];
+        if (!(place >= 0.0f && place < nm_hull_box[2][i])) return 0;
+        cell = cell * (uint32_t)nm_hull_box[2][i] + (uint32_t)place;
     }
-    return 0;
+    return nm_hull_cells[cell / 8] >> cell % 8 & 1;
 }
 #endif
 
