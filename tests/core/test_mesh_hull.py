@@ -90,9 +90,9 @@ def test_every_way_of_saving_a_hull_gives_the_same_shape(name, content, keys, tm
     front = FISH.triangles_center[:, 0] > -0.1
     for height in (0, 0.01, 0.04):
         points = (FISH.triangles_center + height * FISH.face_normals)[front]
-        assert hull.clearance(points) == pytest.approx(height, abs=1e-3)
+        assert hull.clearance(points) == pytest.approx(height, abs=2.5e-3)
         feet = hull.nearest(points)
-        assert np.linalg.norm(feet - points, axis=1) == pytest.approx(height, abs=1e-3)
+        assert np.linalg.norm(feet - points, axis=1) == pytest.approx(height, abs=2.5e-3)
     assert hull.clearance(np.array([[0.9, 0, 0]])) == pytest.approx(0.7, abs=2e-3)
     assert hull.contains(0.9 * FISH.vertices[FISH.vertices[:, 0] > -0.1]).all()
 

@@ -36,14 +36,18 @@ class Estimate(NamedTuple):
     """(n, 3, 3)."""
 
 
+def after_nuisances(model: Model, working: Array) -> Array:
+    """The matrix that leaves of weighted readings what the nuisances' fit does not explain."""
+    patterns = (model.nuisances / model.deviations)[:, working]
+    basis = np.linalg.qr(np.r_[patterns.T, np.eye(len(patterns))])[0][: working.sum()]
+    return np.eye(len(basis)) - basis @ basis.T
+
+
 class MotionFit:
     def __init__(self, model: Model, working: Array) -> None:
         self._model, self._columns = model, np.flatnonzero(working)
         self._weights = 1 / model.deviations[working]
-        # The fit of the nuisances, with their priors, leaves this matrix times the readings.
-        patterns = model.nuisances[:, working] * self._weights
-        basis = np.linalg.qr(np.r_[patterns.T, np.eye(len(patterns))])[0][: len(self._weights)]
-        self._leaves = np.eye(len(basis)) - basis @ basis.T
+        self._leaves = after_nuisances(model, working)
 
     def __call__(self, means: Array, noise: Array | None) -> tuple[Estimate, Array]:
         """Also a mask of outliers. It, `means` and their measured `noise` are (n, channels)."""

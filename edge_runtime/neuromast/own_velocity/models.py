@@ -85,7 +85,7 @@ def _velocity_model(rig: Rig, channels: Array) -> Model:
         _deviations(rig, VELOCITY_DRIFT),
         np.repeat([SPEED, TURN_RATE], 3),
         np.empty((0, len(rig.channels))),
-        rig.own_flow @ _to_origin(rig),
+        _calibrated(rig, rig.own_flow @ _to_origin(rig)),
     )
 
 
@@ -101,8 +101,20 @@ def _pressure_model(rig: Rig, length: float) -> Model:
         _deviations(rig, PRESSURE_DRIFT),
         np.r_[SPEED**2, SLIP, SLIP, np.full(3, CURVATURE / length)],
         (flow.densities @ patterns).T,
-        to_origin.T @ flow.quadratic_form() @ to_origin,
+        _calibrated(rig, to_origin.T @ flow.quadratic_form() @ to_origin),
     )
+
+
+def forward_readings(rig: Rig) -> Array:
+    """What each channel reads per unit of its `own_bias`, at 1 m/s ahead."""
+    return np.where(rig.pressure, rig.density / 2, 1)
+
+
+def _calibrated(rig: Rig, table: Array) -> Array:
+    gains, biases = np.transpose([(c.own_gain, c.own_bias) for c in rig.channels])
+    rows = table.reshape(len(table), -1) * gains[:, None]
+    rows[:, 0] += biases * forward_readings(rig)
+    return rows.reshape(table.shape)
 
 
 def _to_origin(rig: Rig) -> Array:

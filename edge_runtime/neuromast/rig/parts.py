@@ -35,6 +35,10 @@ class Channel:
     """Seconds after its row's tick at which the channel is sampled."""
     column_number: int | None = None
     """Its column in a file that does not name it, counted from 1."""
+    own_gain: float = 1.0
+    own_bias: float = 0.0
+    """Of the vehicle's own flow, the channel reads `own_gain` times the potential flow, plus
+    `own_bias` times the forward speed u, or times ρu²/2."""
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def read_rotation(table: Table) -> Vector:
 
 def _sensor_channels(table: Table, default_noise: float | None) -> list[Channel]:
     table.allow(
-        *("name", "kind", "position", "gain", "offset", "lag", "delay"),
+        *("name", "kind", "position", "gain", "offset", "lag", "delay", "own_gain", "own_bias"),
         *("noise", "range", "enabled", "columns", *VELOCITY_KEYS, *PRESSURE_KEYS),
     )
     table.require("name", 'name = "s1"')
@@ -81,6 +81,7 @@ def _sensor_channels(table: Table, default_noise: float | None) -> list[Channel]
     gains, offsets = per_axis("gain", 1.0), per_axis("offset", 0.0)
     noises = per_axis("noise", default_noise or 0.0, positive=True)
     lags, delays = per_axis("lag", 0.0), per_axis("delay", 0.0)
+    own_gains, own_biases = per_axis("own_gain", 1.0, most=100), per_axis("own_bias", 0.0, most=100)
     if min(map(abs, gains)) < 1e-30:
         table.fail("gain", "must not be zero; to leave a sensor out, write enabled = false")
     if max(map(abs, lags)) > 2 * math.pi:
@@ -109,6 +110,8 @@ def _sensor_channels(table: Table, default_noise: float | None) -> list[Channel]
             reference=reference,
             lag=lags[index],
             delay=delays[index],
+            own_gain=own_gains[index],
+            own_bias=own_biases[index],
         )
         for index, (channel, axis) in enumerate(axes.items())
     ]

@@ -145,10 +145,10 @@ def _with_patterns(text: str, patterns: Array) -> str:
 def _cost(before: Rig, after: Rig) -> list[str]:
     """What the patterns take from the coverage, where a solver serves the rig."""
     try:
-        Locator(before)
+        Locator(before, "mle")
     except NeuromastError:
         return []
-    Locator(after)
+    Locator(after, "mle")
     limits = [limit_over_region(rig) for rig in (before, after)]
     shares, medians = (
         [f(limit) for limit in limits]

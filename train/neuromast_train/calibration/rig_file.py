@@ -1,5 +1,8 @@
 """Write what calibration found into the user's rig file, keeping its comments and layout."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from neuromast import Rig
 from neuromast.arrays import Array
+from neuromast.physics.mesh_hull import MeshHull
 from neuromast.physics.rotation import rotation_matrix
 from neuromast.rig import parse_rig
 from neuromast.rig.sensors import read_rotation
@@ -77,6 +81,29 @@ def rewired(rig: Rig, order: Array) -> Rig:
             channels = (rig.channels[k] for k in order[sensor.channels])
             _put(table, "columns", [c.column_number or c.column for c in channels])
     return _parsed(document, rig)
+
+
+def with_own_flow(fitted: Rig) -> Rig:
+    """A rig whose text states the `own_gain`, `own_bias` and `offset` that its channels have."""
+    document = tomlkit.parse(fitted.text)
+    for key, style in (("own_gain", "{:.4f}"), ("own_bias", "{:.4f}"), ("offset", "{:.8g}")):
+        values = np.array([getattr(channel, key) for channel in fitted.channels])
+        if values.any():
+            _put_channels(document, fitted, key, values, style)
+    return parse_rig(tomlkit.dumps(document), fitted.origin)
+
+
+def text_for(rig: Rig, file: Path) -> str:
+    """The rig's text, with the path of its mesh as seen from this file."""
+    hull = rig.surroundings.hull
+    if not isinstance(hull, MeshHull) or file.parent.resolve() == Path(rig.origin).parent.resolve():
+        return rig.text
+    document, path = tomlkit.parse(rig.text), hull.file.resolve()
+    # Windows has no relative path to another drive.
+    with suppress(ValueError):
+        path = Path(os.path.relpath(path, file.parent.resolve()))
+    _put(_get(document, "hull"), "mesh", path.as_posix())
+    return tomlkit.dumps(document)
 
 
 def with_model_error(rig: Rig, share: float | None) -> Rig:

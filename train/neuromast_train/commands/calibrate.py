@@ -22,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="RECORDING",
         type=Path,
         nargs="*",
-        help="quiet water (no truth columns), and a source at known places",
+        help="quiet water (no truth columns), a source at known places, and runs at known "
+        "speeds (own_speed, or own_vx and so on)",
     )
     add_truth_argument(parser)
     add(
@@ -47,7 +48,10 @@ def run(args: argparse.Namespace) -> int:
     use_one_thread()
     from neuromast_train.calibration import Calibration, calibrate
     from neuromast_train.calibration.background import learn_background
+    from neuromast_train.calibration.own_flow import calibrate_own_flow, is_under_way, speed_run
+    from neuromast_train.calibration.readings import has_truth
     from neuromast_train.calibration.report import listings, write_report
+    from neuromast_train.calibration.rig_file import text_for
     from neuromast_train.calibration.shelf import Shelf
 
     if not args.recordings and not args.background:
@@ -56,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
     output = args.output or args.rig.with_name(f"{args.rig.stem}-calibrated.toml")
     report = output.with_name(f"{output.stem}-report.html")
     check_replaceable(output, report)
-    result = Calibration(rig)
+    result, speed_runs = Calibration(rig), []
     if args.recordings:
         with tempfile.TemporaryDirectory() as folder:
             runs, names = Shelf(Path(folder)), []
@@ -65,10 +69,18 @@ def run(args: argparse.Namespace) -> int:
                 for number, file in enumerate(recordings):
                     found = load_runs(file, rig, one_source=True)
                     for k, run in enumerate(found, 1):
+                        if run.own_velocity is not None and not has_truth(run):
+                            speed_runs.append(speed_run(rig, run))
+                            if is_under_way(run):
+                                continue
                         runs.append(run)
                         names.append(f"{file}" + f", run {k}" * (len(found) > 1))
                     progress(number, 1.0)
-            result = calibrate(rig, runs, names, partial(print, file=sys.stderr))
+            if names:
+                result = calibrate(rig, runs, names, partial(print, file=sys.stderr))
+    if any(run.velocities.any() for run in speed_runs) and not result.failure:
+        result.rig, remarks = calibrate_own_flow(result.rig, speed_runs)
+        result.remarks += remarks
     if args.background and not result.failure:
         files = find_recordings(args.background, rig, None)
         learnt = learn_background(
@@ -93,7 +105,7 @@ def run(args: argparse.Namespace) -> int:
     if result.text == rig.text:
         print("the recordings give no reason to change the rig")
     with replacing(output) as draft:
-        write_text(draft, result.text)
+        write_text(draft, text_for(result.rig, output))
         write_report(rig, result, report)
     print(f"wrote {output} and {report}", file=sys.stderr)
     return 0

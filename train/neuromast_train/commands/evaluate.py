@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     use_one_thread()
     from neuromast.bundle import Bundle, load_rig_or_bundle
     from neuromast.recordings import find_recordings
-    from neuromast_train.evaluation import results, tables
+    from neuromast_train.evaluation import own_velocity, results, tables
     from neuromast_train.evaluation.methods import choose_methods
     from neuromast_train.evaluation.run import evaluate
     from neuromast_train.mistakes import check_metres
@@ -73,15 +73,22 @@ def run(args: argparse.Namespace) -> int:
 
     findings = findings_of(evaluation)
     with replacing_folder(folder, outputs.FILES) as draft:
-        results.write_results(evaluation, draft / outputs.RESULTS)
-        results.write_recording_results(evaluation, draft / outputs.BY_RECORDING)
+        if evaluation.methods:
+            results.write_results(evaluation, draft / outputs.RESULTS)
+            results.write_recording_results(evaluation, draft / outputs.BY_RECORDING)
+        if evaluation.own:
+            results.write_own_results(evaluation, evaluation.own, draft / outputs.OWN_RESULTS)
         write_report(evaluation, findings, draft)
-    shown = SUMMARY + ("found_share", "ghosts") * evaluation.methods[0].several
-    print(*tables.as_lines(tables.figure_table(evaluation, *shown, intervals=False)), sep="\n")
+    if evaluation.methods:
+        shown = SUMMARY + ("found_share", "ghosts") * evaluation.methods[0].several
+        print(*tables.as_lines(tables.figure_table(evaluation, *shown, intervals=False)), sep="\n")
     for mistake in evaluation.mistakes:
         print(mistake)
     for finding in findings:
         print(f"{finding.method}: {finding.verdict}", *finding.advice, sep="\n  ")
+    if own := evaluation.own:
+        table = own_velocity.HEADER, [own.cells("all recordings")]
+        print(*tables.as_lines(table), *own.advice(), sep="\n")
     _say(f"wrote {folder / outputs.REPORT}")
     for failure in evaluation.failures:
         _say(f"neuromast: left out {failure}")

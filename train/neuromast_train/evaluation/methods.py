@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from neuromast import Bundle, Fixes, Locator, NeuromastError, Rig
+from neuromast.methods.none import NoMethod
 from neuromast.methods.registry import NETWORKS, SOLVERS
 from neuromast.recordings import Recording
 from neuromast.rig.sources import dipole_strength
@@ -42,7 +43,7 @@ def choose_methods(
     def add(name: str) -> None:
         if name in lineup.locators:
             return
-        if name in (*SOLVERS, *networks, "lstm"):
+        if name in (*SOLVERS, *networks, "lstm", NoMethod.name):
             lineup.locators[name] = Locator(opened, name)
         else:
             locator = baselines.build(name.removeprefix(PAPER))
@@ -61,7 +62,9 @@ def choose_methods(
                 add(member)
             except NeuromastError as refusal:
                 refusals[member] = refusal
-        if len(refusals) == len(members):
+        if len(refusals) == len(members) and name == "all" and NoMethod.is_default(rig):
+            add(NoMethod.name)
+        elif len(refusals) == len(members):
             raise refusals[members[name == "published"]]
         for member, reason in refusals.items():
             why = str(reason).removeprefix(f"{rig.origin}: ")

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import matplotlib
@@ -13,9 +14,11 @@ from neuromast_train.evaluation import tables
 from neuromast_train.evaluation.findings import Finding
 from neuromast_train.evaluation.intervals import ENOUGH_GROUPS, confidence_intervals
 from neuromast_train.evaluation.outputs import FIGURE_SUFFIXES, REPORT
+from neuromast_train.evaluation.own_velocity import CAPTION, HEADER
 from neuromast_train.evaluation.results import Evaluation
 from neuromast_train.plots import errors
 from neuromast_train.plots.maps import error_maps
+from neuromast_train.plots.own_velocity import own_velocity_figure
 from neuromast_train.plots.page import Page
 from neuromast_train.plots.style import PAPER_STYLE
 
@@ -23,17 +26,34 @@ PRINT_DPI, SCREEN_DPI = 300, 140
 
 
 def write_report(evaluation: Evaluation, findings: Sequence[Finding], folder: Path) -> None:
+    page = Page(f"Neuromast evaluation: {evaluation.rig.origin}")
+    for failure in evaluation.failures:
+        page.alert(f"Left out: {failure}")
+    if evaluation.methods:
+        _add_sources(page, evaluation, findings, folder)
+    if own := evaluation.own:
+        page.heading("Own velocity")
+        page.text(CAPTION)
+        page.table(HEADER, [own.cells("all recordings")])
+        for advice in own.advice():
+            page.alert(f"{advice[0].upper()}{advice[1:]}.")
+        draw = partial(own_velocity_figure, own.truth, own.velocity, own.covariance)
+        with matplotlib.rc_context(PAPER_STYLE):
+            _add_figure(page, folder, "own_velocity", draw, "The own velocity and its truth.")
+    page.write(folder / REPORT)
+
+
+def _add_sources(
+    page: Page, evaluation: Evaluation, findings: Sequence[Finding], folder: Path
+) -> None:
     rig, first = evaluation.rig, evaluation.methods[0]
     count = len(first.by_recording)
-    page = Page(f"Neuromast evaluation: {rig.origin}")
     page.text(
         f"Each method gave {first.figures['fixes']:,} fixes with truth and "
         f"{first.figures['empty_fixes']:,} in empty water, on {count:,} "
         f"recording{'s' * (count != 1)}. The rig has {rig.enabled.sum()} channels at "
         f"{rig.sample_rate:g} Hz, and a {rig.source.kind} source."
     )
-    for failure in evaluation.failures:
-        page.alert(f"Left out: {failure}")
     page.heading("Findings")
     for mistake in evaluation.mistakes:
         page.alert(f"{mistake[0].upper()}{mistake[1:]}.")
@@ -53,7 +73,6 @@ def write_report(evaluation: Evaluation, findings: Sequence[Finding], folder: Pa
     page.heading("Notes")
     for note in evaluation.notes:
         page.text(note)
-    page.write(folder / REPORT)
 
 
 def _add_tables(page: Page, evaluation: Evaluation) -> None:
@@ -122,16 +141,22 @@ def _add_figures(page: Page, evaluation: Evaluation, folder: Path) -> None:
         ),
     }
     for name, (draw, caption) in figures.items():
-        figure = draw()
-        # The layout is the slow part, so it is worked out once for both files.
-        figure.draw_without_rendering()
-        figure.set_layout_engine("none")
-        box = figure.get_tightbbox().padded(0.03)
-        for suffix in FIGURE_SUFFIXES:
-            with replacing(folder / f"{name}{suffix}") as draft:
-                figure.savefig(draft, dpi=PRINT_DPI, bbox_inches=box)
-        png = (folder / f"{name}.png").read_bytes()
-        page.image(png, f"{caption} ({name}.pdf and .png)", round(box.width * SCREEN_DPI))
-        # A figure's pixels are held in reference cycles.
-        del figure
-        gc.collect()
+        _add_figure(page, folder, name, draw, caption)
+
+
+def _add_figure(
+    page: Page, folder: Path, name: str, draw: Callable[[], Figure], caption: str
+) -> None:
+    figure = draw()
+    # The layout is the slow part, so it is worked out once for both files.
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    box = figure.get_tightbbox().padded(0.03)
+    for suffix in FIGURE_SUFFIXES:
+        with replacing(folder / f"{name}{suffix}") as draft:
+            figure.savefig(draft, dpi=PRINT_DPI, bbox_inches=box)
+    png = (folder / f"{name}.png").read_bytes()
+    page.image(png, f"{caption} ({name}.pdf and .png)", round(box.width * SCREEN_DPI))
+    # A figure's pixels are held in reference cycles.
+    del figure
+    gc.collect()

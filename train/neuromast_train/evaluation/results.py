@@ -14,6 +14,7 @@ from neuromast import Rig
 from neuromast.fixes import REASON_TEXT, Reason
 from neuromast_train.evaluation.intervals import Groups, confidence_intervals, groups_of
 from neuromast_train.evaluation.limit import Limit
+from neuromast_train.evaluation.own_velocity import OwnTrial
 from neuromast_train.evaluation.trials import Trial
 from neuromast_train.tables import write_csv
 
@@ -84,6 +85,16 @@ class Evaluation:
     """The measured noise over the stated, where both are known."""
     mistakes: list[str]
     """What is amiss in the rig or the truth, whatever the method."""
+    own: OwnTrial | None = None
+    """With this and no true source, `methods` is empty."""
+
+
+def write_own_results(evaluation: Evaluation, own: OwnTrial, file: Path) -> None:
+    """A row for all recordings, and one for each."""
+    parts = {"all": own} | {
+        str(evaluation.files[n]): own.of_recording(n) for n in np.unique(own.recording)
+    }
+    write_csv(file, [{"file": name} | part.figures() for name, part in parts.items()])
 
 
 def write_results(evaluation: Evaluation, file: Path) -> None:

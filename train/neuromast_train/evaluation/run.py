@@ -9,6 +9,7 @@ from neuromast.recordings import Recording
 from neuromast.recordings.columns import listed
 from neuromast_train.evaluation.limit import limits_of, measured_noise
 from neuromast_train.evaluation.methods import Lineup
+from neuromast_train.evaluation.own_velocity import OwnTrial
 from neuromast_train.evaluation.results import Evaluation, MethodResult
 from neuromast_train.evaluation.trials import run_trials
 from neuromast_train.mistakes import region_remedy, tone_mistake
@@ -25,10 +26,20 @@ def evaluate(
     trials = run_trials(lineup.locators, rig, recordings, skip, progress)
     files = [recording.file for recording in recordings]
     bare = listed([str(files[number]) for number in trials.without_truth], most=5)
-    if len(trials.without_truth) + len(trials.failures) == len(files):
+    own = OwnTrial.join(trials.own) if trials.own else None
+    sourceless = len(trials.without_truth) + len(trials.failures) == len(files)
+    located = any(t.outcomes.labelled.any() for n, t in trials.by_method.items() if n != "none")
+    if own and not located:
+        return Evaluation(rig, files, [], [], trials.failures, None, [], own)
+    if sourceless:
         raise NeuromastError(
-            f"there is no truth for {bare}; give the columns source_x and source_y, or a sheet "
-            "with --truth"
+            f"there is no truth for {bare}; give the columns source_x and source_y, or "
+            "own_speed, or a sheet with --truth"
+        )
+    if list(trials.by_method) == ["none"]:
+        raise NeuromastError(
+            f"{rig.origin}: no method locates its source, and no recording has own_speed; give "
+            "a bundle with a network, from `neuromast train` and `neuromast export`"
         )
     if not len(next(iter(trials.by_method.values())).outcomes):
         cause = f"--skip {skip:g} leaves none" if skip else "check source_x, source_y and source_z"
@@ -55,4 +66,4 @@ def evaluate(
             "outside the region, and do not count towards the valid share; "
             + region_remedy(rig, outcomes.truth)
         )
-    return Evaluation(rig, files, methods, notes, trials.failures, ratio, mistakes)
+    return Evaluation(rig, files, methods, notes, trials.failures, ratio, mistakes, own)

@@ -18,6 +18,7 @@ from neuromast.locator import evidence_of
 from neuromast.recordings import Recording, read_recording
 from neuromast.recordings.pieces import Piece
 from neuromast.runtime.replay import Replay
+from neuromast_train.evaluation.own_velocity import OwnCollector, OwnTrial
 from neuromast_train.mistakes import outside_region, tone_frequency
 from neuromast_train.scoring import Outcomes
 
@@ -72,6 +73,8 @@ class Trials:
     """The recordings that had no truth columns and no row, and so count as empty water."""
     failures: list[str]
     """The message of each recording that could not be read."""
+    own: list[OwnTrial]
+    """Of the stretches that have a true own velocity."""
 
 
 class _Part(NamedTuple):
@@ -107,6 +110,7 @@ def run_trials(
         [tone for part in done for tone in part.tones],
         [number for part in done for number in part.without_truth],
         failures,
+        [own for part in done for own in part.own],
     )
 
 
@@ -153,6 +157,7 @@ def _one_recording(
     tones: list[float] = []
     wants_noise = rig.source.vibrating and number % (1 + len(recordings) // NOISE_RECORDINGS) == 0
     start, has_source, has_truth = 0.0, False, False
+    collector = OwnCollector(rig, number)
 
     def end_run() -> None:
         for name, own in parts.items():
@@ -180,13 +185,14 @@ def _one_recording(
             for name, replay in replays.items():
                 replayed = replay.feed(event)
                 parts[name].append(_Part(replayed.result.fixes, replayed.sources, replayed.match))
+            collector.feed(event, replayed.result.fixes, start + skip)
     except NeuromastError as error:
         return str(error)
     except OSError as error:
         return f"{recordings[number]}: {error.strerror}"
     end_run()
     trials = {name: Trial.join(own) for name, own in runs.items()}
-    return Trials(trials, noise, tones, [number] * (not has_truth), [])
+    return Trials(trials, noise, tones, [number] * (not has_truth), [], collector.parts)
 
 
 def _trial(
