@@ -67,7 +67,7 @@ def test_a_bundle_gives_the_own_velocity_with_no_trimesh_and_no_solving(tmp_path
 
 
 def variants():
-    turned, hollow = FISH.copy(), FISH.copy().apply_scale(0.8)
+    turned, hollow = FISH.copy(), FISH.copy().apply_scale(0.95)
     turned.faces[::3] = turned.faces[::3, ::-1]
     battery = trimesh.creation.box([0.1, 0.02, 0.04])
     fin = trimesh.creation.box([0.08, 0.0005, 0.1]).apply_translation([-0.21, 0, 0])

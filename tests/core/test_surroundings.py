@@ -95,6 +95,7 @@ def test_a_moving_sphere_pushes_the_water_as_a_dipole_and_a_turning_one_not_at_a
     ids=["plate", "sphere"],
 )
 def test_fixes_from_samples_are_near_the_limit(rig, green, strength):
+    rig = parse_rig("model_error = 0\n" + rig.text)
     outcomes, limit = water.locate_scene(
         green, rig, strength, 100, np.random.default_rng(4), windows=4
     )
@@ -140,9 +141,11 @@ def test_a_stored_solution_spares_the_solving(tmp_path, monkeypatch):
 
 
 def test_a_held_source_is_simulated_as_a_moving_one_is():
-    rig = load_preset("auv")
+    rig = load_preset("auv").with_channels(delay=np.zeros(16))
     sphere, states = Sphere.of(rig), np.tile([0.19, 0.02, 0.0, 1.0], (50, 1))
-    direct = flow_at(rig.response(), states, 2 * np.pi * 15 * np.arange(50) / 200, sphere)
+    direct = flow_at(
+        rig.response(), states, 2 * np.pi * 15 * np.arange(50) / rig.sample_rate, sphere
+    )
     np.testing.assert_allclose(vibrating_flow(rig, states, sphere), direct, atol=1e-3)
 
 

@@ -15,7 +15,7 @@ NODES = 2_000_000
 MARGIN = 4  # cells of water around the hull
 # Distances within this many cells of the skin are taken from the triangles themselves.
 BAND = 2
-# Points per square cell that stand for the triangles. Each then holds for half a cell around it.
+# Points per square cell that stand for the triangles. Each holds for this many cells around it.
 DENSITY, PATCH = 6, 0.6
 PAIRS_PER_BLOCK = 2**20
 
@@ -42,12 +42,11 @@ def voxelise(vertices: Array, faces: Array) -> Voxels:
     cube = np.ones((3, 3, 3), bool)
     solid &= ndimage.binary_dilation(ndimage.binary_opening(solid), cube, BAND)
     points, normals = _sampled(corners)
-    wetness = ndimage.map_coordinates(solid * np.float32(1), points.T, order=1)
     near = ndimage.binary_dilation(solid, cube)[tuple(np.rint(points).astype(int).T)]
-    left_out, wet = origin + cell * points[~near][::DENSITY], near & (wetness < 0.9999)
-    if not wet.any():
+    left_out = origin + cell * points[~near][::DENSITY]
+    if not near.any():
         return Voxels(np.empty(0), origin, cell, left_out)
-    distances = _distances(solid, points[wet], normals[wet]) * cell
+    distances = _distances(solid, points[near], normals[near]) * cell
     distances = np.maximum(distances, 1e-7) * np.where(solid, -1, 1)
     return Voxels(distances.astype(np.float16), origin, cell, left_out)
 
@@ -100,7 +99,12 @@ def _distances(solid: Array, points: Array, normals: Array) -> Array:
     cube = np.ones((3, 3, 3), bool)
     band = ndimage.binary_dilation(solid, cube, BAND) & ~ndimage.binary_erosion(solid, cube, BAND)
     nodes = np.argwhere(band)
-    reach, nearest = spatial.KDTree(points, balanced_tree=False).query(nodes)
+    wet, nearest = ~solid[band], np.zeros(len(nodes), int)
+    nearest[wet] = spatial.KDTree(points, balanced_tree=False).query(nodes[wet])[1]
+    # A node in the hull may be nearer to an inner wall, so it keeps to points that the water meets.
+    outer = np.unique(nearest[wet])
+    nearest[~wet] = outer[spatial.KDTree(points[outer], balanced_tree=False).query(nodes[~wet])[1]]
+    reach = np.linalg.norm(nodes - points[nearest], axis=1)
     heights = ((nodes - points[nearest]) * normals[nearest]).sum(axis=1)
     aside = np.sqrt(np.maximum(reach**2 - heights**2, 0))
     feet = np.zeros((*solid.shape, 3), np.float32)
@@ -108,5 +112,5 @@ def _distances(solid: Array, points: Array, normals: Array) -> Array:
     # Further out, a node shares the foot of the nearest node in the band.
     shared = ndimage.distance_transform_edt(~band, return_distances=False, return_indices=True)
     distances = np.linalg.norm(np.moveaxis(np.indices(solid.shape), 0, -1) - feet[*shared], axis=-1)
-    distances[band] = np.hypot(heights, np.maximum(aside - PATCH, 0))
+    distances[band] = np.hypot(heights, np.maximum(aside - np.where(wet, PATCH, 2 * PATCH), 0))
     return distances

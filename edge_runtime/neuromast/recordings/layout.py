@@ -102,7 +102,8 @@ class Layout:
             np.transpose(parts),
             rotation_matrix(*self._schema.rig.mount.rotation)[0],
         )
-        return np.where(np.isnan(velocity.sum(axis=1))[:, None], speed[:, None] * forward, velocity)
+        unstated = np.isnan(velocity).all(axis=1, keepdims=True)
+        return np.where(unstated, speed[:, None] * forward, velocity)
 
     def _scale(self, role: str, columns: Columns) -> float:
         place, units = self.roles[role], TRUTH_UNITS[role]
