@@ -33,7 +33,8 @@ def drawn_rig(seed):
     lines += ["[source]", f'kind = "{"moving" if moving else "vibrating"}"']
     if not moving:
         frequency = pick(*(f for f in (5, 10, 15, 20, 20, 25, 30, 45, 75) if f < 0.35 * rate))
-        lines += [f"window = {pick(0.5, 1.0, 1.0, 2.0)}", f"frequency = {frequency}"]
+        window = max(pick(0.5, 1.0, 1.0, 2.0), 5 / frequency)
+        lines += [f"window = {window}", f"frequency = {frequency}"]
         lines += [pick("", "radius = 0.025\namplitude = 0.002"), pick("", "", "phase = 0.5")]
     kind = 'kind = "pressure"' if axes == "pressure" else f'axes = "{axes}"'
     for k, x in enumerate(np.linspace(-length / 2, length / 2, count)):

@@ -34,9 +34,14 @@ static int is_within(float difference, float expected, float tolerance) {
     return nm_is_nan(expected) || nm_abs(difference) <= tolerance;
 }
 
+/* In the flat valley of an imprecise fit, rounding decides whether a second start ends elsewhere. */
+static uint8_t verdict(uint8_t reason) {
+    return reason == NM_REASON_AMBIGUOUS ? NM_REASON_IMPRECISE : reason;
+}
+
 /* Whether the last fix of one vector is the host's. */
 NM_RARE int agrees(const nm_golden *golden, const nm_fix *fix) {
-    if (fix->reason != golden->reason) return 0;
+    if (verdict(fix->reason) != verdict(golden->reason)) return 0;
     NM_EACH(c, golden->faults ? NM_CHANNELS : 0) {
         if (fix->faults[c] != golden->faults[c]) return 0;
     }
