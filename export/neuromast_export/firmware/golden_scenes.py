@@ -36,6 +36,7 @@ ASSUMED_SNR = 1000.0
 # Noise, as a share of the scene's own, that must not change the host's answer.
 AMPLITUDE_DISTURBANCE, STREAM_DISTURBANCE = 0.02, 0.1
 DISTURBED_COPIES = 4
+LOUD_TONE = 100.0
 # Longer windows get the plain scenes only, which keeps the self-test short.
 MOST_HARD_VALUES = 2**18
 NETWORK_SETTLINGS, MOST_NETWORK_ROWS = 6, 48
@@ -176,7 +177,9 @@ def _scenes(rig: Rig, row: Array, other: Array, noise: Array) -> Iterator[tuple[
     yield "a tone off its frequency", replace(plain, detuning=0.6 / window)
     yield "a tone off its phase", replace(plain, shift=0.15)
     yield "a source that jumps", Scene(np.array([row, other]), noise)
-    yield "a tone far off its frequency", replace(plain, detuning=2.7 / window)
+    # The host finds a faint tone at any frequency. C needs it above a sample's noise.
+    loud = row * max(1.0, LOUD_TONE / np.abs(row / np.where(noise, noise, np.inf)).max())
+    yield "a tone far off its frequency", Scene(loud[None], noise, detuning=2.7 / window)
     for name, bins in (("knots", KNOTS + 1.5), ("blocks", window / block_length(rig) + 0.5)):
         frequency = (rig.source.frequency or 0) / rig.sample_rate + bins / window
         if frequency < 0.45:
