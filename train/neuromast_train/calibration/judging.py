@@ -1,6 +1,7 @@
 """Set the model error by what the fit leaves, and check the ellipses on places left out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import bdtr
@@ -23,11 +24,15 @@ from neuromast_train.scoring import Outcomes
 WANTED_COVERAGE, MOST_MISFITS, RAISES = 0.9, 0.1, (1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0)
 # A coverage that low is put down to chance at these odds, counting each place once.
 CHANCE = 0.1
+# So many places tell a coverage to 2%.
+MOST_LOCATED = 120
 # Held-out fixes are unusable below this share of valid ones.
 LEAST_VALID = 0.25
-# An unmodelled echo grows against the direct field with the source's distance, so the misfit is
-# extrapolated from the places' distance to the region's, in proportion and at most this far.
-MOST_EXTRAPOLATION = 3.0
+# An echo that the places hardly feel grows against the direct field further out, so a misfit counts
+# twice up to this share. Without that, ellipses over a simulated sloping floor held 89 to 95%.
+MARGIN = 0.015
+# A larger misfit differs by about this share from place to place.
+SPREAD = 0.25
 
 
 def unexplained(fit: CalibrationFit) -> tuple[Array, Array]:
@@ -60,7 +65,8 @@ def judge(stated: Rig, runs: Sequence[Run], fit: CalibrationFit, result: Calibra
             return
         result.remarks.append(omitted)
         kept = kept[~outside]
-    shares = _model_errors(stated, measured, truth) if len(kept) >= FEWEST_PLACES else [None]
+    kept = kept[:: 1 + (len(kept) - 1) // MOST_LOCATED]
+    shares = _model_errors(stated, measured) if len(kept) >= FEWEST_PLACES else [None]
     if (table := held_out.table_for(stated)) is not None:
         result.before = held_out.locate_places(runs, places, [(stated, kept)], table)
     result.rig = rig_file.with_model_error(result.rig, shares[0])
@@ -71,14 +77,14 @@ def judge(stated: Rig, runs: Sequence[Run], fit: CalibrationFit, result: Calibra
         return
 
     folds = [(result.rig, kept)]
-    if result.rig != rig_file.with_model_error(levelled, shares[0]) and len(kept) >= FEWEST_PLACES:
+    if result.rig != _with_error(levelled, shares[0]) and len(kept) >= FEWEST_PLACES:
         folds = []
         for chosen in (kept[k :: held_out.FOLDS] for k in range(min(held_out.FOLDS, len(kept)))):
             others = problem.take(~np.isin(problem.sightings.place, chosen))
             state = settled(CalibrationFit(others, fit.state, fit.free).improved())
             folds.append((rig_file.corrected(levelled, state), chosen))
     for share in shares:
-        rigs = [(rig_file.with_model_error(rig, share), chosen) for rig, chosen in folds]
+        rigs = [(_with_error(rig, share), chosen) for rig, chosen in folds]
         result.after = held_out.locate_places(runs, places, rigs, table)
         outcomes = result.after.outcomes
         honest = _is_honest(outcomes, result.after.place, CHANCE if not share else 1.0)
@@ -108,16 +114,16 @@ def judge(stated: Rig, runs: Sequence[Run], fit: CalibrationFit, result: Calibra
         result.failure = _why_unusable(result, measured, len(kept))
 
 
-def _model_errors(rig: Rig, measured: float, truth: Array) -> Sequence[float | None]:
+def _with_error(rig: Rig, share: float | None) -> Rig:
+    """For a trial, which needs no text."""
+    return rig if share is None else replace(rig, model_error=share, calibrated=True)
+
+
+def _model_errors(rig: Rig, measured: float) -> Sequence[float | None]:
     """The values to try, the least first."""
     if measured < ERROR_FLOOR:
         return [0.0, *(float(f"{ERROR_FLOOR * factor:.2g}") for factor in RAISES)]
-    region = np.random.default_rng(0).uniform(*rig.bounds, (200, rig.dimensions))
-    wanted, had = (
-        np.median(np.linalg.norm(p[:, None] - rig.positions[:, : rig.dimensions], axis=2).min(1))
-        for p in (region, truth[:, : rig.dimensions])
-    )
-    least = measured * float(np.clip(wanted / had, 1, MOST_EXTRAPOLATION))
+    least = measured + max(SPREAD * measured, min(measured, MARGIN))
     if abs(least - rig.model_error) < 0.3 * rig.model_error:
         least = rig.model_error
     return sorted({min(float(f"{least * factor:.2g}"), MAX_MODEL_ERROR) for factor in RAISES})

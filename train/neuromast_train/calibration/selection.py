@@ -23,8 +23,8 @@ LEAST_GAIN, LEAST_SIGMAS = 0.03, 2.0
 # A new plane or origin must do more, because either can mimic a little of a wake or another fault.
 DECISIVE_GAIN = 0.2
 # In the end they may leave only these shares of the residual power beyond the noise. In simulated
-# tanks a floor that slopes by 10° leaves under 8%, and a plane that stands in for a box over 20%.
-PLANE_LEAVES, SHIFT_LEAVES = 1 / 8, 1 / 2
+# tanks a floor that slopes by 10° leaves up to 13%, and a plane that stands in for a box over 20%.
+PLANE_LEAVES, SHIFT_LEAVES = 1 / 6, 1 / 4
 # Corrections that were fitted to noise add about this share of its power at a place left out.
 OVERFIT = 0.25
 MOST_TERMS_ADDED = 6
@@ -32,7 +32,7 @@ MOST_TERMS_ADDED = 6
 GAPS = (0.005, 0.02, 0.045, 0.08, 0.14, 0.25, 0.5)
 SHIFTS = (0.015, 0.04, 0.08, 0.13, 0.2, 0.3, 0.45)
 PLANES_FITTED = 3
-ROUGH_ROUNDS, ROUGH_ROWS = 6, 40
+ROUGH_ROUNDS, ROUGH_ROWS = 6, 30
 BOTH = " and "
 # Walls come first below the array and surfaces above it, because a plane array cannot tell.
 SIDES = [("wall", 2, 1), ("surface", 2, -1)]

@@ -21,14 +21,18 @@ COHERENT = 0.9
 
 def without_guesses(fit: CalibrationFit) -> tuple[CalibrationFit, Array]:
     """The fit with poorly known entries put back, and which those are."""
-    state = fit.state
-    stated = replace(Corrections.none(fit.problem.model.rig), planes=state.planes).vector
-    precisions = np.array([PRECISIONS.get(term, np.inf) for term in state.terms])
-    unknown = (fit.errors > precisions) & (np.abs(state.vector - stated) < CLEARLY * fit.errors)
-    if not unknown.any():
-        return fit, unknown
-    start = state.with_vector(np.where(unknown, stated, state.vector))
-    return CalibrationFit(fit.problem, start, fit.free & ~unknown).improved(), unknown
+    stated = replace(Corrections.none(fit.problem.model.rig), planes=fit.state.planes).vector
+    terms, unknown = fit.state.terms, np.zeros(len(stated), bool)
+    # A tilt out of the sources' plane reads as a gain, so no gain is known until it is put back.
+    for term in ("rotations", "gains", "lags"):
+        state, errors = fit.state, fit.errors
+        poor = (terms == term) & (errors > PRECISIONS[term])
+        poor &= np.abs(state.vector - stated) < CLEARLY * errors
+        if poor.any():
+            start = state.with_vector(np.where(poor, stated, state.vector))
+            fit = CalibrationFit(fit.problem, start, fit.free & ~poor).improved()
+        unknown |= poor
+    return fit, unknown
 
 
 def settled(fit: CalibrationFit) -> Corrections:

@@ -31,6 +31,9 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
         else:
             archive = stack.enter_context(zipfile.ZipFile(file))
             members = {name: partial(archive.open, name) for name in archive.namelist()}
+            # Opening a member costs more than reading a short one, so a small file is read once.
+            if sum(entry.file_size for entry in archive.infolist()) < 8 * BLOCK_VALUES:
+                members = {name: partial(io.BytesIO, archive.read(name)) for name in members}
         variables = [
             variable
             for name, opener in members.items()
