@@ -81,7 +81,9 @@ SHOW_LOSSES = {
     **{
         prefix: each(
             lambda k, _, c, prefix=prefix: (
-                prefix.format(ms=900 + k * 5, unix=1.8e9 + k / RATE, clock=clock(36_000 + k / RATE))
+                prefix.format(
+                    k=k, ms=900 + k * 5, unix=1.8e9 + k / RATE, clock=clock(36_000 + k / RATE)
+                )
                 + ",".join(c)
             )
         )
@@ -92,6 +94,7 @@ SHOW_LOSSES = {
             "[2026-03-01 {clock}] DATA: ",
             "{clock} ",
             "$LL,{ms},",
+            "[{k}] ",
         )
     },
 }

@@ -32,6 +32,6 @@ def read_numbers(
         py_buffer("\n".join(lines).encode()),
         csv.ReadOptions(use_threads=False, column_names=list(map(str, range(width)))),
         csv.ParseOptions(delimiter=separator),
-        csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[]),
+        csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[""]),
     )
     return np.transpose([column.to_numpy() for column in read.columns])

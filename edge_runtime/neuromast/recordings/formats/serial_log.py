@@ -124,6 +124,9 @@ class SerialLog:
         others = [p for p in range(width) if p not in clocks and names[p] != "-"]
         # The sketch's own clock is better than the monitor's.
         stamp = ["timestamp"] * (not timing.time_columns(columns, ()))
+        counted = ":" not in _stamp(head[first].prefix)
+        # A number in brackets may count the lines instead.
+        stamp = ["sample"] if counted and timing.counts_samples(preview[:, width]) else stamp
         unnamed = [] if schema.count(names) else others
         columns = Columns(names + stamp, columns.preview, range(width), unnamed)
         self._layout = Layout(columns, schema, file)

@@ -114,9 +114,8 @@ class TextTable:
         self._least = min(max(self._channels) + 1, self._cells)
         numeric = [r for r in ("time", *schema.required) if not schema.holds_text(r)]
         self._numeric = [layout.roles[role] for role in numeric if role in layout.roles]
-        if schema.sampled and not all(
-            map(str.strip, chain(*(columns[r] for r in schema.required)))
-        ):
+        readings = chain(*(columns[role] for role in schema.required))
+        if schema.sampled and not all(map(str.strip, readings)):
             rows = [row for row in self._preview if not _all_words(_filled(row, self._numeric))]
             filled = [[bool(_filled(row, [place])) for place in self._channels] for row in rows]
             layout.find_streams(np.array(filled, bool).reshape(len(rows), layout.required))
@@ -155,9 +154,11 @@ class TextTable:
                 return None
             lines = "\n".join(lines).replace(".", "!").replace(",", ".").split("\n")
         try:
-            return read_numbers(lines, separator, self._width, places, self._converters)
+            table = read_numbers(lines, separator, self._width, places, self._converters)
         except ValueError:
             return None
+        # A row with no reading may be no row at all.
+        return None if np.isnan(table[:, : self.layout.required]).all(axis=1).any() else table
 
     def _row(self, line: str, number: int) -> list[float] | None:
         """None for a line that holds no reading, such as a comment or a repeated header."""
