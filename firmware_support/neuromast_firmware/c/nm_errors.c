@@ -5,7 +5,7 @@
 
 static float swing_variance(const nm_problem *problem, const nm_fit *fit, const nm_fix *fix) {
     const float least = NM_SWING * NM_SWING * NM_SWING * NM_SWING * fit->inverse_range_squared;
-    if (NM_HAS_STRENGTH) return least;
+    if (NM_HAS_STRENGTH || NM_CALIBRATED) return least;
     const float most = NM_ERRORS_MOST_SWING_VARIANCES * nm_trace(fit->inverse[SIZE]) *
                        nm_noise_variance(problem, fit->misfit, 0);
     const float implied = fix->strength / (NM_PI * fix->frequency) * fit->inverse_range_squared;

@@ -197,7 +197,7 @@ int nm_separation(nm_solver_work *work, const nm_fit *fit, float noise, float co
         const float variance = nm_max(nm_noise_variance(problem, found.residual, found.unknowns), noise);
         if (problem->degrees_of_freedom <= found.unknowns) continue;
         const float threshold = nm_thresholds[found.unknowns > 0 ? found.unknowns : 0];
-        if (!((fit->misfit - found.residual) / variance > threshold)) continue;
+        if (!((fit->misfit - NM_MODEL_VARIANCE - found.residual) / variance > threshold)) continue;
         NM_EACH(i, SIZE) NM_EACH(j, SIZE)
             covered[i][j] += found.shift[i] * found.shift[j] + found.unit_covariance[i][j] * variance;
         winners++;

@@ -86,11 +86,12 @@ class KnownErrors:
     def _swing(self, solution: FittedRows) -> Array:
         """A swing A shifts a fix by up to A²/r.
 
-        The strength is πfa³A. Where it is not stated, the sphere may swing by its own radius a.
+        The strength is πfa³A. Where neither it nor the model's error is stated, the sphere may
+        swing by its own radius a.
         """
         (problem, fit, _, frequency), source = solution, self._rig.source
         variance = (source.amplitude or USUAL_SWING) ** 4 * fit.inverse_range_squared
-        if source.amplitude:
+        if source.amplitude or self._rig.calibrated:
             return self._identity * variance
         frequency = np.where(frequency > 0, frequency, source.nominal_frequency)
         fourth_power = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale / (math.pi * frequency)

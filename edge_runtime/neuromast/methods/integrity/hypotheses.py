@@ -216,12 +216,14 @@ RIVALS = tuple(row for row in HYPOTHESES if not row.reason)
 def separation(patterns: Patterns, problem: FitProblem, fit: DipoleFit, noise: Array) -> Array:
     """The covariance that covers each rival which wins, (dimensions, dimensions, n)."""
     case, covered = Case(patterns, problem, fit), np.zeros_like(fit.unit_covariance)
+    # A stated model error may happen to look like any rival.
+    unexcused = fit.misfit - patterns.fitter.rig.model_variance
     for rival in RIVALS:
         residual, unknowns, shift, unit_covariance = rival.account(case)
         if shift is None:
             continue
         variance = np.maximum(problem.noise_variance(residual, unknowns), noise)
-        wins = likelihood_ratio(fit.misfit, residual, variance) > threshold(unknowns)
+        wins = likelihood_ratio(unexcused, residual, variance) > threshold(unknowns)
         wins &= problem.degrees_of_freedom > unknowns
         covered += np.where(wins, shift[:, None] * shift + unit_covariance * variance, 0)
     return covered
