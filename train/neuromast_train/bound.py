@@ -10,16 +10,22 @@ from neuromast_train.simulator.sensors import simulated_noise
 from neuromast_train.simulator.vibrating import BLOCK, Sphere
 
 
-def position_bound(rig: Rig, states: Array, strength: float | None = None) -> Array:
+def position_bound(
+    rig: Rig, states: Array, strength: float | None = None, anywhere: bool = False
+) -> Array:
     """The least covariance of one fix's position, (n, d, d), for states x, y, z, azimuth.
 
     The rig's background patterns count as unknown, and the strength as known where the rig states
     it. `strength` is the true dipole moment in m⁴/s, by default the simulator's vibrating sphere's.
+    The states lie in the region, unless `anywhere`.
     """
     size = rig.dimensions
     noise = simulated_noise(rig) * rig.noise_factor
-    response = rig.region_response(weights=rig.enabled / noise)
-    background = orthonormal(rig.background * rig.enabled / noise)
+    weights = rig.enabled / noise
+    response = (
+        rig.response(size, weights=weights) if anywhere else rig.region_response(weights=weights)
+    )
+    background = orthonormal(rig.background * weights)
     strength = strength or Sphere.of(rig).strength
     bounds = []
     for block in np.array_split(states, 1 + len(states) // BLOCK):
@@ -37,6 +43,14 @@ def position_bound(rig: Rig, states: Array, strength: float | None = None) -> Ar
             inverse = solve(np.concatenate([gram(jacobian, jacobian), wanted], axis=1))
         bounds.append(inverse[-size:].T)
     return np.concatenate(bounds)
+
+
+def signal_power(rig: Rig, states: Array, strength: float) -> Array:
+    """Of one fix beside the background, in noise variances, (n,), for states anywhere."""
+    weights = rig.enabled / simulated_noise(rig) / rig.noise_factor
+    moment = strength * np.array([np.cos(states[:, 3]), np.sin(states[:, 3]), 0 * states[:, 3]])
+    readings = rig.response(weights=weights).readings(states[:, :3].T, moment)
+    return (remove(orthonormal(rig.background * weights), readings[None])[0] ** 2).sum(axis=0)
 
 
 def bound_errors(

@@ -1,5 +1,6 @@
 """The best accuracy that an array can reach, over its region."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.stats import norm, qmc
 from neuromast import Rig
 from neuromast.arrays import Array
 from neuromast_train.bound import position_bound
+from neuromast_train.passing_bound import passing_bound
 from neuromast_train.plots.fixes import scene_figure
 from neuromast_train.scoring import CELL, POSITION_THRESHOLDS, area_under
 from neuromast_train.simulator.scene import simulated_scene
@@ -20,6 +22,7 @@ WORK = 2e7
 CELL_RANGE = (1500, 20_000)
 DIRECTIONS = 8
 DRAWS = 64
+PASSING_CELLS, PASSING_BLOCK = 2400, 256
 
 
 @dataclass(frozen=True)
@@ -56,24 +59,42 @@ def limit_over_region(rig: Rig, strength: float | None = None) -> Coverage:
 
 def map_coverage(rig: Rig, strength: float) -> Coverage:
     """For a source with this dipole moment, in m⁴/s."""
-    size, (low, high) = rig.dimensions, rig.bounds
     cells = np.clip(WORK / DIRECTIONS / len(rig.channels), *CELL_RANGE)
+    return _mapped(rig, cells, DIRECTIONS, lambda states: position_bound(rig, states, strength))
+
+
+def map_passing(rig: Rig, radius: float, speed: float) -> Coverage:
+    """For a sphere that passes pressure sensors, wherever it has room beside the hull."""
+
+    def bound(states: Array) -> Array:
+        blocks = np.array_split(states[:, :3], 1 + len(states) // PASSING_BLOCK)
+        return np.concatenate([passing_bound(rig, block, radius, speed)[1] for block in blocks])
+
+    return _mapped(rig, PASSING_CELLS, 1, bound, radius)
+
+
+def _mapped(
+    rig: Rig, cells: float, directions: int, bound_at: Callable[[Array], Array], room: float = 0.0
+) -> Coverage:
+    size, (low, high) = rig.dimensions, rig.bounds
     counts = np.clip(np.rint((high - low) * (cells / (high - low).prod()) ** (1 / size)), 3, 400)
     lines = [
         a + (np.arange(n) + 0.5) * (b - a) / n for a, b, n in zip(low, high, counts, strict=True)
     ]
-    azimuths = (np.arange(DIRECTIONS) + 0.5) * np.pi / DIRECTIONS
+    azimuths = (np.arange(directions) + 0.5) * np.pi / directions
     grid = np.meshgrid(*[*lines, np.zeros(1)][:3], azimuths, indexing="ij")
     states = np.stack(grid, axis=-1).reshape(-1, 4)
     wet = rig.in_water(states[:, :3])
-    bound = position_bound(rig, states[wet], strength)
+    if room and rig.surroundings.hull:
+        wet &= rig.surroundings.hull.clearance(states[:, :3]) > room
+    bound = bound_at(states[wet])
     variances = np.abs(np.linalg.eigvalsh(np.nan_to_num(bound, nan=1e6, posinf=1e6, neginf=1e6)))
     # Every cell shares one evenly spread set of normal draws, which keeps the map smooth.
     draws = norm.ppf((1 + qmc.Sobol(size, seed=0).random(DRAWS)) / 2) ** 2
     squares = np.full((len(states), DRAWS), np.inf)
     squares[wet] = variances @ draws.T
     squares = squares.reshape(*counts.astype(int), -1)
-    return Coverage(rig, states[::DIRECTIONS, :2], np.sqrt(np.median(squares, axis=-1)))
+    return Coverage(rig, states[::directions, :2], np.sqrt(np.median(squares, axis=-1)))
 
 
 def coverage_figure(coverage: Coverage) -> Figure:
