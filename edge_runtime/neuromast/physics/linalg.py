@@ -42,6 +42,8 @@ def solve(system: Array) -> Array:
     The input is overwritten. A singular system gives NaN or infinity, and spoils no other.
     """
     size = len(system)
+    if size == 1:
+        return system[:, 1:] / system[0, 0]
     try:
         if system.shape[2] == 1 and size in _WRITTEN_OUT:
             return np.array(_WRITTEN_OUT[size](*system.T.tolist()[0]), system.dtype, ndmin=3).T

@@ -186,14 +186,18 @@ int nm_is_suspect(nm_solver_work *work, const nm_evidence *evidence, const nm_fi
 
 int nm_separation(nm_solver_work *work, const nm_fit *fit, float noise, float covered[][SIZE]) {
     const nm_problem *problem = &work->problem;
-    int winners = 0;
+    const float least = problem->has_variance ? problem->variance : 0.0f;
+    int winners = 0, likely = fit->misfit > nm_limits[nm_spare(problem)][NM_BOUND] * least;
     /* The other sources come last, since they overwrite the dipole's rows. */
     for (int rival = NM_ALTERNATIVES; rival < NM_HYPOTHESES; rival++) {
         account found;
-        if (rival == NM_HYPOTHESIS_MONOPOLE || rival == NM_HYPOTHESIS_QUADRUPOLE)
+        if (rival >= NM_HYPOTHESIS_MONOPOLE && !likely) break;
+        if (rival >= NM_HYPOTHESIS_MONOPOLE)
             other_source(work, fit, rival == NM_HYPOTHESIS_MONOPOLE ? 1 : QUADRUPOLE_TERMS, &found);
         else if (!with_columns(work, fit, rival, &found))
             continue;
+        if (rival == NM_HYPOTHESIS_PULSATING_PART)
+            likely |= fit->misfit - found.residual > nm_thresholds[1] * least;
         const float variance = nm_max(nm_noise_variance(problem, found.residual, found.unknowns), noise);
         if (problem->degrees_of_freedom <= found.unknowns) continue;
         const float threshold = nm_thresholds[found.unknowns > 0 ? found.unknowns : 0];

@@ -4,7 +4,7 @@ This is receiver autonomous integrity monitoring by solution separation, as sate
 it. A residual alone is a weak witness, because a wrong position absorbs most of a fault.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from neuromast.physics.dipole import Geometry
 from neuromast.physics.linalg import dot, solve
 from neuromast.physics.multipoles import Quadrupole
 from neuromast.rig import Rig
-from neuromast.thresholds import Thresholds, chi_squared_quantile
+from neuromast.thresholds import Thresholds, chi_squared_quantile, noise_bound
 
 # Each test errs 1 time in 100, as often as a normal deviate passes this.
 FALSE_ALARM_SIGMAS = 2.326
@@ -189,6 +189,8 @@ class Hypothesis(NamedTuple):
 
     The others are rivals, which must beat the dipole. The ellipse then covers their position too.
     """
+    searches: bool = False
+    """Whether it is another source, with a descent of its own."""
 
     def least_ratio(self, rig: Rig) -> float:
         """By which the dipole must beat it. Empty water lasts, so it must pass far less often."""
@@ -206,24 +208,46 @@ HYPOTHESES = (
     Hypothesis("a uniform flow or pressure", Case.uniform_part),
     Hypothesis("a source off the plane", Case.off_plane),
     Hypothesis("an extended source", Case.extent),
-    Hypothesis("a pulsating source", Case.monopole),
-    Hypothesis("a quadrupole", Case.quadrupole),
+    Hypothesis("a pulsating source", Case.monopole, searches=True),
+    Hypothesis("a quadrupole", Case.quadrupole, searches=True),
 )
 ALTERNATIVES = tuple(row for row in HYPOTHESES if row.reason)
 RIVALS = tuple(row for row in HYPOTHESES if not row.reason)
+COLUMNS = tuple(row for row in RIVALS if not row.searches)
+SEARCHES = tuple(row for row in RIVALS if row.searches)
 
 
 def separation(patterns: Patterns, problem: FitProblem, fit: DipoleFit, noise: Array) -> Array:
     """The covariance that covers each rival which wins, (dimensions, dimensions, n)."""
+    covered = _cover(COLUMNS, patterns, problem, fit, noise)
+    # Near the noise, another source looks like a pulsating part, and seldom wins unless that does.
+    least = 0.0 if problem.variance is None else problem.variance
+    likely = fit.monopole_share > threshold(1) * least
+    (rows,) = (likely | (fit.misfit > noise_bound(problem.degrees_of_freedom) * least)).nonzero()
+    if len(rows):
+        covered[..., rows] += _cover(
+            SEARCHES, patterns, problem.take(rows), fit.take(rows), noise[rows]
+        )
+    return covered
+
+
+def _cover(
+    rivals: Sequence[Hypothesis],
+    patterns: Patterns,
+    problem: FitProblem,
+    fit: DipoleFit,
+    noise: Array,
+) -> Array:
     case, covered = Case(patterns, problem, fit), np.zeros_like(fit.unit_covariance)
     # A stated model error may happen to look like any rival.
     unexcused = fit.misfit - patterns.fitter.rig.model_variance
-    for rival in RIVALS:
+    for rival in rivals:
         residual, unknowns, shift, unit_covariance = rival.account(case)
-        if shift is None:
+        if shift is None or unit_covariance is None:
             continue
         variance = np.maximum(problem.noise_variance(residual, unknowns), noise)
         wins = likelihood_ratio(unexcused, residual, variance) > threshold(unknowns)
         wins &= problem.degrees_of_freedom > unknowns
-        covered += np.where(wins, shift[:, None] * shift + unit_covariance * variance, 0)
+        if wins.any():
+            covered += np.where(wins, shift[:, None] * shift + unit_covariance * variance, 0)
     return covered
