@@ -178,7 +178,9 @@ def _fit_figure(stated: Rig, result: Calibration) -> Figure:
     colours = [TRUTH_COLOUR if index in result.left_out else FIX_COLOUR for index in indices]
     first.bar(range(len(indices)), [100 * result.residuals[k] for k in indices], color=colours)
     first.set(yscale="log", ylabel="held-out residual (%)")
-    labels = [[Path(result.places[index].name).name for index in indices]]
+    # A file's name may hold bytes that are no text, which Matplotlib cannot draw.
+    files = (Path(result.places[index].name).name for index in indices)
+    labels = [[name.encode(errors="replace").decode() for name in files]]
     for axes, (label, values, spread) in zip(panels, series, strict=True):
         axes.errorbar(
             range(on.sum()), values[on], spread[on], fmt="o", color=FIX_COLOUR, markersize=4

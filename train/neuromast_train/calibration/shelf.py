@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from neuromast import NeuromastError
 from neuromast.arrays import Array
 from neuromast.recordings import Run
 
@@ -16,7 +17,11 @@ class Shelf(Sequence[Run]):
 
     def append(self, run: Run) -> None:
         arrays = {name: array for name, array in vars(run).items() if array is not None}
-        np.savez(self._folder / f"{self._count}.npz", **arrays)
+        try:
+            np.savez(self._folder / f"{self._count}.npz", **arrays)
+        except OSError as error:
+            remedy = "make room there, or set TMPDIR to another folder"
+            raise NeuromastError(f"{self._folder.parent}: {error.strerror}; {remedy}") from None
         self._count += 1
 
     def __len__(self) -> int:
