@@ -107,7 +107,7 @@ def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -
     source.array("ranges", rig.ranges)
     if not rig.source.vibrating:
         source.define(True, block=_interval_block(rig))
-        source.define(has_delays=bool(rig.delays.any()))
+        source.define(has_delays=bool(rig.delays.any()), even_gains=not np.ptp(np.abs(rig.gains)))
         source.array("delay_samples", rig.delays * rig.sample_rate)
         source.array("is_pressure", rig.pressure, "uint8")
     source.array("expected_variance", expected_variances(rig))

@@ -89,12 +89,13 @@ static void judge_kind(nm_window *window, int kind, nm_evidence *evidence, nm_fi
         least_jump = sums->least_jump < least_jump ? sums->least_jump : least_jump;
         is_pressure = NM_HAS_PRESSURE && nm_is_pressure[c];
         if (!nm_usable(fix, c)) continue;
-        in_samples[peers] = sums->roughness;
+        if (!NM_EVEN_GAINS) in_samples[peers] = sums->roughness;
         in_units[peers] = sums->roughness * nm_inverse_gains[c] * nm_inverse_gains[c];
         values[peers++] = evidence->values[c];
     }
     const float step = nm_from_bits((least_jump + 1) / 2), typical = nm_median(in_units, peers);
-    const float shared = NM_HAS_NOISE ? 0.0f : nm_median(in_samples, peers);
+    /* With even gains, one noise in the samples' unit is one in m/s or Pa too. */
+    const float shared = NM_HAS_NOISE || NM_EVEN_GAINS ? 0.0f : nm_median(in_samples, peers);
     /* The static part of a pressure is no signal. */
     const float level = is_pressure ? nm_median(values, peers) : 0.0f;
     float signal = 0.0f;
@@ -105,7 +106,8 @@ static void judge_kind(nm_window *window, int kind, nm_evidence *evidence, nm_fi
         if (NM_KINDS > 1 && nm_kind[c] != kind) continue;
         const float own = window->sums[c].roughness;
         const float power = nm_inverse_gains[c] * nm_inverse_gains[c];
-        const int alike = own < NM_MOVING_AMPLIFIED * shared && shared < NM_MOVING_AMPLIFIED * own;
+        const int alike = !NM_EVEN_GAINS && own < NM_MOVING_AMPLIFIED * shared &&
+                          shared < NM_MOVING_AMPLIFIED * own;
         float variance = (alike ? shared * power : typical) / (2 * length * (length - 1));
         variance = NM_HAS_NOISE ? nm_expected_variance[c] : variance + NM_HEALTH_ROUNDING * signal;
         /* Noise of two steps dithers the converter's bias away to less than float32 holds. */
