@@ -13,6 +13,7 @@ from capytaine.bem.problems_and_results import LinearPotentialFlowProblem
 from neuromast import Rig
 from neuromast.arrays import Array
 from neuromast.physics.boundaries import Boundary
+from neuromast.physics.hull import Hull
 from neuromast.rig import load_preset
 
 SOURCES = 40
@@ -20,7 +21,7 @@ SOURCES = 40
 
 def panels(rig: Rig, around: int) -> tuple[Array, Array]:
     """Vertices and quadrilaterals, which grow towards the tail."""
-    assert rig.surroundings.hull
+    assert isinstance(rig.surroundings.hull, Hull)
     outline, rings = rig.surroundings.hull.outline, []
     for start, end in pairwise(outline):
         size = 0.63 / around * (1 + 8 * max(0, -(start[0] + end[0]) / 2 - 0.2))

@@ -69,9 +69,10 @@ def row(name: str, mesh: Any, strength: float) -> str:
     outcomes, limit = hulls.locate_scene(green, rig, SOURCES, rng, strength)
     found = outcomes.figures()
     return (
-        f"| {name} | {len(mesh.faces):,} | {np.median(shares):.2%} | {np.quantile(shares, 0.9):.2%} | "
-        f"{1e3 * limit:.1f} mm | {found['median_error_all'] / limit:.2f} | "
-        f"{found['valid_share']:.0%} | {found['wrong']} | {seconds:.0f} s |"
+        f"| {name} | {len(mesh.faces):,} | {np.median(shares):.2%} | "
+        f"{np.quantile(shares, 0.9):.2%} | {1e3 * limit:.1f} mm | "
+        f"{found['median_error_all'] / limit:.2f} | {found['valid_share']:.0%} | "
+        f"{found['wrong']} | {seconds:.0f} s |"
     )
 
 

@@ -14,6 +14,7 @@ from scenes import cruise, solvers, vehicle
 from scenes.physics import sampled
 
 HULL, TANK = cruise.reference_rig(), load_preset("tank")
+PROBE = '[[sensor]]\nname = "u"\nposition = [0.9, 0, 0]\naxes = "x"\nnoise = 0.001\n'
 VIBRATING = 'kind = "vibrating"\nwindow = 0.5\nfrequency = 15.0'
 
 
@@ -92,10 +93,9 @@ def test_the_mount_says_which_way_is_forward():
 
 
 def test_a_velocity_sensor_tells_a_hull_that_it_goes_astern():
-    probe = '[[sensor]]\nname = "u"\nposition = [0.9, 0, 0]\naxes = "x"\nnoise = 0.001\n'
     samples, truth = steady([-0.8, 0.1, 0])
     felt = 0.79 + 0.001 * np.random.default_rng(0).standard_normal(len(samples))
-    _, found = scores([(np.c_[samples, felt], truth)], parse_rig(HULL.text + probe))
+    _, found = scores([(np.c_[samples, felt], truth)], parse_rig(HULL.text + PROBE))
     assert found.degrees < 1
 
 
@@ -156,3 +156,21 @@ def test_it_reaches_json_tables_and_the_wire(tmp_path, capsys):
     fixes.own_velocity[1] = fixes.own_covariance[1] = np.nan
     back = wire.decode_fixes(HULL, wire.Decoder().feed(wire.encode_fixes(HULL, fixes)), "none")
     assert back.own_covariance == pytest.approx(fixes.own_covariance, rel=1e-6, nan_ok=True)
+
+
+@pytest.mark.parametrize("ports", [1, 3, 16])
+@pytest.mark.parametrize("more", ["", PROBE], ids=["pressure", "both"])
+def test_wild_readings_give_a_sound_covariance_or_none(ports, more):
+    rig, rng = parse_rig(HULL.text + more), np.random.default_rng(ports)
+    rig = rig.with_channels(enabled=~rig.pressure | (np.arange(len(rig.channels)) < ports))
+    shape = (400, len(rig.channels))
+    means = rng.standard_normal(shape) * 10 ** rng.uniform(-8, 14, (400, 1))
+    means = np.where(
+        rng.random(shape) < rng.random((400, 1)), means, rng.choice([np.nan, 1.0], shape)
+    )
+    fixes = Locator(rig, "none").solve(means)
+    known = np.isfinite(fixes.own_velocity).all(axis=1)
+    assert known.any()
+    assert np.isnan(fixes.own_velocity[~known]).all()
+    assert (np.linalg.eigvalsh(fixes.own_covariance[known]) > 0).all()
+    json.dumps(list(fixes.records()), allow_nan=False)

@@ -109,7 +109,8 @@ def coverage_figure(coverage: Coverage) -> Figure:
     extent = (*rig.region[0], *rig.region[1])
     # An error beyond the region's own size says only that the array cannot reach there.
     most = min(errors.max(), 1e3 * np.ptp(rig.bounds, axis=0).max())
-    scale = LogNorm(np.clip(errors.min(), most / 1e4, most / 3), most)
+    least = np.clip(errors.min(), most / 1e4, most / 3)
+    scale = LogNorm(least, most)
     limits = axes.axis()
     image = axes.imshow(errors.T, origin="lower", extent=extent, norm=scale, cmap="YlGnBu")
     levels = [t * 1e3 for t in (0.001, *POSITION_THRESHOLDS)]
@@ -119,6 +120,6 @@ def coverage_figure(coverage: Coverage) -> Figure:
     # Contours crowd where the error climbs fast, so the colour bar names them.
     bar = figure.colorbar(image, label="mm", extend="max" if most < errors.max() else "neither")
     bar.add_lines(lines)
-    bar.set_ticks([level for level in (0.01, 0.1, *levels, 300) if scale.vmin <= level <= most])
+    bar.set_ticks([level for level in (0.01, 0.1, *levels, 300) if least <= level <= most])
     bar.ax.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     return figure

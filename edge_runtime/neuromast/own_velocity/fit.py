@@ -25,6 +25,8 @@ LEAST_SPARE = 0.01
 STARTS = np.r_[[[0, 0]], [[np.cos(k * np.pi / 4), np.sin(k * np.pi / 4)] for k in range(8)]]
 STEPS = 3
 LONGEST_STEP = 1.0  # in the priors' deviations
+# In deviations: 5 bar between ports, or 30 m/s. Past it the normal equations turn singular.
+LARGEST_READING = 1e5
 # A fitted u² of z deviations is still as good as rest by the weight exp(−z² / REST_WIDTH).
 REST_WIDTH = 8.0
 
@@ -115,6 +117,7 @@ class BernoulliFit(MotionFit):
     def __call__(self, means: Array, noise: Array | None) -> tuple[Estimate, Array]:
         data = means[:, self._columns] * self._weights
         data -= (data @ self._depth)[:, None] * self._depth
+        data = data.clip(-LARGEST_READING, LARGEST_READING)
         unknowns = self._start(data)
         for _ in range(STEPS):
             jacobian, residual = self._evaluate(unknowns, data)

@@ -1,16 +1,14 @@
 """The patterns across the channels that are no source: the vehicle's own flow, and learnt ones."""
 
-from typing import TYPE_CHECKING, NamedTuple
-
 import numpy as np
 
 from neuromast import limits
 from neuromast.arrays import Array
 from neuromast.physics.background import orthonormal, remove
+from neuromast.rig.description import Description
+from neuromast.rig.parts import Background
+from neuromast.rig.response import build_response, own_flow
 from neuromast.rig.table import Table
-
-if TYPE_CHECKING:
-    from neuromast.rig.model import Rig
 
 # The vehicle's own patterns leave a solver at least this many spare channels.
 KEPT_SPARE = 4
@@ -19,17 +17,6 @@ KEPT_SPARE = 4
 MOST_COST = 2.0
 # Of `Rig.own_flow`, by how much a vehicle does each: surge, sway, yaw, heave, pitch and roll.
 MOTIONS = [0, 1, 5, 2, 4, 3]
-
-
-class Background(NamedTuple):
-    """What the rig's [background] table states."""
-
-    still: bool | None = None
-    """None leaves it to the array's shape."""
-    patterns: tuple[tuple[float, ...], ...] = ()
-    """A value per channel, in m/s or Pa."""
-    speed: tuple[float, float] | None = None
-    """The vehicle's lowest and highest speed through the water, in m/s."""
 
 
 def read_background(table: Table, channels: int) -> Background:
@@ -54,7 +41,7 @@ def read_background(table: Table, channels: int) -> Background:
     return Background(still, patterns, (speed[0], speed[-1]) if speed else None)
 
 
-def background_patterns(rig: "Rig") -> Array:
+def background_patterns(rig: Description, weights: Array) -> Array:
     """See `Rig.background`."""
     own = np.empty((0, len(rig.channels)))
     # A tone's amplitude holds no steady flow, so it has these patterns only if the array is shaken.
@@ -64,40 +51,40 @@ def background_patterns(rig: "Rig") -> Array:
         most = working // 2 - 1
         if not (rig.pressure & rig.enabled).any():
             most = min(most, working - rig.unknowns - KEPT_SPARE)
-        own = _independent(rig, _own_patterns(rig))[: max(most, 0)]
+        own = _independent(_own_patterns(rig), weights)[: max(most, 0)]
         asked = still is False or rig.stated_background.speed
-        if not asked and len(own) and _cost(rig, own) > MOST_COST:
+        if not asked and len(own) and _cost(rig, own, weights) > MOST_COST:
             own = own[:0]
     learnt = np.reshape(rig.stated_background.patterns, (-1, len(rig.channels)))
-    return _independent(rig, np.concatenate([own, learnt]))
+    return _independent(np.concatenate([own, learnt]), weights)
 
 
-def _own_patterns(rig: "Rig") -> Array:
+def _own_patterns(rig: Description) -> Array:
     """Depth, then each motion, and lastly the depth that a tilt adds along each axis."""
     references = np.array([c.reference or (0.0, 0.0, 0.0) for c in rig.channels])
     absolute = rig.pressure & np.array([c.reference is None for c in rig.channels])
     # Velocity follows a motion and pressure its rate of change, so each kind has its own weight.
-    motions = [flow * kind for flow in rig.own_flow.T[MOTIONS] for kind in rig.kinds]
+    motions = [flow * kind for flow in own_flow(rig).T[MOTIONS] for kind in rig.kinds]
     return np.array([absolute, *motions, *(rig.positions - references).T * rig.pressure])
 
 
-def _cost(rig: "Rig", patterns: Array) -> float:
+def _cost(rig: Description, patterns: Array, weights: Array) -> float:
     """The median factor by which fitting these patterns raises a solver's error."""
     if (rig.pressure & rig.enabled).any():
         return 1.0
     rng, ndim = np.random.default_rng(0), rig.dimensions
     places = rig.random_places(64, rng).T
-    response = rig.region_response(weights=rig.channel_weights)
+    response = build_response(rig, ndim, np.float64, weights, True)
     plain = response.jacobian(places, rng.standard_normal(places.shape))
-    beside = remove(orthonormal(patterns * rig.channel_weights), plain.copy())
+    beside = remove(orthonormal(patterns * weights), plain.copy())
     before, after = (
         np.linalg.norm(np.linalg.pinv(j.T)[:, ndim:], axis=(1, 2)) for j in (plain, beside)
     )
     return float(np.median(after / before))
 
 
-def _independent(rig: "Rig", patterns: Array) -> Array:
-    weighted = patterns * rig.channel_weights
+def _independent(patterns: Array, weights: Array) -> Array:
+    weighted = patterns * weights
     # Rounding leaves a trace of a motion that no channel feels.
     felt = np.abs(weighted).max(axis=1, initial=0) > 1e-9 * np.abs(weighted).max(initial=0)
     return patterns[orthonormal(weighted * felt[:, None]).any(axis=1)]

@@ -1,8 +1,8 @@
-"""The parts of a rig: its channels and sensors, and its mount."""
+"""The parts of a rig: its channels and sensors, its mount and its stated background."""
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Vector = tuple[float, float, float]
 Kind = Literal["velocity", "pressure"]
@@ -59,3 +59,14 @@ class Mount:
 
     position: Vector = (0.0, 0.0, 0.0)
     rotation: Vector = (0.0, 0.0, 0.0)
+
+
+class Background(NamedTuple):
+    """What the rig's [background] table states."""
+
+    still: bool | None = None
+    """None leaves it to the array's shape."""
+    patterns: tuple[tuple[float, ...], ...] = ()
+    """A value per channel, in m/s or Pa."""
+    speed: tuple[float, float] | None = None
+    """The vehicle's lowest and highest speed through the water, in m/s."""

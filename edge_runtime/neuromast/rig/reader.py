@@ -8,7 +8,8 @@ from pathlib import Path
 from neuromast import limits
 from neuromast.errors import NeuromastError
 from neuromast.rig.background import read_background
-from neuromast.rig.model import FRESH_WATER_DENSITY, Rig
+from neuromast.rig.description import FRESH_WATER_DENSITY
+from neuromast.rig.model import Rig
 from neuromast.rig.parts import Mount
 from neuromast.rig.sensors import (
     MAX_METRES,

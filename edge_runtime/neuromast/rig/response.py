@@ -1,7 +1,5 @@
 """Build a rig's sensor model. This is the one place that turns sensors into taps."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -12,14 +10,12 @@ from neuromast.physics.compression import TOLERANCE
 from neuromast.physics.dipole import Taps
 from neuromast.physics.own_motion import PortFlow, rigid_velocity
 from neuromast.physics.response import PressurePorts, Response
+from neuromast.rig.description import Description
 from neuromast.rig.solutions import Site, Solution, Solutions
-
-if TYPE_CHECKING:
-    from neuromast.rig.model import Rig
 
 
 def build_response(
-    rig: "Rig", dimensions: int, dtype: DTypeLike, weights: Array, region_only: bool
+    rig: Description, dimensions: int, dtype: DTypeLike, weights: Array, region_only: bool
 ) -> Response:
     """`weights` multiply the channels."""
     taps, signs = channel_taps(rig)
@@ -38,7 +34,7 @@ def build_response(
     return Response(surrounded, mix, dimensions, dtype, ports, _own_count(rig, taps, region_only))
 
 
-def channel_taps(rig: "Rig") -> tuple[Taps, Array]:
+def channel_taps(rig: Description) -> tuple[Taps, Array]:
     """A tap for each channel and each reference port, and their signs in the channels."""
     differential = [k for k, channel in enumerate(rig.channels) if channel.reference]
     owners = np.r_[np.arange(len(rig.channels)), differential].astype(int)
@@ -49,7 +45,7 @@ def channel_taps(rig: "Rig") -> tuple[Taps, Array]:
     return Taps(positions, rig.axes[owners], rig.pressure[owners].astype(float)), signs
 
 
-def own_flow(rig: "Rig") -> Array:
+def own_flow(rig: Description) -> Array:
     """See `Rig.own_flow`."""
     taps, signs = channel_taps(rig)
     # A sensor moves with the vehicle, so still water passes it the other way.
@@ -60,7 +56,7 @@ def own_flow(rig: "Rig") -> Array:
     return flow
 
 
-def port_flow(rig: "Rig") -> PortFlow:
+def port_flow(rig: Description) -> PortFlow:
     """The vehicle's own flow at each pressure port, with any hull and boundaries."""
     taps, signs = channel_taps(rig)
     places, signs = taps.positions[taps.potential > 0], signs[:, taps.potential > 0]
@@ -71,14 +67,16 @@ def port_flow(rig: "Rig") -> PortFlow:
     return PortFlow(places, rig.density * signs, flow[:, :3] - rigid_velocity(places), flow[:, 3])
 
 
-def port_response(rig: "Rig", dtype: DTypeLike = np.float64) -> Response:
+def port_response(rig: Description, dtype: DTypeLike = np.float64) -> Response:
     """A source's flow at the ports of `port_flow`: for each, u along x, y and z, and then φ."""
     taps = channel_taps(rig)[0]
     flow = Taps.of_flow(taps.positions[taps.potential > 0])
     return Response(*_surround(rig, flow, None), 3, dtype, None, _own_count(rig, flow, False))
 
 
-def plane_responses(rig: "Rig", tolerance: float, dtype: DTypeLike) -> list[Response]:
+def plane_responses(
+    rig: Description, weights: Array, tolerance: float, dtype: DTypeLike
+) -> list[Response]:
     """For each plane, how the weighted readings change if it lies `tolerance` metres off.
 
     That is the change in the sensors' first image. A plane is known to half of its gap from them.
@@ -87,7 +85,7 @@ def plane_responses(rig: "Rig", tolerance: float, dtype: DTypeLike) -> list[Resp
     # A tap for each channel's own port, and then one for each reference, which most lack.
     ports = [np.arange(len(signs)), *([signs.argmin(axis=1)] if signs.min() < 0 else [])]
     omega = 2 * np.pi * rig.source.nominal_frequency
-    gains = rig.channel_weights * np.where(rig.pressure, rig.density * omega, 1)
+    gains = weights * np.where(rig.pressure, rig.density * omega, 1)
     parts = zip(ports, (gains, gains * signs.min(axis=1).clip(max=0)), strict=False)
     taps = Taps.join(*(taps.take(rows).scaled(gain) for rows, gain in parts))
     gaps = {plane: plane.clearance(taps.positions).min() for plane in rig.surroundings.boundaries}
@@ -106,7 +104,7 @@ def plane_responses(rig: "Rig", tolerance: float, dtype: DTypeLike) -> list[Resp
     return responses
 
 
-def solution_error(rig: "Rig") -> float:
+def solution_error(rig: Description) -> float:
     """Of a hull's or a tank's model, as a share of the readings."""
     if not rig.surroundings.hull:
         return TOLERANCE * rig.surroundings.needs_solving
@@ -115,14 +113,14 @@ def solution_error(rig: "Rig") -> float:
     return max(TOLERANCE, _solution(rig, site, signs @ parts).error)
 
 
-def solve_surroundings(rig: "Rig") -> Solutions:
+def solve_surroundings(rig: Description) -> Solutions:
     """Every solution that running this rig can need."""
-    rig.region_response()
-    rig.response()
+    for region_only in (True, False):
+        build_response(rig, 3, np.float64, np.ones(len(rig.channels)), region_only)
     return rig.solutions
 
 
-def site_of(rig: "Rig", taps: Taps) -> tuple[Site, Array]:
+def site_of(rig: Description, taps: Taps) -> tuple[Site, Array]:
     """The rig's site, and the taps as sums of the flow at its ports, (taps, 4 × ports)."""
     # A part of a rig shares the whole one's solution.
     known = channel_taps(rig.whole)[0].positions if rig.whole else channel_taps(rig)[0].positions
@@ -137,7 +135,7 @@ def site_of(rig: "Rig", taps: Taps) -> tuple[Site, Array]:
 
 
 def _surround(
-    rig: "Rig",
+    rig: Description,
     taps: Taps,
     signs: Array | None,
     gains: Array | None = None,
@@ -166,14 +164,14 @@ def _surround(
     return taps, None if signs is None and copies == 1 else np.tile(np.abs(sums), copies)
 
 
-def _own_count(rig: "Rig", taps: Taps, region_only: bool) -> int:
+def _own_count(rig: Description, taps: Taps, region_only: bool) -> int:
     """How many of the leading taps lie at the sensors."""
     if rig.surroundings.needs_solving and not region_only:
         return 4 * len(site_of(rig, taps)[0].ports)
     return len(taps.positions)
 
 
-def _solution(rig: "Rig", site: Site, outputs: Array | None) -> Solution:
+def _solution(rig: Description, site: Site, outputs: Array | None) -> Solution:
     try:
         return rig.solutions.get(site, outputs)
     except NeuromastError as error:

@@ -38,6 +38,7 @@ def add_own_velocity(source: Source, rig: Rig) -> bool:
         own_outlier_share=fit.OUTLIER_SHARE,
         own_outlier_freedom=fit.OUTLIER_FREEDOM,
         own_least_spare=fit.LEAST_SPARE,
+        own_largest_reading=fit.LARGEST_READING,
         own_rest_width=fit.REST_WIDTH,
         own_shared_drift=VELOCITY_DRIFT**2,
     )

@@ -154,7 +154,8 @@ static void transform(const float *matrix, float covariance[][3]) {
 /* From the squared speed and the two flow angles' tangents. */
 static void to_velocity(estimate *found) {
     const float square = found->velocity[0], variance = found->covariance[0][0];
-    const float forward = nm_max(square, 0.0f), way[3] = {1, found->velocity[1], found->velocity[2]};
+    const float forward = nm_max(square, 0.0f);
+    const float way[3] = {1.0f, found->velocity[1], found->velocity[2]};
     const float speed = nm_sqrt(nm_sqrt(forward * forward + variance));
     const float at_rest = nm_exp(-forward * forward / variance / NM_OWN_REST_WIDTH);
     float slopes[3][3] = {{0.0f}};
@@ -182,7 +183,10 @@ static int fit(nm_own_work *work, const nm_own_model *model, const float *noise,
         depth += work->data[c] * work->basis[0][c];
     }
     if (model->is_quadratic) {
-        NM_EACH(c, NM_CHANNELS) work->data[c] -= depth * work->basis[0][c];
+        NM_EACH(c, NM_CHANNELS) {
+            const float dynamic = work->data[c] - depth * work->basis[0][c];
+            work->data[c] = nm_clip(dynamic, -NM_OWN_LARGEST_READING, NM_OWN_LARGEST_READING);
+        }
         start(work, model, working, x);
     }
     NM_EACH(round, model->is_quadratic ? NM_OWN_STEPS : 1) {
@@ -209,7 +213,8 @@ static void fuse(estimate *flow, const estimate *pressure) {
     }
     nm_eliminate((float *)system, 3, 6, 6);
     NM_EACH(i, 3) agreement += flow->velocity[i] * nm_dot(system[i] + 3, pressure->velocity, 3);
-    NM_EACH(i, 3) surprise[i] = (agreement < 0.0f ? -1 : 1) * pressure->velocity[i] - flow->velocity[i];
+    const float sign = agreement < 0.0f ? -1.0f : 1.0f;
+    NM_EACH(i, 3) surprise[i] = sign * pressure->velocity[i] - flow->velocity[i];
     NM_EACH(i, 3) {
         float gain[3];
         NM_EACH(j, 3) gain[j] = nm_dot(flow->covariance[i], system[j] + 3, 3);
@@ -273,7 +278,7 @@ int nm_replay_own_velocity(nm_state *scratch) {
         NM_EACH(c, NM_CHANNELS) fix.faults[c] = (uint8_t)nm_is_nan(scratch->work.own.means[c]);
         estimate_from_means(&scratch->work.own, NULL, &fix);
         NM_EACH(i, 3) miss[i] = fix.own_velocity[i] - expected[i];
-        const float variance = fix.own_covariance[0] + fix.own_covariance[3] + fix.own_covariance[5];
+        const float *entries = fix.own_covariance, variance = entries[0] + entries[3] + entries[5];
         if (!(nm_sqrt(nm_dot(miss, miss, 3)) <= expected[4])) return 0;
         if (!(nm_abs(nm_log(variance / expected[3])) <= NM_OWN_LOG_VARIANCE_TOLERANCE)) return 0;
     }

@@ -85,7 +85,7 @@ def run(args: argparse.Namespace) -> int:
             + ("" if cells is None else f" ({cells:.3f} m² in whole 2 cm cells, as published)")
         )
     if spots := blind_spots(rig, strength):
-        print("", CAPTION, *as_lines((HEADER, [spot.cells() for spot in spots])), sep="\n")
+        print("", CAPTION, *as_lines(([*HEADER], [[*spot.cells()] for spot in spots])), sep="\n")
     with replacing(output) as draft:
         coverage_figure(coverage).savefig(draft, dpi=130, bbox_inches="tight")
     print(f"wrote {output}", file=sys.stderr)

@@ -55,7 +55,11 @@ class KnownErrors:
     def __init__(self, fitter: Fitter) -> None:
         rig = self._rig = fitter.rig
         self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[..., None]
-        self.planes = [] if rig.calibrated else plane_responses(rig, PLANE_TOLERANCE, fitter.dtype)
+        self.planes = (
+            []
+            if rig.calibrated
+            else plane_responses(rig, rig.channel_weights, PLANE_TOLERANCE, fitter.dtype)
+        )
         table: dict[Callable[[FittedRows], Array], bool] = {
             self._gains: not rig.calibrated,
             self._planes: bool(self.planes),
