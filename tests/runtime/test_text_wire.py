@@ -78,6 +78,12 @@ def test_a_clock_or_a_counter_shows_the_lines_that_vanished(rig, lead):
     assert list(rows) == [(0, k) for k in kept] and receiver.counters.lost_samples == 3
 
 
+def test_a_clock_that_contradicts_the_rate_stays_refused(rig):
+    stamps = (b"%d," % (k * 1.1e6 / rig.sample_rate) for k in range(2000))
+    rows, receiver = received(rig, b"".join(stamp + LINES[0] for stamp in stamps), 2000)
+    assert len(rows) < 200 and "sample rate" in receiver.mismatch
+
+
 def test_a_wrong_channel_count_is_named(rig):
     rows, receiver = received(rig, encode_lines(VALUES[:, :14]))
     assert not rows and "14 unnamed columns" in receiver.mismatch

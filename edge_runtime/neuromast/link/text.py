@@ -11,6 +11,7 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.link.receiver import Receiver
 from neuromast.link.wire import Frame
+from neuromast.recordings.clock import SPAN
 from neuromast.recordings.formats.serial_log import Line, SerialLog, parse_line
 from neuromast.recordings.grid import Grid
 from neuromast.recordings.pieces import Piece
@@ -39,6 +40,7 @@ class TextReceiver(Receiver):
         self._rest = b""
         self._head: list[Line] = []
         self._log: SerialLog | None = None
+        self._doubted = False
         self._grid = Grid(rig, ORIGIN, live=True)
 
     def feed(self, data: bytes) -> list[Piece | Frame]:
@@ -50,11 +52,16 @@ class TextReceiver(Receiver):
             pieces = self._read(lines) if lines else []
         except NeuromastError as error:
             self.counters.refused_frames += len(lines)
-            self.mismatch, self._head, self._log, pieces = str(error), [], None, []
-        return self._numbered(pieces)
+            self.mismatch, self._head, self._broken = str(error), [], True
+            self._grid, self._doubted = Grid(self.rig, ORIGIN, live=True), bool(self._log)
+            return []
+        # Stamps that contradicted the rate must first agree with it for a while.
+        self._doubted &= not any(piece.end > SPAN for piece in pieces)
+        return [] if self._doubted else self._numbered(pieces)
 
     def interrupt(self, unplugged: bool) -> None:
-        self._grid = Grid(self.rig, ORIGIN, live=True)
+        if not self._doubted:
+            self._grid = Grid(self.rig, ORIGIN, live=True)
         if unplugged:
             self._rest, self.mismatch = b"", None
 

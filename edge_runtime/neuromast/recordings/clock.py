@@ -74,10 +74,13 @@ class Clock:
             raise NeuromastError(f"{self._file}: the time column leaps by centuries; correct it")
         late = np.concatenate([self._behind, late])
         start, stop = len(self._behind), len(self._behind) + len(time)
-        if len(late) >= span or not self._live:
+        if len(late) >= span // 4 or not self._live:
             self._check_steps(late, span)
         late = carry_forward(late, late[np.isfinite(late)][0])
         wander = (_recent_peak(late, span) - late).max()
+        if self._live:
+            # No later stamp can show that the newest was only late, but its missing the grid can.
+            wander = max(wander, np.abs((np.diff(late) + 0.5) % 1 - 0.5).max(initial=0))
         if wander < EXACT:
             lost[:] = np.rint(np.diff(late, prepend=late[0])[start:stop])
             late[start:stop] -= lost.cumsum()
@@ -101,7 +104,8 @@ class Clock:
         least, median, most = _deciles(slopes, 1, 5, 8)
         # A stamp that serves a batch may change a little before or after the batch does.
         jitter = min(2 * (high - low), max(8.0, batch)) + (batch > 1) * max(1.0, batch / 20)
-        tolerance = RATE_TOLERANCE + jitter / (stride * batch)
+        # A live clock may have taken a delay for a loss, and cannot take that back.
+        tolerance = RATE_TOLERANCE + (jitter + self._live) / (stride * batch)
         if not least - tolerance <= 0 <= most + tolerance:
             rate = self._rig.sample_rate / (1 + median) if median > -1 else np.inf
             raise _contradiction(self._file, self._rig, rate, f"{self._source} give")
