@@ -34,6 +34,8 @@ def test_dipole_fits_a_cortex_m4(dipole, tmp_path):
     assert 64 < counts.pop("sample") < 250
     assert 100_000 < counts.pop("mle finding a silent sensor") < 1_000_000
     assert 2_000 < counts.pop("own velocity") < 25_000
+    assert 60_000 < counts.pop("mle solve, with rivals") < 200_000
+    assert counts.pop("qm solve, with rivals") < 250_000
     assert len(counts) == 4
     assert all(10_000 < count < 120_000 for count in counts.values())
     assert not list(tmp_path.glob("c/*network*"))

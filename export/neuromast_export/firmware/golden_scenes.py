@@ -28,6 +28,7 @@ from neuromast_train.networks import Trained
 from neuromast_train.simulator.vibrating import random_states
 
 PLAIN, DEAD_CHANNEL, SILENT_SENSOR = "samples", "a dead channel", "a silent sensor"
+RIVALS = "gains that are off"
 SOURCES = 48
 STREAM_RANKS = (12, 8, 4, 2, 0)
 """The sources to try in each stream scene, by their rank in clarity."""
@@ -121,7 +122,8 @@ def _amplitude_goldens(
     faint = rows / np.abs(rows / np.where(noise, noise, 1)).max(axis=1)[:, None] * rig.noise_factor
     kept = rng.random(rows.shape).argsort(axis=1) < rig.fewest_channels + 1
     pool = [
-        *(rows, np.where(loudest, np.nan, rows), np.where(loudest, 0, rows)),
+        *(rows, rows * np.resize([1.03, 0.97, 1.0], rows.shape[1])),
+        *(np.where(loudest, np.nan, rows), np.where(loudest, 0, rows)),
         *(_sources(rig, states)[0], rows + rows[::-1], 3 * rows, rows * loudest),
         *(faint * level for level in (0, 6, 12, 25)),
         faint * loudest * 25,
@@ -142,10 +144,13 @@ def _amplitude_goldens(
     valid = np.flatnonzero(stable & fixes.valid)
     valid = valid[np.argsort(np.trace(fixes.covariance[valid], axis1=1, axis2=2))]
     faults = fixes.faults[valid].max(axis=1)
-    whole = valid[faults == 0]
+    spoilt = valid // len(rows) == 1
+    gains_off = valid[spoilt & (faults == 0)]
+    whole = valid[(faults == 0) & ~spoilt]
     chosen = {
         "amplitudes": whole[:2],
         "a faint source": whole[2:][-2:],
+        RIVALS: gains_off[len(gains_off) // 4 :][: 2 * rig.source.vibrating],
         DEAD_CHANNEL: valid[faults == Fault.MISSING][-1:],
         SILENT_SENSOR: valid[faults == Fault.SILENT][:1],
         **{r.name.lower(): np.flatnonzero(stable & (fixes.code == r))[:1] for r in Reason if r},

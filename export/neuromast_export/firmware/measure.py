@@ -8,7 +8,7 @@ from typing import Any
 from neuromast import Rig
 from neuromast_export.firmware.emulator import Emulator
 from neuromast_export.firmware.golden import Golden
-from neuromast_export.firmware.golden_scenes import DEAD_CHANNEL, PLAIN, SILENT_SENSOR
+from neuromast_export.firmware.golden_scenes import DEAD_CHANNEL, PLAIN, RIVALS, SILENT_SENSOR
 from neuromast_export.firmware.own_velocity import GOLDEN_MOTIONS
 from neuromast_export.firmware.stack import ALLOWANCE, stack_bytes
 from neuromast_export.firmware.toolchain import build_image
@@ -17,7 +17,12 @@ SOLVERS = ("nm_mle", "nm_qm", "nm_infer")
 OWN_GOLDENS = "nm_replay_own_velocity"
 WATCHED = ("nm_push", "nm_network_step", "nm_own_velocity", *SOLVERS)
 # The vectors whose instructions are counted, and the figure that each gives.
-COSTS = {PLAIN: "solve", DEAD_CHANNEL: "solve, degraded", SILENT_SENSOR: "finding a silent sensor"}
+COSTS = {
+    PLAIN: "solve",
+    DEAD_CHANNEL: "solve, degraded",
+    SILENT_SENSOR: "finding a silent sensor",
+    RIVALS: "solve, with rivals",
+}
 BUDGETS = ("flash_bytes", "ram_bytes", "sample_instructions", "solve_instructions")
 MISSED = (
     "is missed, so C and the host disagree on this rig. That is a fault in Neuromast: please "
