@@ -37,6 +37,9 @@ ASSUMED_SNR = 1000.0
 # Noise, as a share of the scene's own, that must not change the host's answer.
 AMPLITUDE_DISTURBANCE, STREAM_DISTURBANCE = 0.02, 0.1
 DISTURBED_COPIES = 4
+# For these reasons, the disturbance may move the fit by this share of the region at most.
+FROM_THE_FIT = (Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.IMPRECISE, Reason.ONE_SENSOR)
+SETTLED = 0.002
 LOUD_TONE = 100.0
 # Longer windows get the plain scenes only, which keeps the self-test short.
 MOST_HARD_VALUES = 2**18
@@ -139,7 +142,13 @@ def _amplitude_goldens(
     for _ in range(DISTURBED_COPIES):
         nudge = rng.standard_normal(values.shape) * AMPLITUDE_DISTURBANCE * noise * rig.noise_factor
         nudge += rng.standard_normal(values.shape) * 2e-7 * values
-        stable &= _agree(fixes, locator.solve(values + nudge), AMPLITUDES)
+        others = locator.solve(values + nudge)
+        # A singular fit ends wherever rounding sends it, and its reason only happens to hold.
+        moved = np.linalg.norm(others.position - fixes.position, axis=1)
+        wanders = np.isin(fixes.code, FROM_THE_FIT) & (
+            moved > SETTLED * np.ptp(rig.bounds, 0).max()
+        )
+        stable &= _agree(fixes, others, AMPLITUDES) & ~wanders
 
     valid = np.flatnonzero(stable & fixes.valid)
     valid = valid[np.argsort(np.trace(fixes.covariance[valid], axis1=1, axis2=2))]
