@@ -32,7 +32,7 @@ AMPLITUDES = Tolerance(1.0, 1.03, 0.01)
 # In a stream, C measures the noise in bins of its own.
 STREAM = Tolerance(1.0, 1.15, 0.03)
 # Where hum or a changing tone swamps the bins that measure the noise, each side's estimate of it is
-# its own. The variance and the channels' faults are then not compared.
+# its own. The variance, the channels' faults and the reason for a refusal are then not compared.
 APPROXIMATE = Tolerance(20.0, math.inf, 0.1)
 NETWORK = Tolerance(NETWORK_SLACK, 1.15, math.inf)
 

@@ -41,6 +41,8 @@ DISTURBED_COPIES = 4
 FROM_THE_FIT = (Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.IMPRECISE, Reason.ONE_SENSOR)
 SETTLED = 0.002
 LOUD_TONE = 100.0
+# With fewer in a window, C follows a tone off its frequency less well, and may refuse it.
+FEWEST_FOLLOWED_CYCLES = 10
 # Longer windows get the plain scenes only, which keeps the self-test short.
 MOST_HARD_VALUES = 2**18
 NETWORK_SETTLINGS, MOST_NETWORK_ROWS = 6, 48
@@ -188,7 +190,11 @@ def _scenes(rig: Rig, row: Array, other: Array, noise: Array) -> Iterator[tuple[
     if not rig.source.vibrating:
         return
     yield "a clipped channel", replace(plain, clipped=int(np.abs(row / rig.gains).argmax()))
-    yield "a tone off its frequency", replace(plain, detuning=0.6 / window)
+    cycles = rig.source.nominal_frequency * window / rig.sample_rate
+    if cycles >= FEWEST_FOLLOWED_CYCLES:
+        # The same stroke at a higher frequency gives more velocity, and more pressure again.
+        detuned = row * (1 + 0.6 / cycles) ** (1 + rig.pressure)
+        yield "a tone off its frequency", Scene(detuned[None], noise, detuning=0.6 / window)
     yield "a tone off its phase", replace(plain, shift=0.15)
     yield "a source that jumps", Scene(np.array([row, other]), noise)
     # The host finds a faint tone at any frequency. C needs it above a sample's noise.

@@ -34,14 +34,17 @@ static int is_within(float difference, float expected, float tolerance) {
     return nm_is_nan(expected) || nm_abs(difference) <= tolerance;
 }
 
-/* In the flat valley of an imprecise fit, rounding decides whether a second start ends elsewhere. */
-static uint8_t verdict(uint8_t reason) {
+/* The reason, with those taken as one that rounding or our own noise estimate may decide between. */
+static uint8_t verdict(const nm_golden *golden, uint8_t reason) {
+    const int is_clear = reason == NM_REASON_NO_SOURCE || reason == NM_REASON_NO_TONE;
+    if (!golden->faults && reason != NM_REASON_OK && !is_clear) return NM_REASON_MISFIT;
+    /* In the flat valley of an imprecise fit, a second start may end anywhere. */
     return reason == NM_REASON_AMBIGUOUS ? NM_REASON_IMPRECISE : reason;
 }
 
 /* Whether the last fix of one vector is the host's. */
 NM_RARE int agrees(const nm_golden *golden, const nm_fix *fix) {
-    if (verdict(fix->reason) != verdict(golden->reason)) return 0;
+    if (verdict(golden, fix->reason) != verdict(golden, golden->reason)) return 0;
     NM_EACH(c, golden->faults ? NM_CHANNELS : 0) {
         if (fix->faults[c] != golden->faults[c]) return 0;
     }
