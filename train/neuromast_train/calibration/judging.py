@@ -108,6 +108,7 @@ def judge(stated: Rig, runs: Sequence[Run], fit: CalibrationFit, result: Calibra
         result.remarks.append(
             f"{places[index].name} disagrees with the rest, and was left out: {hint}"
         )
+    assert result.after is not None
     if outcomes.valid.mean() < LEAST_VALID or not _is_honest(
         outcomes, result.after.place, CHANCE / 2
     ):

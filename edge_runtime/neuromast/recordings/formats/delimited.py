@@ -21,7 +21,7 @@ from neuromast.recordings.matching import ColumnsNotFound
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
 
-BLOCK_CHARACTERS = 2**20
+BLOCK_CHARACTERS = 2**22
 MAX_LINE = 2**20
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _CONTROL = re.compile("[\0-\x08\x0e-\x19]")
