@@ -13,9 +13,10 @@ from neuromast.methods.fit import tuning
 from neuromast.rig import parse_rig, preset_text
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.scoring import azimuth_error
-from scenes import solvers, sources
+from scenes import navier_stokes, solvers, sources
 from scenes.physics import readings, sampled, shaking
 from scenes.solvers import HERTZ, NOISE, RADIUS, SECOND, SWING, edited, stated, unstated
+from support import needs_shared_data
 
 NEAR = np.array([0.03, 0.12, 0.0])
 SCENES = solvers.SCENES | sources.SCENES
@@ -37,6 +38,17 @@ def test_a_valid_fix_can_be_steered_by(name, in_c):
     rows = list(solvers.play(name, SCENES[name], 600 if "towed" in name else 300, in_c=in_c))
     assert all(row.passes for row in rows), "\n".join(map(str, rows))
     assert all(row.valid >= SCENES[name].least_valid * row.fixes for row in rows)
+
+
+@needs_shared_data
+@pytest.mark.parametrize("method", ["mle", "track"])
+@pytest.mark.parametrize("without", ["none", "radius|speed"])
+def test_the_ellipse_holds_the_centre_of_a_body_with_a_real_wake(method, without):
+    found = navier_stokes.outcomes(Locator(edited("tank", without), method), every=12)
+    assert found["les, first crossing"].figures()["valid_share"] > 0.4
+    for figures in (flow.figures() for flow in found.values()):
+        assert figures["wrong_share"] <= 0.01
+        assert figures["coverage"] > 0.9
 
 
 def test_a_source_that_moves_too_far_asks_for_a_shorter_window(locate):

@@ -142,7 +142,7 @@ def add_fit(source: Source, rig: Rig) -> None:
 
 def _add_hypotheses(source: Source, rig: Rig) -> None:
     table, uniform = hypotheses.HYPOTHESES, hypotheses.uniform_patterns(rig)
-    source.define(**{f"hypothesis_{row.account.__name__}": k for k, row in enumerate(table)})
+    source.define(False, **{f"hypothesis_{row.account.__name__}": k for k, row in enumerate(table)})
     source.define(hypotheses=len(table), alternatives=len(hypotheses.ALTERNATIVES))
     source.array("least_ratios", [row.least_ratio(rig) for row in hypotheses.ALTERNATIVES])
     source.array("thresholds", hypotheses.threshold_table(rig))

@@ -173,6 +173,7 @@ class Assessor:
         code[undetected] = Reason.MISFIT
         if isinstance(evidence, ToneEvidence):
             code[evidence.other_tone & (code == Reason.NO_TONE)] = Reason.FREQUENCY
+        if found.unsteady is not None:
             code[found.unsteady & EXPLAINED_BY_MOTION[code]] = Reason.UNSTEADY
 
     def _write(self, fixes: Fixes, position: Array, covariance: Array) -> None:

@@ -54,7 +54,7 @@ class FittedRows(NamedTuple):
 class KnownErrors:
     def __init__(self, fitter: Fitter) -> None:
         rig = self._rig = fitter.rig
-        self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[..., None]
+        self._identity: Array = np.eye(fitter.ndim, dtype=fitter.dtype)[..., None]
         self.planes = (
             []
             if rig.calibrated
@@ -98,7 +98,9 @@ class KnownErrors:
         if source.amplitude or self._rig.calibrated:
             return self._identity * variance
         frequency = np.where(frequency > 0, frequency, source.nominal_frequency)
-        fourth_power = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale / (math.pi * frequency)
+        fourth_power: Array = (
+            np.sqrt(dot(fit.moment, fit.moment)) * problem.scale / (math.pi * frequency)
+        )
         most = (
             MOST_SWING_VARIANCES * trace(fit.unit_covariance) * problem.noise_variance(fit.misfit)
         )

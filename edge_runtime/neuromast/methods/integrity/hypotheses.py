@@ -31,7 +31,7 @@ LEAST_ROOM = 1e-4
 RIDGE = 1e-30
 
 
-def likelihood_ratio(worse: Array, better: Array, variance: Array) -> Array:
+def likelihood_ratio(worse: Array | float, better: Array | float, variance: Array) -> Array:
     """Twice its log, for two accounts that leave these residual powers in Gaussian noise."""
     return (worse - better) / variance
 
