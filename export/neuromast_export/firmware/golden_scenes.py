@@ -131,7 +131,7 @@ def _amplitude_goldens(
         *(np.where(loudest, np.nan, rows), np.where(loudest, 0, rows)),
         *(_sources(rig, states)[0], rows + rows[::-1], 3 * rows, rows * loudest),
         *(faint * level for level in (0, 6, 12, 25)),
-        faint * loudest * 25,
+        *(faint * loudest * level for level in (8, 9, 10, 11, 12, 25)),
         *(np.where(loudest, rows, np.nan), rows * np.nan),
     ]
     # With so few channels qm's steps are singular, and rounding alone decides where they end.
