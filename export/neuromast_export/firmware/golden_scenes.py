@@ -152,8 +152,10 @@ def _amplitude_goldens(
         )
         stable &= _agree(fixes, others, AMPLITUDES) & ~wanders
 
-    valid = np.flatnonzero(stable & fixes.valid)
-    valid = valid[np.argsort(np.trace(fixes.covariance[valid], axis1=1, axis2=2))]
+    # For each reason, the sharpest fit is the least sensitive to rounding.
+    ranked = np.flatnonzero(stable)
+    ranked = ranked[np.argsort(np.trace(fixes.covariance[ranked], axis1=1, axis2=2), kind="stable")]
+    valid = ranked[fixes.valid[ranked]]
     faults = fixes.faults[valid].max(axis=1)
     spoilt = valid // len(rows) == 1
     gains_off = valid[spoilt & (faults == 0)]
@@ -164,7 +166,7 @@ def _amplitude_goldens(
         RIVALS: gains_off[len(gains_off) // 4 :][: 2 * rig.source.vibrating],
         DEAD_CHANNEL: valid[faults == Fault.MISSING][-1:],
         SILENT_SENSOR: valid[faults == Fault.SILENT][:1],
-        **{r.name.lower(): np.flatnonzero(stable & (fixes.code == r))[:1] for r in Reason if r},
+        **{r.name.lower(): ranked[fixes.code[ranked] == r][:1] for r in Reason if r},
     }
     for label, numbers in chosen.items():
         for k in numbers:

@@ -33,6 +33,8 @@ class DipoleFit(NamedTuple):
 
     position: Array
     """Where the step from there leads, (dimensions, n)."""
+    origin: Array
+    """Where the step began. It is not `position - step` if the step was shortened."""
     step: Array
     constraint_step: Array | None
     """The part of the step that rests on the stated strength."""
@@ -225,13 +227,14 @@ class Fitter:
                 sides.append(unit_sides(2 * ndim, ndim, ndim, len(problem.scale), self.dtype))
             solved = here.solve(*sides)
             change, error, cost = self._constrain(problem, here, solved)
-            step = change[ndim:]
+            origin, step = position, change[ndim:]
             position = self.advance(position, step, here.inverse_range_squared)
         # The monopole's products with the residual and with itself, less what the step explains.
         along, power = dot(monopole[0], here.residual), dot(monopole[0], monopole[0])
         explained = dot(solved[:, 0:3:2], sides[1])
         return DipoleFit(
             position,
+            origin,
             step,
             step - solved[ndim:, 0] if stated else None,
             here.coefficients + change[:ndim],

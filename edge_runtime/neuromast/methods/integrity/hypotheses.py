@@ -171,7 +171,7 @@ class Case:
 
     @cached_property
     def _geometry(self) -> Geometry:
-        return self._patterns.fitter.response.geometry(self._fit.position - self._fit.step)
+        return self._patterns.fitter.response.geometry(self._fit.origin)
 
     @cached_property
     def _residual(self) -> Array:
