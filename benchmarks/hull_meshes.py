@@ -81,6 +81,7 @@ def main() -> None:
     print("| Hull | Triangles | Median | 90% | Limit | Ratio | Valid | Wrong | Set-up |")
     print(row("A flattened fish", hulls.fish(1.6), 5e-7), flush=True)
     print(row("A box with edges of 4 cm radius", hulls.box(1.5, 0.04), 2e-6), flush=True)
+    print(row("The same, of 2 cm radius", hulls.box(1.5, 0.02), 2e-6), flush=True)
     print(row("A box with sharp edges", hulls.box(1.5, 0), 2e-6), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         mesh = hulls.fish(16)

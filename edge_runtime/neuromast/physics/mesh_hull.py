@@ -25,6 +25,8 @@ DEEPEST = 0.8
 THINNEST = 0.8
 # Patches are seeded from this many candidates each, and evened out by Lloyd's algorithm.
 CANDIDATES, LLOYD_ROUNDS = 12, 4
+# A unit difference of normals counts as this many spacings of distance.
+FACING = 1.5
 # Beyond the grid, the nearest of this many points of the skin gives the distance.
 LANDMARKS = 800
 POINTS_PER_BLOCK = 512
@@ -155,13 +157,17 @@ class MeshHull:
         skin, normals, areas = self.grid.quadrature
         count = round((areas / spacing**2).sum())
         some = np.random.default_rng(0).permutation(len(skin))[: CANDIDATES * count]
-        points = skin[some[_farthest_points(skin[some], spacing[some], count)]]
-        parts = areas[:, None] * np.c_[skin, normals, spacing, np.ones(len(skin))]
+        # A patch that straddled an edge would act as a chamfer, so normals count as distance.
+        lever = FACING * np.median(spacing)
+        features = np.c_[skin, lever * normals]
+        centres = features[some[_farthest_points(features[some], spacing[some], count)]]
+        parts = areas[:, None] * np.c_[features, spacing, np.ones(len(skin))]
         for _ in range(LLOYD_ROUNDS):
-            owners = nearest_of(skin, points)
+            owners = nearest_of(features, centres)
             sums = np.transpose([np.bincount(owners, part) for part in parts.T])
             sums = sums[sums[:, -1] > 0]
-            points = sums[:, :3] / sums[:, -1:]
+            centres = sums[:, :6] / sums[:, -1:]
+        points, sums[:, 3:6] = centres[:, :3], sums[:, 3:6] / lever
         areas, sizes = np.linalg.norm(sums[:, 3:6], axis=1), sums[:, 6] / sums[:, 7]
         inner = self._sunk(self.grid.onto_skin(points), DEPTH * sizes)
         normals = sums[:, 3:6] / areas[:, None] @ self.frame.T
@@ -233,10 +239,10 @@ def nearest_of(points: Array, others: Array) -> Array:
 
 def _farthest_points(points: Array, spacings: Array, count: int) -> Array:
     """Indices of points that are each the farthest from those before, in units of `spacings`."""
-    x, y, z = np.array((points - points.mean(axis=0)).T, np.float32, order="C")
+    rows = np.array((points - points.mean(axis=0)).T, np.float32, order="C")
     weights, gaps = (spacings**-2).astype(np.float32), np.full(len(points), np.inf, np.float32)
-    chosen = np.zeros(count, np.intp)
+    chosen, squares = np.zeros(count, np.intp), (rows * rows).sum(axis=0)
     for number in range(count):
         chosen[number] = k = gaps.argmax()
-        np.minimum(gaps, ((x - x[k]) ** 2 + (y - y[k]) ** 2 + (z - z[k]) ** 2) * weights, out=gaps)
+        np.minimum(gaps, (squares - 2 * rows[:, k] @ rows + squares[k]) * weights, out=gaps)
     return chosen

@@ -16,6 +16,7 @@ from neuromast.errors import NeuromastError
 from neuromast.physics.boundaries import Boundary, Images, mirror_images, paired_axes
 from neuromast.physics.dipole import DipoleField, Taps
 from neuromast.physics.hull import Hull, Patches
+from neuromast.physics.leak import flat_potential, leak_flow
 from neuromast.physics.linalg import dot
 from neuromast.physics.mesh_hull import MeshHull
 from neuromast.physics.selection import select_columns
@@ -36,10 +37,8 @@ TRIALS = 700
 HULL_RIDGE = 1e-9
 # A patch's own leak also counts as a potential of this many spacings, to keep the flow smooth.
 LOCAL_LEAK = 0.5
-# Against boundary elements, the error was 1.5 to 1.8 times what the leak adds at the sensors.
-ERROR_PER_LEAK = 2.0
-# A leak's velocity is smoothed over this share of the patch's width.
-VELOCITY_CORE = 0.6
+# Against boundary elements, the error was 0.9 to 1.5 times what the leak adds at the sensors.
+ERROR_PER_LEAK = 1.2
 
 
 @dataclass(frozen=True)
@@ -201,7 +200,9 @@ class FullModel:
 
     def _solve_hull(self, dipoles: Dipoles, skin: Patches, probes: Dipoles) -> None:
         through = self._with_images(self._skin, dipoles)
-        norm = _leak_potential(skin.points, skin) * np.sqrt(skin.areas, dtype=np.float32)[:, None]
+        norm = flat_potential(skin.points, skin)
+        leak = leak_flow(self.ports, skin, norm)
+        norm *= np.sqrt(skin.areas, dtype=np.float32)[:, None]
         norm[np.diag_indices_from(norm)] += LOCAL_LEAK * skin.spacings * np.sqrt(skin.areas)
         weighed = (norm @ through.astype(np.float32)).astype(float)
         lengths = np.linalg.norm(weighed, axis=0)
@@ -212,7 +213,6 @@ class FullModel:
             """From readings per dipole to readings per unit of the flow that they cancel."""
             return -(weighed @ np.linalg.solve(normal, (readings / lengths).T)).T @ norm
 
-        leak = _leak_flow(self.ports, skin)
         both = cancelled(np.r_[self._with_images(self.taps, dipoles), leak @ through])
         self._scattering, correction = both[: len(leak)], both[len(leak) :] + leak
         self._scattering += correction
@@ -233,28 +233,6 @@ class FullModel:
             if ring.any():
                 total += _distant_readings(taps, dipoles, self.images.take(ring))
         return total
-
-
-def _leak_potential(points: Array, skin: Patches) -> Array:
-    """(points, patches): the potential that stops a unit flow through a patch of a flat skin.
-
-    It is area / 2πr. The core makes a patch's own that of a disc of its area.
-    """
-    ours, theirs = (
-        np.array(p - skin.points.mean(axis=0), np.float32) for p in (points, skin.points)
-    )
-    squares = -2 * ours @ theirs.T
-    squares += (ours**2).sum(axis=1, keepdims=True)
-    squares += (theirs**2).sum(axis=1) + (skin.areas / (4 * np.pi)).astype(np.float32)
-    return (skin.areas / (2 * np.pi)).astype(np.float32) / np.sqrt(np.abs(squares))
-
-
-def _leak_flow(ports: Array, skin: Patches) -> Array:
-    """The velocity and the potential of `_leak_potential`, (4 × ports, patches)."""
-    offsets = ports[:, :, None] - skin.points.T
-    squares = (offsets**2).sum(axis=1, keepdims=True) + VELOCITY_CORE**2 * skin.areas
-    velocity = -offsets * skin.areas / (2 * np.pi * squares**1.5)
-    return np.hstack([velocity, _leak_potential(ports, skin)[:, None]]).reshape(-1, len(skin.areas))
 
 
 def _distant_readings(taps: Taps, dipoles: Dipoles, images: Images) -> Array:

@@ -274,7 +274,7 @@ int nm_replay_own_velocity(nm_state *scratch) {
         const float *expected = nm_own_golden_results[number];
         float miss[3];
         nm_fix fix = {0};
-        nm_copy(scratch->work.own.means, nm_own_golden_means[number], sizeof scratch->work.own.means);
+        nm_copy(scratch->work.own.means, nm_own_golden_means[number], sizeof(float[NM_CHANNELS]));
         NM_EACH(c, NM_CHANNELS) fix.faults[c] = (uint8_t)nm_is_nan(scratch->work.own.means[c]);
         estimate_from_means(&scratch->work.own, NULL, &fix);
         NM_EACH(i, 3) miss[i] = fix.own_velocity[i] - expected[i];
