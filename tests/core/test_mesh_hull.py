@@ -12,6 +12,7 @@ from neuromast.physics import voxels
 from neuromast.rig import mesh as mesh_reader
 from neuromast.rig import solutions
 from neuromast_export.bundle import export_bundle
+from neuromast_train.calibration.rig_file import text_for
 from scenes import cruise, hulls
 from scenes import surroundings as water
 
@@ -75,7 +76,7 @@ def variants():
         trimesh.transformations.rotation_matrix(np.pi / 2, [1, 0, 0])
     )
     yield "text.stl", FISH.export(file_type="stl_ascii").encode(), ""
-    yield "hull.obj", FISH.export(file_type="obj").encode(), ""
+    yield "hull.obj", FISH.export(file_type="obj").replace(" ", "\t").encode("utf-8-sig"), ""
     yield "mm.PLY", FISH.copy().apply_scale(1000).export(file_type="ply"), "scale = 0.001"
     yield "flipped.stl", turned.export(file_type="stl"), ""
     yield "assembly.stl", (FISH + hollow + battery + fin).export(file_type="stl"), ""
@@ -120,3 +121,9 @@ def test_a_bad_mesh_is_refused_with_its_cause(
     (tmp_path / "bad.stl").write_bytes(content)
     with pytest.raises(NeuromastError, match=message):
         hulls.rig_on(FISH, tmp_path, "bad.stl", keys)
+
+
+def test_a_calibrated_rig_in_another_folder_still_finds_its_mesh(fish, tmp_path):
+    moved = tmp_path / "calibrated.toml"
+    moved.write_text(text_for(fish, moved))
+    assert load_rig(moved).surroundings == fish.surroundings

@@ -17,7 +17,11 @@ import loopback  # noqa: F401
 def main(rig_file, frames_file):
     import rclpy
     from diagnostic_msgs.msg import DiagnosticArray
-    from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
+    from geometry_msgs.msg import (
+        PoseWithCovarianceStamped,
+        TransformStamped,
+        TwistWithCovarianceStamped,
+    )
     from rclpy.qos import DurabilityPolicy, QoSProfile
     from std_msgs.msg import Float64MultiArray, String
 
@@ -49,6 +53,7 @@ def main(rig_file, frames_file):
     try:
         samples = subscribe(Float64MultiArray, "/neuromast/samples")
         poses = subscribe(PoseWithCovarianceStamped, "/port/pose")
+        twists = subscribe(TwistWithCovarianceStamped, "/neuromast/twist")
         fixes, outages = (subscribe(String, f"/neuromast/{name}") for name in ("fixes", "outages"))
         reports = subscribe(DiagnosticArray, "/diagnostics")
         spin_until(lambda: fixes and outages and len(reports) > 1)
@@ -57,7 +62,11 @@ def main(rig_file, frames_file):
         mounts = subscribe(TransformStamped, "/neuromast/mount", latched)
         with os.fdopen(near, "wb", closefd=False) as port:
             port.write(Path(frames_file).read_bytes())
-        spin_until(lambda: mounts and poses and any('"valid": true' in fix.data for fix in fixes))
+        spin_until(
+            lambda: (
+                mounts and poses and twists and any('"valid": true' in fix.data for fix in fixes)
+            )
+        )
         spin_until(lambda: sum(table.layout.dim[0].size for table in samples) == 2048)
         runtime.terminate()
         printed = runtime.communicate(timeout=60)[0].splitlines()
@@ -70,6 +79,7 @@ def main(rig_file, frames_file):
         "printed": printed,
         "position": [getattr(pose.pose.position, axis) for axis in "xyz"],
         "covariance": pose.covariance.tolist(),
+        "twist": [getattr(twists[0].twist.twist.linear, axis) for axis in "xyz"],
         "stamp": stamp.sec + stamp.nanosec / 1e9,
         "frames": [poses[0].header.frame_id, mounts[0].header.frame_id, mounts[0].child_frame_id],
         "shift": [getattr(mount.translation, axis) for axis in "xyz"],

@@ -74,6 +74,8 @@ def test_a_subscriber_gets_the_logs_topics_the_mount_and_diagnostics(rig, rig_fi
     assert heard["status"] == 0 and heard["fix"] in heard["printed"]
     in_vehicle = Rotation.from_quat(heard["turn"]).apply([fix[axis] for axis in "xyz"])
     np.testing.assert_allclose(heard["position"], in_vehicle + heard["shift"])
+    own = Rotation.from_quat(heard["turn"]).apply(fix["own_velocity"])
+    np.testing.assert_allclose(heard["twist"], own, atol=1e-15)
     assert heard["frames"] == ["base_link", "base_link", "port"]
     assert heard["stamp"] == pytest.approx(fix["unix_position_time"], abs=1e-3)
     assert fix["unix_time"] - heard["stamp"] > 0.49

@@ -1,6 +1,8 @@
 """From `[hull] mesh` to a hull. The host reads the triangles, and a bundle keeps the result."""
 
+import codecs
 import hashlib
+import io
 import logging
 import shutil
 from functools import lru_cache
@@ -105,7 +107,10 @@ def _closed_surface(file: Path) -> tuple[Array, Array]:
     import trimesh
 
     try:
-        mesh = trimesh.load_mesh(file, file.suffix[1:].lower(), process=False, skip_materials=True)
+        kind, content = file.suffix[1:].lower(), file.read_bytes().removeprefix(codecs.BOM_UTF8)
+        # The format allows tabs between numbers, and trimesh does not.
+        content = content.replace(b"\t", b" ") if kind == "obj" else content
+        mesh = trimesh.load_mesh(io.BytesIO(content), kind, process=False, skip_materials=True)
         corners = np.asarray(mesh.vertices, float)[mesh.faces].reshape(-1, 3)
     except Exception as error:  # Each of trimesh's parsers fails in its own way.
         raise NeuromastError(
