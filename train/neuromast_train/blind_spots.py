@@ -15,8 +15,8 @@ from neuromast_train.simulator.scene import simulated_scene
 TRIALS = 1200
 # A further part has this share of the dipole's rms reading. Another source has all of it.
 PART = 0.2
-# As shares of a source's distance: how far one is off the plane, and how long an extended one is.
-HEIGHT, LENGTH = 0.5, 0.5
+# A source off the plane is this share of its distance off it.
+HEIGHT = 0.5
 # A hypothesis counts as excluded where it gives a wrong fix in at most this share of the windows.
 MOST_UNSEEN = 1 / 60
 
@@ -94,10 +94,6 @@ def _readings(rig: Rig, truth: Array, distances: Array, rng: np.random.Generator
         Case.monopole: monopole,
         Case.quadrupole: as_loud(Quadrupole(response).basis_at(geometry)),
     }
-    half = rng.standard_normal(moments.shape)
-    half *= LENGTH / 2 * distances / np.linalg.norm(half, axis=0)
-    parts = (truth.T[: rig.dimensions] + share * half for share in np.linspace(-0.8, 0.8, 5))
-    readings[Case.extent] = np.mean([response.readings(at, moments) for at in parts], axis=0)
     if rig.dimensions == 2:
         lift = np.outer(HEIGHT * distances, [0, 0, 1])
         raised = np.where(rig.in_water(truth + lift)[:, None], truth + lift, truth - lift)

@@ -191,7 +191,7 @@ typedef struct {
 
 #if NM_HAS_MLE || NM_HAS_QM
 #define NM_UNKNOWNS (2 * NM_DIMENSIONS)
-#define NM_MOST_UNKNOWNS (NM_UNKNOWNS + NM_DIMENSIONS + 2) /* with the most columns of any rival */
+#define NM_MOST_UNKNOWNS (NM_UNKNOWNS + 4) /* with a uniform flow and pressure */
 
 typedef struct {
     nm_row data, weights, background[NM_BACKGROUND_ROWS];

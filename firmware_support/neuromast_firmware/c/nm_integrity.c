@@ -1,7 +1,7 @@
 /* The hypotheses that a fit is tested against: methods/integrity/hypotheses.py. */
 #include "nm_internal.h"
 
-#if NM_HYPOTHESES != 10
+#if NM_HYPOTHESES != 9
 #error "Each row of the table of hypotheses needs its account here"
 #endif
 
@@ -88,13 +88,6 @@ static void add_term(float *tensor, int term, float value) {
     tensor[j * SIZE + i] += value / 2;
 }
 
-/* What spreading the dipole by this tensor adds to its readings. */
-static void second_moment(nm_solver_work *work, const nm_fit *fit, const float *tensor, float *out) {
-    nm_field(NM_QUADRUPOLE_GRADIENT, &work->geometry, tensor, work->spare);
-    nm_fill(out, 0, sizeof(nm_row));
-    NM_EACH(i, SIZE) NM_EACH(c, NM_PADDED) out[c] += work->spare[i][c] * fit->moment[i];
-}
-
 /* The dipole, linearised, with the further patterns of one hypothesis. Returns how many. */
 static int with_columns(nm_solver_work *work, const nm_fit *fit, int hypothesis, account *found) {
     const nm_problem *problem = &work->problem;
@@ -112,17 +105,12 @@ static int with_columns(nm_solver_work *work, const nm_fit *fit, int hypothesis,
         count = NM_UNIFORMS;
         NM_EACH(k, count) NM_EACH(c, NM_PADDED)
             columns[k][c] = c < NM_CHANNELS ? nm_uniform[k][c] * problem->weights[c] : 0.0f;
-    } else if (hypothesis == NM_HYPOTHESIS_OFF_PLANE) {
+    } else {
         const float plane[SIZE * SIZE] = {1.0f, 0.0f, 0.0f, 1.0f};
         count = SIZE == 2;
-        second_moment(work, fit, plane, columns[0]);
-    } else {
-        count = QUADRUPOLE_TERMS;
-        NM_EACH(k, count) {
-            float tensor[SIZE * SIZE] = {0.0f};
-            add_term(tensor, k, 1.0f);
-            second_moment(work, fit, tensor, columns[k]);
-        }
+        nm_field(NM_QUADRUPOLE_GRADIENT, &work->geometry, plane, columns);
+        NM_EACH(c, NM_PADDED)
+            columns[0][c] = columns[0][c] * fit->moment[0] + columns[1][c] * fit->moment[1];
     }
     nm_project(problem, columns, count);
     nm_copy(columns[count], work->residual, sizeof(nm_row));

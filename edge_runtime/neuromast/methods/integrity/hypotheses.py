@@ -122,15 +122,6 @@ class Case:
         columns = self._problem.weigh(dot(third, moment[:, None])[None])
         return self._with_columns(columns[: len(moment) == 2])
 
-    def extent(self) -> Account:
-        """The second moments of a source that is long or wide."""
-        quadrupole, moment = self._patterns.quadrupole, self._fit.moment
-        units = np.eye(quadrupole.terms, dtype=moment.dtype)[..., None]
-        thirds = np.array([quadrupole.gradient_at(self._geometry, unit) for unit in units])
-        return self._with_columns(
-            self._problem.weigh(dot(thirds.swapaxes(0, 1), moment[:, None, None]))
-        )
-
     def monopole(self) -> Account:
         return self._other_source(self._patterns.monopole)
 
@@ -207,7 +198,6 @@ HYPOTHESES = (
     Hypothesis("a pulsating part", Case.pulsating_part),
     Hypothesis("a uniform flow or pressure", Case.uniform_part),
     Hypothesis("a source off the plane", Case.off_plane),
-    Hypothesis("an extended source", Case.extent),
     Hypothesis("a pulsating source", Case.monopole, searches=True),
     Hypothesis("a quadrupole", Case.quadrupole, searches=True),
 )
