@@ -26,7 +26,7 @@ class Evidence:
     faults: Array
     """(n, channels) of Fault."""
     code: Array
-    """(n,) of Reason: the front end's own objection, such as a gap."""
+    """(n,) of Reason: the front end's own rejection reason, such as a gap."""
     noise: Array | None = None
     """(n, channels): standard deviation of `values`. None means the rig's stated noise, if any."""
     means: Array | None = None

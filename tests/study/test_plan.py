@@ -12,7 +12,7 @@ from neuromast.errors import NeuromastError
 from neuromast.rig import parse_rig, preset_text
 from neuromast_train.scoring import area_under, position_error
 from neuromast_train.study.conditions import conditions_of
-from neuromast_train.study.plan import Plan, Study
+from neuromast_train.study.plan import Study, StudyPlan
 from neuromast_train.study.published import published_areas
 from neuromast_train.study.states import by_cell_turns, cell_size, poisson_disc, read_states
 from neuromast_train.study.tuning import folds_of, normalised_error
@@ -67,7 +67,7 @@ def test_a_missing_axis_is_added_in_the_sensors_own_frame():
 def test_noise_and_data_conditions(dipole):
     noises = [c.rig.sample_noise[0] for c in conditions_of("noise", dipole)]
     assert noises == pytest.approx([1e-5, 1e-4, 1e-3, 1.8e-2])
-    plan = Plan(Study("data", dipole, ["elm", "mle"]))
+    plan = StudyPlan(Study("data", dipole, ["elm", "mle"]))
     elm, mle = ([e.job for e in plan.entries[k::2]] for k in range(2))
     assert [len(job.training) for job in elm] == [169, 874, 3796, 90_435]
     assert [job.settings["nodes"] for job in elm] == [120, 75, 1383, 11_169]
@@ -111,10 +111,10 @@ def test_state_files(dipole, tmp_path):
 def test_published_areas_reproduce_on_the_authors_states(dipole):
     folder, methods = SHARED_DATA / "quadrature-study", ["qm", "gn", "lcmv", "knn"]
     per_cell = {"gn": 8, "lcmv": 2, "knn": 3}
-    for condition, job in Plan(
+    for condition, job in StudyPlan(
         Study("axes", dipole, methods, ["x+y"], folder, per_cell=per_cell)
     ).entries:
         with threadpool_limits(1):
             errors = position_error(job()["predicted"], job.states)
         areas = [area_under(job.states, errors, threshold) for threshold in (0.01, 0.03)]
-        assert areas == pytest.approx(published_areas(job.entrant.name, condition)[:2], abs=0.02)
+        assert areas == pytest.approx(published_areas(job.competitor.name, condition)[:2], abs=0.02)

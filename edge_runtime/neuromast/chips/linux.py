@@ -54,7 +54,7 @@ class Bus:
         return self._descriptor
 
 
-class Clock:
+class TickClock:
     """As much of MicroPython's `time`. These ticks never wrap."""
 
     ticks_add, ticks_diff = operator.add, operator.sub
@@ -70,7 +70,7 @@ def sample(descriptor: int, settings: dict[str, Any]) -> None:
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(PRIORITY))
     gc.freeze()
-    scanner = Scanner(Bus(descriptor), getattr(drivers, settings["DRIVER"]), settings, Clock())
+    scanner = Scanner(Bus(descriptor), getattr(drivers, settings["DRIVER"]), settings, TickClock())
     row, layout = [0.0] * settings["CHANNELS"], record(settings["CHANNELS"])
     reported: set[str] = set()
     while True:

@@ -154,7 +154,7 @@ class ToneExtractor:
     def evidence(
         self, tone: Tone, faults: Array, steps: Array, ends: Array, cycles: Array
     ) -> ToneEvidence:
-        """Settle each channel's noise, and find the tone's phase and frequency."""
+        """Estimate each channel's noise, and find the tone's phase and frequency."""
         rig, source, thresholds = self.rig, self.rig.source, self._thresholds
         tone = tone._replace(variance=noise.channel_variances(rig, tone, faults))
         usable = health.usable_channels(rig, faults)

@@ -7,7 +7,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.evidence import Evidence
 from neuromast.fixes import Fixes
-from neuromast.own_velocity.fit import BernoulliFit, Estimate, LinearFit, MotionFit
+from neuromast.own_velocity.fit import BernoulliFit, LinearFit, MotionFit, VelocityEstimate
 from neuromast.own_velocity.models import VELOCITY_DRIFT, models_of, vehicle_axes
 from neuromast.rig import Rig
 
@@ -39,15 +39,17 @@ class OwnVelocity:
         fixes.own_velocity, fixes.own_covariance = velocity, covariance
         return fixes
 
-    def estimate(self, means: Array, faults: Array, noise: Array | None = None) -> Estimate:
+    def estimate(self, means: Array, faults: Array, noise: Array | None = None) -> VelocityEstimate:
         """In the array's frame, for (n, channels) of each. NaN where no channel works."""
         parts = [self._of_kind(kind, means, faults, noise) for kind in range(len(self._models))]
         velocity, covariance = parts[0] if len(parts) == 1 else _fused(*parts)
         if self._turned:
             velocity, covariance = velocity @ self._axes.T, self._axes @ covariance @ self._axes.T
-        return Estimate(velocity, covariance + SHARED_DRIFT)
+        return VelocityEstimate(velocity, covariance + SHARED_DRIFT)
 
-    def _of_kind(self, kind: int, means: Array, faults: Array, noise: Array | None) -> Estimate:
+    def _of_kind(
+        self, kind: int, means: Array, faults: Array, noise: Array | None
+    ) -> VelocityEstimate:
         estimate, outliers = self._grouped(kind, means, faults, noise)
         if np.count_nonzero(outliers):
             # Two channels that the fit cannot tell apart both stay in.
@@ -59,7 +61,7 @@ class OwnVelocity:
 
     def _grouped(
         self, kind: int, means: Array, faults: Array, noise: Array | None
-    ) -> tuple[Estimate, Array]:
+    ) -> tuple[VelocityEstimate, Array]:
         """One fit for the rows of each set of working channels."""
         channels = self._models[kind].channels
         if len(means) and not np.count_nonzero(faults):
@@ -71,7 +73,7 @@ class OwnVelocity:
             rows, fit = groups.ravel() == number, self._fit(kind, masks[number].tobytes())
             found = fit(means[rows], None if noise is None else noise[rows])
             (velocity[rows], covariance[rows]), outliers[rows] = found
-        return Estimate(velocity, covariance), outliers
+        return VelocityEstimate(velocity, covariance), outliers
 
     def _make_fit(self, kind: int, working: bytes) -> MotionFit:
         model = self._models[kind]
@@ -80,7 +82,7 @@ class OwnVelocity:
         )
 
 
-def _fused(flow: Estimate, pressure: Estimate) -> Estimate:
+def _fused(flow: VelocityEstimate, pressure: VelocityEstimate) -> VelocityEstimate:
     """By Kalman's update. The velocity sensors also tell whether the vehicle goes astern."""
     known = [np.isfinite(part.velocity[:, :1]) for part in (flow, pressure)]
     both = (known[0] & known[1])[..., None]
@@ -92,4 +94,6 @@ def _fused(flow: Estimate, pressure: Estimate) -> Estimate:
     velocity = np.where(known[0], flow.velocity, pressure.velocity)
     covariance = np.where(known[0][..., None], flow.covariance, pressure.covariance)
     symmetric = (fused[1] + fused[1].swapaxes(1, 2)) / 2
-    return Estimate(np.where(both[:, 0], fused[0], velocity), np.where(both, symmetric, covariance))
+    return VelocityEstimate(
+        np.where(both[:, 0], fused[0], velocity), np.where(both, symmetric, covariance)
+    )

@@ -31,7 +31,7 @@ LARGEST_READING = 1e5
 REST_WIDTH = 8.0
 
 
-class Estimate(NamedTuple):
+class VelocityEstimate(NamedTuple):
     velocity: Array
     """(n, 3), along the vehicle's axes."""
     covariance: Array
@@ -51,7 +51,7 @@ class MotionFit:
         self._weights = 1 / model.deviations[working]
         self._leaves = after_nuisances(model, working)
 
-    def __call__(self, means: Array, noise: Array | None) -> tuple[Estimate, Array]:
+    def __call__(self, means: Array, noise: Array | None) -> tuple[VelocityEstimate, Array]:
         """Also a mask of outliers. It, `means` and their measured `noise` are (n, channels)."""
         raise NotImplementedError
 
@@ -92,12 +92,12 @@ class LinearFit(MotionFit):
         self._spread = (self._gain[:, :, None] * self._gain[:, None]).reshape(-1, 9)
         self._covariance = covariance[:3, :3] * np.outer(model.priors[:3], model.priors[:3])
 
-    def __call__(self, means: Array, noise: Array | None) -> tuple[Estimate, Array]:
+    def __call__(self, means: Array, noise: Array | None) -> tuple[VelocityEstimate, Array]:
         data = means[:, self._columns] * self._weights
         further, outliers = self._errors(data, noise, data @ self._residual, self._spare)
         velocity = data @ self._gain
         covariance = (further @ self._spread).reshape(-1, 3, 3) + self._covariance
-        return Estimate(velocity, covariance + _outer(GAIN_ERROR * velocity)), outliers
+        return VelocityEstimate(velocity, covariance + _outer(GAIN_ERROR * velocity)), outliers
 
 
 class BernoulliFit(MotionFit):
@@ -114,7 +114,7 @@ class BernoulliFit(MotionFit):
         depth = model.nuisances[0, working] * self._weights
         self._depth = depth / (np.linalg.norm(depth) or 1)
 
-    def __call__(self, means: Array, noise: Array | None) -> tuple[Estimate, Array]:
+    def __call__(self, means: Array, noise: Array | None) -> tuple[VelocityEstimate, Array]:
         data = means[:, self._columns] * self._weights
         data -= (data @ self._depth)[:, None] * self._depth
         data = data.clip(-LARGEST_READING, LARGEST_READING)
@@ -155,7 +155,7 @@ class BernoulliFit(MotionFit):
         return jacobian, data - unknowns[:, :1] * pattern
 
 
-def _velocity(fitted: Array, covariance: Array) -> Estimate:
+def _velocity(fitted: Array, covariance: Array) -> VelocityEstimate:
     """From u² and the two flow angles' tangents, (n, 3), with their covariance."""
     square, variance = fitted[:, 0], covariance[:, 0, 0]
     forward = np.maximum(square, 0)
@@ -168,7 +168,7 @@ def _velocity(fitted: Array, covariance: Array) -> Estimate:
     # Near rest, or with a pattern that no forward motion gives, the water may come from any side.
     anyhow = np.sqrt(variance) * np.exp(-(forward**2) / variance / REST_WIDTH) + forward - square
     covariance = slopes @ covariance @ slopes.swapaxes(1, 2) + anyhow[:, None, None] * np.eye(3)
-    return Estimate(velocity, covariance + _outer(GAIN_ERROR / 2 * velocity))
+    return VelocityEstimate(velocity, covariance + _outer(GAIN_ERROR / 2 * velocity))
 
 
 def _outer(vectors: Array) -> Array:

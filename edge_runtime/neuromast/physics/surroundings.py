@@ -144,9 +144,9 @@ def converged_images(surroundings: Surroundings, ports: Array, probes: Dipoles) 
 
     images = mirror_images(boundaries)
     floor, flow = FAINTEST * sizes(felt(images.take(slice(1)))) + 1e-300, felt(images)
-    axes, settled, turn = paired_axes(boundaries), 0, 0
+    axes, converged, turn = paired_axes(boundaries), 0, 0
     changes: list[float] = []
-    while settled < len(axes):
+    while converged < len(axes):
         wider = orders.copy()
         wider[axes[turn]] += max(2, wider[axes[turn]] // 3)
         more = mirror_images(boundaries, wider.tolist())
@@ -162,9 +162,9 @@ def converged_images(surroundings: Surroundings, ports: Array, probes: Dipoles) 
         change = sizes(better - flow) / np.maximum(sizes(better), floor)
         changes.append(np.sqrt((change * change).mean(axis=1)).max())
         if changes[-1] > SERIES_TOLERANCE:
-            orders, images, flow, settled = wider, more, better, 0
+            orders, images, flow, converged = wider, more, better, 0
         else:
-            settled += 1
+            converged += 1
         turn = (turn + 1) % len(axes)
     return images
 

@@ -48,7 +48,7 @@ class Readings:
         return replace(self, **arrays)  # type: ignore[arg-type]
 
 
-class _Part(NamedTuple):
+class _RunRows(NamedTuple):
     """Rows of one run."""
 
     run: int | float
@@ -75,7 +75,7 @@ class Grid:
 
     def __init__(self, rig: Rig, origin: Path | str, live: bool = False) -> None:
         self._rig, self._origin, self._live = rig, origin, live
-        self._held: list[_Part] = []
+        self._held: list[_RunRows] = []
         self._run: _Run | None = None
         self._last_run, self._last_time, self._last_count = np.nan, -np.inf, np.nan
         self._skipped, self._warned = 0, False
@@ -90,7 +90,7 @@ class Grid:
         pieces = [piece for part in self._held for piece in self._place(part, None)]
         return pieces + (self._run.take(everything=True) if self._run else [])
 
-    def _place(self, part: _Part, after: _Part | None) -> Iterator[Piece]:
+    def _place(self, part: _RunRows, after: _RunRows | None) -> Iterator[Piece]:
         if part.starts_run or not self._run:
             yield from self._run.take(everything=True) if self._run else ()
             # A step in the times may be the clock's, and so says nothing of the source's phase.
@@ -100,7 +100,7 @@ class Grid:
         self._run.add(part, after if after and not after.starts_run else None)
         yield from self._run.take()
 
-    def _split(self, rows: Readings) -> Iterator[_Part]:
+    def _split(self, rows: Readings) -> Iterator[_RunRows]:
         count, unknown = len(rows.samples), np.full(len(rows.samples), np.nan)
         numbers = np.zeros(count) if rows.run is None else rows.run
         runs = carry_forward(numbers, np.nan_to_num(self._last_run))
@@ -129,7 +129,7 @@ class Grid:
             time = (unknown if rows.time is None else rows.time)[start:stop]
             time = time - skipped / self._rig.sample_rate
             number = int(run) if run.is_integer() else run
-            yield _Part(number, bool(starts[start]), rows[start:stop], skipped, time)
+            yield _RunRows(number, bool(starts[start]), rows[start:stop], skipped, time)
 
 
 class _Run:
@@ -144,7 +144,7 @@ class _Run:
         self._waiting: list[list[Any]] = []
         self._end, self._complete, self._fresh, self._counted = 0, np.inf, True, True
 
-    def add(self, part: _Part, after: _Part | None) -> None:
+    def add(self, part: _RunRows, after: _RunRows | None) -> None:
         rows, index = part.rows, part.skipped.copy()
         for stream in [0] if rows.stream is None else dict.fromkeys(rows.stream.tolist()):
             if stream not in self._clocks:

@@ -16,7 +16,7 @@ from neuromast.recordings.grid import Readings, on_grid
 from neuromast.recordings.pieces import Outage, Piece
 from neuromast.recordings.run import Run
 from neuromast.recordings.schema import Schema
-from neuromast.recordings.sheet import Track
+from neuromast.recordings.sheet import TruthTrack
 from neuromast.rig import Rig
 
 LONGEST_TRACK = 20
@@ -29,7 +29,7 @@ class Recording(os.PathLike[str]):
     """A path that brings its truth along to `read_recording` and `load_runs`."""
 
     file: Path
-    tracks: dict[float | None, Track] | None = None
+    tracks: dict[float | None, TruthTrack] | None = None
     """From a sheet, by run. They take the place of the file's own truth."""
 
     def __fspath__(self) -> str:
@@ -101,7 +101,7 @@ def _join(pieces: list[Piece]) -> Run:
 
 
 def _with_truth(
-    events: Iterable[Piece | Outage], tracks: dict[float | None, Track], file: Path, rig: Rig
+    events: Iterable[Piece | Outage], tracks: dict[float | None, TruthTrack], file: Path, rig: Rig
 ) -> Iterator[Piece | Outage]:
     covered = total = 0
     last, end, shift = None, -np.inf, 0.0

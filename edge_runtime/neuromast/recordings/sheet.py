@@ -23,7 +23,7 @@ FAR_REGIONS = 10
 
 
 @dataclass(frozen=True)
-class Track:
+class TruthTrack:
     """The truth of one recording, or of one of its runs."""
 
     truth: Array
@@ -71,7 +71,7 @@ class Track:
         return 0.0 if self.time is None else float(np.median(np.diff(self.time)))
 
 
-def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
+def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, TruthTrack]]:
     """For each name in the column `file`, its track by run. The key None serves every run."""
     refusals = []
     for needs in ((), ("own_speed",), ("own_vx",)):
@@ -82,7 +82,7 @@ def read_sheet(file: Path, rig: Rig) -> dict[str, dict[float | None, Track]]:
     raise refusals[0]
 
 
-def _read_tracks(file: Path, schema: Schema) -> dict[str, dict[float | None, Track]]:
+def _read_tracks(file: Path, schema: Schema) -> dict[str, dict[float | None, TruthTrack]]:
     rig = schema.rig
     parts: dict[float, list[Array]] = {}
     for rows in open_table(file, schema, "a truth sheet"):
@@ -102,7 +102,7 @@ def _read_tracks(file: Path, schema: Schema) -> dict[str, dict[float | None, Tra
     _check_units(file, rig, np.concatenate([rows.reshape(-1, 4) for rows in some]))
 
     names = list(schema.labels["file"])
-    sheet: dict[str, dict[float | None, Track]] = {}
+    sheet: dict[str, dict[float | None, TruthTrack]] = {}
     for label in list(parts):
         own = np.concatenate(parts.pop(label))
         name, runs = names[int(label)], np.unique(own[:, 1])
@@ -117,7 +117,7 @@ def _read_tracks(file: Path, schema: Schema) -> dict[str, dict[float | None, Tra
     return sheet
 
 
-def _track(where: str, schema: Schema, rows: Array) -> Track:
+def _track(where: str, schema: Schema, rows: Array) -> TruthTrack:
     """From rows of the file's label, the run, the time, the own velocity and the sources."""
     rig, time, placed = schema.rig, rows[:, 2], "source_x" in schema.required
     truth, own = rows[:, 6:].reshape(len(rows), -1, 4), rows[:, 3:6]
@@ -141,7 +141,7 @@ def _track(where: str, schema: Schema, rows: Array) -> Track:
             raise NeuromastError(
                 f"{where} has {len(truth):,} rows that differ; keep one, or give each its time"
             )
-        return Track(truth[:1], None, own[:1] if moving else None, placed)
+        return TruthTrack(truth[:1], None, own[:1] if moving else None, placed)
     if np.isfinite(truth[~timed, :, 0]).any():
         raise NeuromastError(f"{where} has a row without a time; give each of its rows one")
     truth = truth[timed]
@@ -149,7 +149,7 @@ def _track(where: str, schema: Schema, rows: Array) -> Track:
         raise NeuromastError(
             f"{where} has two positions at one time; correct that, or add a column run"
         )
-    return Track(truth[first], times, own[timed][first] if moving else None, placed)
+    return TruthTrack(truth[first], times, own[timed][first] if moving else None, placed)
 
 
 def _check_units(file: Path, rig: Rig, truth: Array) -> None:

@@ -38,7 +38,7 @@ NETWORK = Tolerance(NETWORK_SLACK, 1.15, math.inf)
 
 
 @dataclass(frozen=True)
-class Scene:
+class GoldenScene:
     """A recipe for samples, which nm_self_test.c follows too."""
 
     rows: Array
@@ -101,7 +101,7 @@ class Scene:
 @dataclass
 class Golden:
     label: str
-    scene: Scene
+    scene: GoldenScene
     fix: Fixes
     tolerance: Tolerance
 

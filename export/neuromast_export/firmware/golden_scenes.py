@@ -1,6 +1,6 @@
 """Choose the golden vectors: clear cases, hard ones, and one for each reason to refuse a fix.
 
-Rounding may settle a close case either way, and that would prove nothing. A case is therefore kept
+Rounding may decide a close case either way, and that would prove nothing. A case is therefore kept
 only if the host's answer holds when its input is slightly disturbed. C has no say in the choice.
 """
 
@@ -20,7 +20,7 @@ from neuromast_export.firmware.golden import (
     NETWORK,
     STREAM,
     Golden,
-    Scene,
+    GoldenScene,
     Tolerance,
     tolerance,
 )
@@ -39,7 +39,7 @@ AMPLITUDE_DISTURBANCE, STREAM_DISTURBANCE = 0.02, 0.1
 DISTURBED_COPIES = 4
 # For these reasons, the disturbance may move the fit by this share of the region at most.
 FROM_THE_FIT = (Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.IMPRECISE, Reason.ONE_SENSOR)
-SETTLED = 0.002
+MOST_SHIFT = 0.002
 LOUD_TONE = 100.0
 # With fewer in a window, C follows a tone off its frequency less well, and may refuse it.
 FEWEST_FOLLOWED_CYCLES = 10
@@ -148,7 +148,7 @@ def _amplitude_goldens(
         # A singular fit ends wherever rounding sends it, and its reason only happens to hold.
         moved = np.linalg.norm(others.position - fixes.position, axis=1)
         wanders = np.isin(fixes.code, FROM_THE_FIT) & (
-            moved > SETTLED * np.ptp(rig.bounds, 0).max()
+            moved > MOST_SHIFT * np.ptp(rig.bounds, 0).max()
         )
         stable &= _agree(fixes, others, AMPLITUDES) & ~wanders
 
@@ -170,23 +170,23 @@ def _amplitude_goldens(
     }
     for label, numbers in chosen.items():
         for k in numbers:
-            yield Golden(label, Scene(values[k : k + 1]), fixes[k], AMPLITUDES)
+            yield Golden(label, GoldenScene(values[k : k + 1]), fixes[k], AMPLITUDES)
 
 
-def _scenes(rig: Rig, row: Array, other: Array, noise: Array) -> Iterator[tuple[str, Scene]]:
+def _scenes(rig: Rig, row: Array, other: Array, noise: Array) -> Iterator[tuple[str, GoldenScene]]:
     """What the front end has to cope with, for one source. `other` is a source elsewhere."""
-    plain, window = Scene(row[None], noise), rig.window_samples
+    plain, window = GoldenScene(row[None], noise), rig.window_samples
     first, end = np.arange(len(row)) == rig.enabled.argmax(), plain.length(rig)
 
-    def losing(share: float) -> Scene:
+    def losing(share: float) -> GoldenScene:
         return replace(plain, lost=range(end - window * 3 // 4, end)[: round(share * window)])
 
     yield PLAIN, plain
-    yield DEAD_CHANNEL, Scene(np.where(first, np.nan, row)[None], noise)
-    yield "empty water", Scene(0 * row[None], noise)
-    yield "a flat channel", Scene((row * ~first)[None], noise * ~first)
-    yield "a noisy channel", Scene((row * ~first)[None], noise * np.where(first, 300, 1))
-    yield SILENT_SENSOR, Scene((row * ~_loudest_sensor(rig, row))[None], noise)
+    yield DEAD_CHANNEL, GoldenScene(np.where(first, np.nan, row)[None], noise)
+    yield "empty water", GoldenScene(0 * row[None], noise)
+    yield "a flat channel", GoldenScene((row * ~first)[None], noise * ~first)
+    yield "a noisy channel", GoldenScene((row * ~first)[None], noise * np.where(first, 300, 1))
+    yield SILENT_SENSOR, GoldenScene((row * ~_loudest_sensor(rig, row))[None], noise)
     yield "a lost frame", losing(0.8 * BRIDGED_SHARE)
     yield "a long gap", losing(0.7)
     if not rig.source.vibrating:
@@ -196,19 +196,19 @@ def _scenes(rig: Rig, row: Array, other: Array, noise: Array) -> Iterator[tuple[
     if cycles >= FEWEST_FOLLOWED_CYCLES:
         # The same stroke at a higher frequency gives more velocity, and more pressure again.
         detuned = row * (1 + 0.6 / cycles) ** (1 + rig.pressure)
-        yield "a tone off its frequency", Scene(detuned[None], noise, detuning=0.6 / window)
+        yield "a tone off its frequency", GoldenScene(detuned[None], noise, detuning=0.6 / window)
     yield "a tone off its phase", replace(plain, shift=0.15)
-    yield "a source that jumps", Scene(np.array([row, other]), noise)
+    yield "a source that jumps", GoldenScene(np.array([row, other]), noise)
     # The host finds a faint tone at any frequency. C needs it above a sample's noise.
     loud = row * max(1.0, LOUD_TONE / np.abs(row / np.where(noise, noise, np.inf)).max())
-    yield "a tone far off its frequency", Scene(loud[None], noise, detuning=2.7 / window)
+    yield "a tone far off its frequency", GoldenScene(loud[None], noise, detuning=2.7 / window)
     for name, bins in (("knots", KNOTS + 1.5), ("blocks", window / block_length(rig) + 0.5)):
         frequency = (rig.source.frequency or 0) / rig.sample_rate + bins / window
         if frequency < 0.45:
             yield f"hum beside the rate of {name}", replace(plain, hum=20, hum_frequency=frequency)
 
 
-def _located(locator: Locator, label: str, scene: Scene, limits: Tolerance) -> Golden:
+def _located(locator: Locator, label: str, scene: GoldenScene, limits: Tolerance) -> Golden:
     return Golden(label, scene, locator.locate(scene.samples(locator.rig))[-1], limits)
 
 
@@ -262,7 +262,7 @@ def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
             levels = (config.scale * config.noise)[kind[config.channels]]
             noise[kind] = np.median(levels) / 2 if len(levels) else 0
 
-    def if_stable(label: str, scene: Scene) -> list[Golden]:
+    def if_stable(label: str, scene: GoldenScene) -> list[Golden]:
         golden, *others = (
             _located(locator, label, replace(scene, rows=scene.rows * share), NETWORK)
             for share in (1, 0.99, 1.01)
@@ -279,7 +279,9 @@ def _for_network(locator: Locator, model: Trained) -> Iterator[Golden]:
         if config.reads_fluctuation:
             assert clip.fluctuation is not None
             noise = np.nan_to_num(clip.fluctuation)
-        scene = Scene(np.where(rig.enabled, clip.values, 0) * rig.gains, noise * np.abs(rig.gains))
+        scene = GoldenScene(
+            np.where(rig.enabled, clip.values, 0) * rig.gains, noise * np.abs(rig.gains)
+        )
         found += if_stable(PLAIN, scene)
         if sum(golden.fix.valid[0] for golden in found) >= 2 and len(found) >= NETWORK_TRIES // 4:
             break

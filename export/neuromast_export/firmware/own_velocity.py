@@ -8,7 +8,7 @@ from neuromast import Locator, Rig
 from neuromast.arrays import Array
 from neuromast.own_velocity import OwnVelocity, fit
 from neuromast.own_velocity.models import VELOCITY_DRIFT, Model, models_of, vehicle_axes
-from neuromast_export.firmware.golden import STREAM, Golden, Scene
+from neuromast_export.firmware.golden import STREAM, Golden, GoldenScene
 from neuromast_export.firmware.source import Source, braces, initialiser
 
 # C may differ from NumPy by this share of the least deviation, and by this ratio in variance.
@@ -59,7 +59,7 @@ def add_own_velocity(source: Source, rig: Rig) -> bool:
 def plain_golden(locator: Locator) -> Golden:
     """For a library that locates nothing, one interval of noise tries the front end."""
     rig = locator.rig
-    scene = Scene(np.zeros((1, len(rig.channels))), np.abs(rig.gains))
+    scene = GoldenScene(np.zeros((1, len(rig.channels))), np.abs(rig.gains))
     return Golden("noise", scene, locator.locate(scene.samples(rig))[-1], STREAM)
 
 

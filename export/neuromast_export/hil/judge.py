@@ -32,7 +32,7 @@ LEAST_VALID = 0.2
 
 
 @dataclass
-class Result:
+class ScenarioResult:
     """One scenario with one method. Arrays have a row per fix."""
 
     method: str
@@ -57,8 +57,8 @@ class Result:
         return position_error(self.fixes.position, self.truth)[known]
 
 
-def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> Result:
-    result = Result(host.method.name, scenario.name, recorded=scenario.recorded)
+def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> ScenarioResult:
+    result = ScenarioResult(host.method.name, scenario.name, recorded=scenario.recorded)
     result.latencies = [seconds for reply in replies for seconds in reply.latencies]
     _check_counters(host, scenario, replies[-1].status, result)
     parts = [_pair(host, *both, result) for both in zip(scenario.legs, replies, strict=True)]
@@ -83,7 +83,7 @@ def judge(host: Locator, scenario: Scenario, replies: list[Replies]) -> Result:
     return result
 
 
-def check_original(host: Locator, scenario: Scenario, result: Result) -> None:
+def check_original(host: Locator, scenario: Scenario, result: ScenarioResult) -> None:
     """The host would repeat any damage to a TFLite file, so its float original is asked too."""
     assert host.bundle is not None
     assert result.fixes is not None
@@ -104,7 +104,9 @@ def check_original(host: Locator, scenario: Scenario, result: Result) -> None:
         )
 
 
-def _check_counters(host: Locator, scenario: Scenario, status: wire.Status, result: Result) -> None:
+def _check_counters(
+    host: Locator, scenario: Scenario, status: wire.Status, result: ScenarioResult
+) -> None:
     lost = sum(int(leg.lost(host.rig).sum()) for leg in scenario.legs)
     taken = sum(len(leg.samples) for leg in scenario.legs) - lost
     expected = wire.Status(taken, lost, sum(len(leg.corrupted) for leg in scenario.legs), 0)
@@ -116,7 +118,7 @@ def _check_counters(host: Locator, scenario: Scenario, status: wire.Status, resu
 
 
 def _pair(
-    host: Locator, leg: Leg, reply: Replies, result: Result
+    host: Locator, leg: Leg, reply: Replies, result: ScenarioResult
 ) -> tuple[Fixes, Fixes, Array, Array]:
     """The target's fixes, the host's, the truth, and which of them must agree."""
     rig, lost, theirs = host.rig, leg.lost(host.rig), reply.fixes
@@ -145,7 +147,7 @@ def _pair(
     return theirs, ours, np.where(jumped[:, None], np.nan, truth), ~jumped
 
 
-def _check_agreement(theirs: Fixes, ours: Fixes, result: Result) -> None:
+def _check_agreement(theirs: Fixes, ours: Fixes, result: ScenarioResult) -> None:
     both = theirs.valid & ours.valid
     result.apart = position_error(theirs.position, ours.position)[both]
     other = theirs.valid != ours.valid
@@ -167,7 +169,7 @@ def _check_agreement(theirs: Fixes, ours: Fixes, result: Result) -> None:
         )
 
 
-def _check_own_velocity(theirs: Fixes, ours: Fixes, result: Result) -> None:
+def _check_own_velocity(theirs: Fixes, ours: Fixes, result: ScenarioResult) -> None:
     known = np.isfinite(ours.own_velocity[:, 0])
     miss = (theirs.own_velocity - ours.own_velocity)[known, :, None]
     sigmas = np.sqrt(miss.swapaxes(1, 2) @ np.linalg.solve(ours.own_covariance[known], miss))
@@ -181,7 +183,7 @@ def _check_own_velocity(theirs: Fixes, ours: Fixes, result: Result) -> None:
         )
 
 
-def _check_truth(host: Locator, result: Result, valid_share: float) -> None:
+def _check_truth(host: Locator, result: ScenarioResult, valid_share: float) -> None:
     assert result.fixes is not None
     present, errors = np.isfinite(result.truth[:, 0]), result.errors
     wrong = Outcomes.of(result.fixes, result.truth, host.rig.dimensions).wrong

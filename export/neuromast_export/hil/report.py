@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from neuromast import Rig
 from neuromast.writing import write_text
-from neuromast_export.hil.judge import Result
+from neuromast_export.hil.judge import ScenarioResult
 from neuromast_train.plots.page import Page
 
 HEADER = (
@@ -20,7 +20,7 @@ HEADER = (
 )
 
 
-def rows(results: Sequence[Result]) -> list[tuple[str, ...]]:
+def rows(results: Sequence[ScenarioResult]) -> list[tuple[str, ...]]:
     return [
         (
             *(result.method, result.scenario),
@@ -39,11 +39,11 @@ def _thousandths(values: ArrayLike, summary: Callable[..., float], layout: str) 
     return layout.format(1e3 * summary(values)) if np.size(values) else ""
 
 
-def failure_lines(results: Sequence[Result]) -> list[str]:
+def failure_lines(results: Sequence[ScenarioResult]) -> list[str]:
     return [f"{r.method}, {r.scenario}: {text}" for r in results for text in r.failures]
 
 
-def write_junit(title: str, results: Sequence[Result], file: Path) -> None:
+def write_junit(title: str, results: Sequence[ScenarioResult], file: Path) -> None:
     cases = []
     for result, row in zip(results, rows(results), strict=True):
         figures = ", ".join(f"{k}: {v}" for k, v in zip(HEADER[2:], row[2:], strict=True) if v)
@@ -53,7 +53,7 @@ def write_junit(title: str, results: Sequence[Result], file: Path) -> None:
     write_text(file, to_xml_report_string([TestSuite(title, cases)]))
 
 
-def write_page(title: str, rig: Rig, results: Sequence[Result], file: Path) -> None:
+def write_page(title: str, rig: Rig, results: Sequence[ScenarioResult], file: Path) -> None:
     page, failures = Page(title), failure_lines(results)
     recorded = " and ".join(dict.fromkeys(result.method for result in results if result.recorded))
     origin = f"For {recorded}, the samples are held-out recordings. Other" if recorded else "The"
@@ -71,7 +71,7 @@ def write_page(title: str, rig: Rig, results: Sequence[Result], file: Path) -> N
     page.write(file)
 
 
-def _sweep_figure(rig: Rig, result: Result) -> Figure:
+def _sweep_figure(rig: Rig, result: ScenarioResult) -> Figure:
     assert result.fixes is not None
     figure = Figure(figsize=(9.5, 6.2), layout="constrained")
     panels = figure.subplot_mosaic(

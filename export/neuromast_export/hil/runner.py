@@ -10,7 +10,7 @@ from tqdm import tqdm
 from neuromast import Bundle, Locator
 from neuromast.methods.registry import NETWORKS
 from neuromast_export.hil.dialogue import Dialogue, Silent
-from neuromast_export.hil.judge import Result, check_original, judge
+from neuromast_export.hil.judge import ScenarioResult, check_original, judge
 from neuromast_export.hil.scenarios import Leg, Scenario, make_scenarios, other_rig
 from neuromast_export.hil.targets import Target
 
@@ -29,25 +29,25 @@ class Options:
     patience: float = 30.0
 
 
-def run_scenarios(bundle: Bundle, target: Target, options: Options) -> list[Result]:
-    results: list[Result] = []
+def run_scenarios(bundle: Bundle, target: Target, options: Options) -> list[ScenarioResult]:
+    results: list[ScenarioResult] = []
     try:
         _run(bundle, target, options, results)
     except Silent as silence:
-        results.append(Result(LINK, "answers", [str(silence)]))
+        results.append(ScenarioResult(LINK, "answers", [str(silence)]))
     return results
 
 
-def _run(bundle: Bundle, target: Target, options: Options, results: list[Result]) -> None:
+def _run(bundle: Bundle, target: Target, options: Options, results: list[ScenarioResult]) -> None:
     rig, dialogue = bundle.rig, Dialogue(target, bundle.rig, options.patience)
     if mismatch := dialogue.greet().mismatch(rig):
-        results.append(Result(LINK, "handshake", [f"refused: {mismatch}"]))
+        results.append(ScenarioResult(LINK, "handshake", [f"refused: {mismatch}"]))
         return
     required = options.methods or target.methods
     wanted = required or bundle.methods
     methods = [name for name in wanted if dialogue.greet(name).hello().method == name]
     if lacking := [name for name in wanted if name not in methods and (required or not methods)]:
-        results.append(Result(LINK, "handshake", [f"it cannot run {', '.join(lacking)}"]))
+        results.append(ScenarioResult(LINK, "handshake", [f"it cannot run {', '.join(lacking)}"]))
 
     size = options.sweep or SWEEPS[rig.source.kind][target.slow]
 
@@ -77,9 +77,9 @@ def _run(bundle: Bundle, target: Target, options: Options, results: list[Result]
         results.append(_another_rig(bundle, dialogue, plan[0][1].legs[0]))
 
 
-def _another_rig(bundle: Bundle, dialogue: Dialogue, leg: Leg) -> Result:
+def _another_rig(bundle: Bundle, dialogue: Dialogue, leg: Leg) -> ScenarioResult:
     """To a host with another rig, this firmware is the wrong one. Both ends must see that."""
-    result, stranger = Result(LINK, "another rig"), other_rig(bundle.rig)
+    result, stranger = ScenarioResult(LINK, "another rig"), other_rig(bundle.rig)
     if not dialogue.greet(as_rig=stranger).mismatch(stranger):
         result.failures.append("its hello passes for another rig's")
     status = dialogue.play_as(stranger, leg).status
@@ -88,7 +88,7 @@ def _another_rig(bundle: Bundle, dialogue: Dialogue, leg: Leg) -> Result:
     return result
 
 
-def check_output(target: Target, results: Sequence[Result]) -> list[Result]:
+def check_output(target: Target, results: Sequence[ScenarioResult]) -> list[ScenarioResult]:
     """A runtime's users read its standard output, so that must hold the fixes that it sent back."""
     if target.printed is None or any(result.failures for result in results):
         return []
@@ -99,4 +99,4 @@ def check_output(target: Target, results: Sequence[Result]) -> list[Result]:
         for a, b in zip(sent, printed, strict=True)
     )
     failure = f"its {len(printed)} valid lines are not the {len(sent)} valid fixes that it sent"
-    return [Result(LINK, "standard output", [] if same else [failure])]
+    return [ScenarioResult(LINK, "standard output", [] if same else [failure])]

@@ -78,7 +78,7 @@ size_t nm_encode_own_velocity(uint8_t *out, size_t room, const nm_fix *fix, uint
 
 /* All up to nm_state is private. Large arrays live there, which keeps the stack small. */
 
-/* Calibrated readings, NaN where unusable. The front end's faults and objection go to the fix. */
+/* Calibrated readings, NaN where unusable. The front end's faults and reason go to the fix. */
 typedef struct {
     float values[NM_CHANNELS], noise[NM_CHANNELS];
     int has_noise, is_signed, excess_noise;

@@ -1,4 +1,4 @@
-/* Settle each channel's noise, and find the tone's phase and frequency:
+/* Estimate each channel's noise, and find the tone's phase and frequency:
  * frontend/noise.py and frontend/vibrating.py. */
 #include "nm_internal.h"
 
@@ -26,7 +26,7 @@ static float median_of_kind(const float *values, const float *scales, int kind, 
 
 NM_INLINE float power(nm_bin bin, int c) { return bin[0][c] * bin[0][c] + bin[1][c] * bin[1][c]; }
 
-static void settle_noise(nm_tone *tone, int kind, nm_fix *fix) {
+static void estimate_noise(nm_tone *tone, int kind, nm_fix *fix) {
     float signal[NM_CHANNELS], own[NM_CHANNELS], loudest = 0.0f, calibrated = NM_NAN;
     NM_EACH(c, NM_CHANNELS) {
         signal[c] = power(tone->amplitude, c) / nm_expected_variance[c];
@@ -135,7 +135,7 @@ void nm_tone_evidence(nm_tone *tone, uint32_t stated, float offset, const float 
                       nm_evidence *evidence, nm_fix *fix) {
     float weights[NM_CHANNELS], pattern[NM_CHANNELS], bias[NM_CHANNELS];
     int channels = 0;
-    NM_EACH(kind, NM_KINDS) settle_noise(tone, kind, fix);
+    NM_EACH(kind, NM_KINDS) estimate_noise(tone, kind, fix);
     NM_EACH(c, NM_CHANNELS) channels += nm_usable(fix, c);
     converter_bias(tone, steps, bias);
     NM_EACH(c, NM_HAS_TRANSFER ? NM_CHANNELS : 0) remove_transfer(tone, c, offset);

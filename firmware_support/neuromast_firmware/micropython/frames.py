@@ -15,7 +15,7 @@ CRC_BYTES = 4
 _CRC_HALVES = array("H", config.CRC_HALVES)
 
 
-class Frame:
+class OutgoingFrame:
     """Room for up to `most` items of `item_bytes` each."""
 
     def __init__(self, kind: int, session: int, item_bytes: int, most: int) -> None:

@@ -59,7 +59,7 @@ class Baseline(ModelMethod):
                 f"{rig.origin}: {self.name} needs velocity sensors; use the method mle instead"
             )
         super().__init__(rig)
-        self.settings = self.settle(settings)
+        self.settings = self.checked_settings(settings)
         self.rng = np.random.default_rng(seed)
         self.scale, self.strength = region_scale(rig), rig.source.strength
         self.centre = rig.positions[rig.enabled, :2].mean(axis=0)
@@ -71,7 +71,7 @@ class Baseline(ModelMethod):
         return cls.learn is not Baseline.learn
 
     @classmethod
-    def settle(cls, given: Mapping[str, float]) -> dict[str, Any]:
+    def checked_settings(cls, given: Mapping[str, float]) -> dict[str, Any]:
         """Every hyperparameter: the given values, checked, and the defaults of the rest."""
         settings = {name: setting.default for name, setting in cls.hyperparameters.items()}
         for name, value in given.items():

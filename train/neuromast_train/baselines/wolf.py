@@ -56,7 +56,7 @@ COMPARED_NODES = 10_000
 
 
 @dataclass
-class Windows:
+class LabelledWindows:
     inputs: Array
     """(n, window, channels)."""
     truth: Array
@@ -75,7 +75,7 @@ def steady_section(truth: Array) -> slice:
     return slice(steady[0], steady[-1] + 2)
 
 
-def cut_windows(rig: Rig, runs: Sequence[Run], recipe: Recipe, stride: int = 1) -> Windows:
+def cut_windows(rig: Rig, runs: Sequence[Run], recipe: Recipe, stride: int = 1) -> LabelledWindows:
     """Each run's steady section: centred, downsampled, normalised and cut into windows."""
     factor, parts = recipe.downsampling, []
     for number, run in enumerate(runs):
@@ -99,11 +99,11 @@ def cut_windows(rig: Rig, runs: Sequence[Run], recipe: Recipe, stride: int = 1) 
             f"{rig.origin}: no run holds {recipe.window * factor} whole, labelled samples at a "
             "steady speed, which the paper's recipe needs for one window; give longer runs"
         )
-    return Windows(*map(np.concatenate, zip(*parts, strict=True)))
+    return LabelledWindows(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass
-class Baseline:
+class FittedRecipe:
     predict: Callable[[Array], Array]
     """Positions in metres for windows."""
     weights: dict[str, Array]
@@ -112,8 +112,13 @@ class Baseline:
 
 
 def fit_recipe(
-    rig: Rig, recipe: Recipe, train: Windows, validation: Windows, seed: int, progress: bool = False
-) -> Baseline:
+    rig: Rig,
+    recipe: Recipe,
+    train: LabelledWindows,
+    validation: LabelledWindows,
+    seed: int,
+    progress: bool = False,
+) -> FittedRecipe:
     centre, half = rig.bounds.mean(axis=0), np.ptp(rig.bounds, axis=0).max() / 2
     targets = ((train.truth - centre) / half).astype(np.float32)
 
@@ -123,12 +128,12 @@ def fit_recipe(
 
     fit = _fit_lstm if recipe.model == "lstm" else _fit_elm
     scaled = fit(recipe, train.inputs, targets, error, seed, progress)
-    return Baseline(lambda x: scaled.predict(x) * half + centre, scaled.weights, scaled.curve)
+    return FittedRecipe(lambda x: scaled.predict(x) * half + centre, scaled.weights, scaled.curve)
 
 
 def _fit_lstm(
     recipe: Recipe, inputs: Array, targets: Array, error: Callable, seed: int, progress: bool
-) -> Baseline:
+) -> FittedRecipe:
     from neuromast_train.networks.backend import keras, tf
 
     keras.utils.set_random_seed(seed)
@@ -160,12 +165,12 @@ def _fit_lstm(
             break
     model.set_weights(best)
     names = ("lstm_kernel", "lstm_recurrent", "lstm_bias", "output_kernel", "output_bias")
-    return Baseline(predict, dict(zip(names, best, strict=True)), curve)
+    return FittedRecipe(predict, dict(zip(names, best, strict=True)), curve)
 
 
 def _fit_elm(
     recipe: Recipe, inputs: Array, targets: Array, error: Callable, seed: int, progress: bool
-) -> Baseline:
+) -> FittedRecipe:
     rng, flat = np.random.default_rng(seed), inputs.reshape(len(inputs), -1)
     layer = RandomLayer(flat.shape[1], recipe.nodes, recipe.activation, rng)
     solver = SequentialLeastSquares(recipe.nodes, targets.shape[1], ELM_RIDGE)
@@ -182,4 +187,4 @@ def _fit_elm(
         return layer.predict(windows.reshape(len(windows), -1), output)
 
     weights = {"hidden_kernel": layer.kernel, "hidden_bias": layer.bias, "output_kernel": output}
-    return Baseline(predict, weights, [error(predict)])
+    return FittedRecipe(predict, weights, [error(predict)])

@@ -21,7 +21,7 @@ ERROR_FLOOR = 0.003
 # Signal over noise power, summed over sightings, that fixes a gain to 1%.
 WELL_MEASURED = 1e4
 MOST_STEPS = 25
-SETTLED = 1e-3
+CONVERGED = 1e-3
 # Beyond this many places, they are left out in so many groups, and not one by one.
 MOST_FOLDS = 16
 
@@ -160,7 +160,7 @@ class CalibrationFit:
             else:
                 break
             gain, fit = fit.cost - trial.cost, trial
-            if gain < SETTLED * self.problem.degrees_of_freedom.sum():
+            if gain < CONVERGED * self.problem.degrees_of_freedom.sum():
                 break
         return fit
 

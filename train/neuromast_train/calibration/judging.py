@@ -13,10 +13,10 @@ from neuromast.limits import MAX_MODEL_ERROR
 from neuromast.methods.fit.tuning import tuned_table
 from neuromast.recordings import Run
 from neuromast_train.calibration import held_out, rig_file
+from neuromast_train.calibration.constraints import with_common_terms
 from neuromast_train.calibration.fit import ERROR_FLOOR, CalibrationFit
 from neuromast_train.calibration.result import Calibration
 from neuromast_train.calibration.selection import FEWEST_PLACES
-from neuromast_train.calibration.settling import settled
 from neuromast_train.mistakes import outside_region, region_remedy
 from neuromast_train.scoring import Outcomes
 
@@ -81,7 +81,7 @@ def judge(stated: Rig, runs: Sequence[Run], fit: CalibrationFit, result: Calibra
         folds = []
         for chosen in (kept[k :: held_out.FOLDS] for k in range(min(held_out.FOLDS, len(kept)))):
             others = problem.take(~np.isin(problem.sightings.place, chosen))
-            state = settled(CalibrationFit(others, fit.state, fit.free).improved())
+            state = with_common_terms(CalibrationFit(others, fit.state, fit.free).improved())
             folds.append((rig_file.corrected(levelled, state), chosen))
     for share in shares:
         rigs = [(_with_error(rig, share), chosen) for rig, chosen in folds]

@@ -8,13 +8,13 @@ from neuromast import NeuromastError, Rig
 from neuromast.arrays import Array
 from neuromast.recordings import Run
 from neuromast_train.calibration import rig_file
+from neuromast_train.calibration.constraints import DEAF, with_common_terms, without_guesses
 from neuromast_train.calibration.fit import CalibrationFit, CalibrationProblem
 from neuromast_train.calibration.judging import judge, millimetres, unexplained
 from neuromast_train.calibration.model import FlowModel
 from neuromast_train.calibration.readings import gather_sightings, has_truth, measure_quiet_water
 from neuromast_train.calibration.result import Calibration
 from neuromast_train.calibration.selection import FEWEST_PLACES, ROUGH_ROWS, explain
-from neuromast_train.calibration.settling import DEAF, settled, without_guesses
 from neuromast_train.calibration.shelf import Reordered
 from neuromast_train.calibration.wiring import channel_order
 from neuromast_train.mistakes import check_metres, tone_frequency, tone_mistake
@@ -61,7 +61,7 @@ def calibrate(
             result.remarks.append(remark)
             assert problem is not None
     fit, unknown = without_guesses(_fit_agreeing_places(problem, result, say))
-    result.corrections, result.errors = settled(fit), fit.state.with_vector(fit.errors)
+    result.corrections, result.errors = with_common_terms(fit), fit.state.with_vector(fit.errors)
     result.rig = rig_file.corrected(result.rig, result.corrections)
     _describe(fit, unknown, result)
     say("locating each place with corrections that have not seen it")

@@ -83,14 +83,14 @@ def _compare(args: argparse.Namespace, rig: Rig) -> None:
     trials = (args.trials or (QUICK_TRIALS if args.quick else TRIALS)) * args.tune
     settings, per_cell = _settings(args.set), dict(map(_per_cell, args.per_cell))
 
-    from neuromast_train.study.plan import Plan, Study
+    from neuromast_train.study.plan import Study, StudyPlan
     from neuromast_train.study.run import run_study
 
     study = Study(
         *(args.name, rig, args.methods, axes, args.states, args.quick, trials, args.seed),
         *(args.front_end, settings, per_cell),
     )
-    plan = Plan(study)
+    plan = StudyPlan(study)
     for reason, entries in plan.left_out.items():
         print(f"left out {', '.join(entries)}: {reason}", file=sys.stderr)
     scores = run_study(plan, args.output, args.scheduler, args.workers)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast_train.evaluation.trials import Trial
+from neuromast_train.evaluation.trials import MethodTrial
 from neuromast_train.scoring import Outcomes
 
 RESAMPLES = 1000
@@ -31,7 +31,7 @@ class Groups(NamedTuple):
     """How many of the groups hold any truth."""
 
 
-def groups_of(trial: Trial) -> Groups:
+def groups_of(trial: MethodTrial) -> Groups:
     """Recordings or, where there are too few, their runs. One run is cut into stretches."""
     labelled = trial.outcomes.labelled
     recordings, runs = (

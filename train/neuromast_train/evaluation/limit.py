@@ -10,7 +10,7 @@ from neuromast.arrays import Array
 from neuromast.methods.registry import SOLVERS
 from neuromast.physics.dipole import dipole_moment
 from neuromast_train.bound import bound_errors
-from neuromast_train.evaluation.trials import Trial, Trials
+from neuromast_train.evaluation.trials import MethodTrial, Trials
 
 DRAWS = 16_000
 
@@ -72,7 +72,9 @@ def limits_of(rig: Rig, trials: Trials) -> tuple[dict[str, Limit], str]:
     )
 
 
-def _limit(rig: Rig, trial: Trial, donors: Sequence[Trial], stated: float | None) -> Limit | None:
+def _limit(
+    rig: Rig, trial: MethodTrial, donors: Sequence[MethodTrial], stated: float | None
+) -> Limit | None:
     """What the rig and the truth leave open is taken from the first donor that estimated it."""
     states = trial.outcomes.truth.copy()
     strength = np.full(len(states), stated or np.nan)

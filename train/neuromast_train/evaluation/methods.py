@@ -95,7 +95,7 @@ class _Baselines:
     def build(self, name: str) -> Locator:
         from neuromast_train.baselines import PUBLISHED, Baseline
         from neuromast_train.study.conditions import conditions_of
-        from neuromast_train.study.methods import find_entrants
+        from neuromast_train.study.methods import find_competitors
         from neuromast_train.study.published import appendix_settings
         from neuromast_train.study.states import training_states
         from neuromast_train.study.windows import WindowSimulator
@@ -106,15 +106,15 @@ class _Baselines:
                 f"--method: there is no method {name!r}; choose from {', '.join(known)}, or give "
                 "your own as FILE.py:CLASS"
             )
-        (entrant,) = find_entrants([name])
-        if not issubclass(entrant.kind, Baseline):
-            return Locator(self._rig, entrant.build(self._rig, SEED, {}))
-        rig = self._known_source(entrant.name)
+        (competitor,) = find_competitors([name])
+        if not issubclass(competitor.kind, Baseline):
+            return Locator(self._rig, competitor.build(self._rig, SEED, {}))
+        rig = self._known_source(competitor.name)
         condition = replace(conditions_of("noise", rig)[0], spacing=self._spacing)
-        method = entrant.build(rig, SEED, appendix_settings(entrant.name, condition))
+        method = competitor.build(rig, SEED, appendix_settings(competitor.name, condition))
         if isinstance(method, Baseline) and method.learns():
             states = training_states(rig, None, SEED, self._spacing)
-            self._say(f"training {entrant.name} on {len(states):,} simulated sources")
+            self._say(f"training {competitor.name} on {len(states):,} simulated sources")
             readings = WindowSimulator(rig).windows(states, (SEED, 1)).neuromast
             method.fit(readings * rig.gains, states)
             self._note(

@@ -15,7 +15,7 @@ from neuromast.fixes import REASON_TEXT, Reason
 from neuromast_train.evaluation.intervals import Groups, confidence_intervals, groups_of
 from neuromast_train.evaluation.limit import Limit
 from neuromast_train.evaluation.own_velocity import OwnTrial
-from neuromast_train.evaluation.trials import Trial
+from neuromast_train.evaluation.trials import MethodTrial
 from neuromast_train.tables import write_csv
 
 COLUMNS = {
@@ -34,7 +34,7 @@ RECORDING_FIGURES = (
 @dataclass
 class MethodResult:
     name: str
-    trial: Trial
+    trial: MethodTrial
     limit: Limit | None
     slots: int
 

@@ -35,7 +35,7 @@ region."""
 
 
 @dataclass
-class Trial:
+class MethodTrial:
     """One method's fixes on some recordings. The arrays have a row per fix."""
 
     outcomes: Outcomes
@@ -50,7 +50,7 @@ class Trial:
     """The source's true velocity in m/s, (n, dimensions). NaN where its path is not smooth."""
 
     @classmethod
-    def join(cls, parts: Sequence["Trial"]) -> "Trial":
+    def join(cls, parts: Sequence["MethodTrial"]) -> "MethodTrial":
         names = [name for name in vars(parts[0]) if name != "outcomes"]
         arrays: dict[str, Any] = {n: np.concatenate([vars(p)[n] for p in parts]) for n in names}
         return cls(Outcomes.join([part.outcomes for part in parts]), **arrays)
@@ -64,7 +64,7 @@ class Trial:
 
 @dataclass
 class Trials:
-    by_method: dict[str, Trial]
+    by_method: dict[str, MethodTrial]
     noise: list[Array]
     """For some recordings of a vibrating source: each channel's measured noise per sample."""
     tones: list[float]
@@ -105,7 +105,7 @@ def run_trials(
         if not done and len(failures) == min(GIVE_UP_AFTER, len(recordings)):
             raise NeuromastError(failures[0])
     return Trials(
-        {name: Trial.join([part.by_method[name] for part in done]) for name in locators},
+        {name: MethodTrial.join([part.by_method[name] for part in done]) for name in locators},
         [noise for part in done for noise in part.noise],
         [tone for part in done for tone in part.tones],
         [number for part in done for number in part.without_truth],
@@ -151,7 +151,7 @@ def _one_recording(
     progress: Callable[[float], None],
 ) -> Trials | str:
     replays = {name: Replay(locator) for name, locator in locators.items()}
-    runs: dict[str, list[Trial]] = {name: [] for name in locators}
+    runs: dict[str, list[MethodTrial]] = {name: [] for name in locators}
     parts: dict[str, list[_Part]] = {name: [] for name in locators}
     noise: list[Array] = []
     tones: list[float] = []
@@ -191,13 +191,13 @@ def _one_recording(
     except OSError as error:
         return f"{recordings[number]}: {error.strerror}"
     end_run()
-    trials = {name: Trial.join(own) for name, own in runs.items()}
+    trials = {name: MethodTrial.join(own) for name, own in runs.items()}
     return Trials(trials, noise, tones, [number] * (not has_truth), [], collector.parts)
 
 
 def _trial(
     rig: Rig, part: _Part, empty: bool, first_time: float, recording: int, run: int
-) -> Trial:
+) -> MethodTrial:
     fixes, sources, match = part
     rows, present = np.arange(len(fixes)), np.isfinite(sources[:, :, 0]).sum(axis=1)
     paths = [_velocity(rig, path) for path in sources[:: fixes.slots].swapaxes(0, 1)]
@@ -214,7 +214,9 @@ def _trial(
     fixes, outcomes, count = fixes[kept], outcomes[kept], int(kept.sum())
     numbers = (np.full(count, value, np.int32) for value in (recording, run))
     estimates = (np.where(fixes.valid, a, np.nan) for a in (fixes.strength, fixes.azimuth))
-    return Trial(outcomes, *numbers, *(a.astype(np.float32) for a in (*estimates, velocity[kept])))
+    return MethodTrial(
+        outcomes, *numbers, *(a.astype(np.float32) for a in (*estimates, velocity[kept]))
+    )
 
 
 def _velocity(rig: Rig, truth: Array) -> Array:

@@ -11,7 +11,7 @@ from neuromast.frontend import amplitude_evidence
 from neuromast.rig import Rig
 from neuromast_train.baselines import Baseline, Lcmv
 from neuromast_train.baselines.front_end import WindowEvidence
-from neuromast_train.study.methods import Entrant
+from neuromast_train.study.methods import Competitor
 from neuromast_train.study.windows import BLOCK, WindowSimulator
 from neuromast_train.tasks import Result, Runner, digest
 
@@ -26,9 +26,9 @@ MOST_PARTS = 48
 
 @dataclass(frozen=True)
 class Job:
-    """Everything that settles the predictions, so equal jobs are run once."""
+    """Everything that determines the predictions, so equal jobs are run once."""
 
-    entrant: Entrant
+    competitor: Competitor
     rig: Rig
     settings: dict[str, float]
     front_end: str
@@ -36,21 +36,21 @@ class Job:
     training: Array | None
     states: Array
     first: int = 0
-    """Where `states` begin in the whole list, which settles their noise."""
+    """Where `states` begin in the whole list, which seeds their noise."""
 
     def parts(self) -> dict[str, "Job"]:
         """The job as tasks, by key. How it is split never depends on the workers."""
         count = len(self.states)
-        size = TASK_STATES.get(self.entrant.name, count)
+        size = TASK_STATES.get(self.competitor.name, count)
         size *= -(-count // (size * MOST_PARTS))
         jobs = [
             replace(self, states=self.states[k : k + size], first=k) for k in range(0, count, size)
         ]
-        return {f"{self.entrant.name}-{digest(job)[:16]}": job for job in jobs}
+        return {f"{self.competitor.name}-{digest(job)[:16]}": job for job in jobs}
 
     def __call__(self) -> Result:
         """Predicted x, y, z, azimuth, and the CPU seconds of training and of prediction."""
-        method = self.entrant.build(self.rig, self.seed, self.settings)
+        method = self.competitor.build(self.rig, self.seed, self.settings)
         simulator, seconds = WindowSimulator(self.rig), np.zeros(2)
         if isinstance(method, Baseline) and self.training is not None:
             windows = simulator.windows(self.training, (self.seed, TRAINING_NOISE))

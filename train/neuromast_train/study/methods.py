@@ -21,7 +21,7 @@ LIMIT = "cramer_rao"
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Competitor:
     """A method in a form that any worker can load. A user's file travels as its text."""
 
     name: str
@@ -42,10 +42,10 @@ class Entrant:
         kind = self.kind
         return issubclass(kind, Baseline) and kind.learns()
 
-    def settle(self, given: Mapping[str, float]) -> dict[str, float]:
+    def checked_settings(self, given: Mapping[str, float]) -> dict[str, float]:
         kind = self.kind
         if issubclass(kind, Baseline):
-            return kind.settle(given)
+            return kind.checked_settings(given)
         if given:
             raise NeuromastError(f"{self.name} has no hyperparameters")
         return {}
@@ -55,23 +55,23 @@ class Entrant:
         return kind(rig, seed, **settings) if issubclass(kind, Baseline) else kind(rig)
 
 
-def find_entrants(names: Sequence[str]) -> list[Entrant]:
+def find_competitors(names: Sequence[str]) -> list[Competitor]:
     """From names such as `gn`, `my_method.py:Class` or `package.module:Class`. Or all."""
-    entrants = list(dict.fromkeys(_find(name) for name in names or BUILT_IN))
+    competitors = list(dict.fromkeys(_find(name) for name in names or BUILT_IN))
     taken = [*BUILT_IN, LIMIT]
-    for entrant in filter(lambda entrant: entrant.module, entrants):
-        if entrant.name in taken or not entrant.name.isidentifier():
+    for competitor in filter(lambda competitor: competitor.module, competitors):
+        if competitor.name in taken or not competitor.name.isidentifier():
             raise NeuromastError(
-                f"{entrant.module}: {entrant.attribute}.name is {entrant.name!r}; give it one of "
-                "letters, digits and _ that no other method has"
+                f"{competitor.module}: {competitor.attribute}.name is {competitor.name!r}; "
+                "give it one of letters, digits and _ that no other method has"
             )
-        taken.append(entrant.name)
-    return entrants
+        taken.append(competitor.name)
+    return competitors
 
 
-def _find(text: str) -> Entrant:
+def _find(text: str) -> Competitor:
     if text.lower() in BUILT_IN:
-        return Entrant(text.lower())
+        return Competitor(text.lower())
     module, _, attribute = text.rpartition(":")
     if not module:
         raise NeuromastError(
@@ -83,7 +83,7 @@ def _find(text: str) -> Entrant:
             module, source = Path(module).name, Path(module).read_bytes()
         else:
             source = inspect.getsource(import_module(module)).encode()
-        kind = getattr(_load(Entrant("", module, attribute, source)), attribute, None)
+        kind = getattr(_load(Competitor("", module, attribute, source)), attribute, None)
     except Exception as error:
         raise NeuromastError(
             f"--methods: {text} cannot be loaded ({type(error).__name__}: {error})"
@@ -93,13 +93,13 @@ def _find(text: str) -> Entrant:
             f"{module}: has no class {attribute!r} that derives from Method; derive yours from "
             "neuromast_train.baselines.Baseline"
         )
-    return Entrant(getattr(kind, "name", attribute.lower()), module, attribute, source)
+    return Competitor(getattr(kind, "name", attribute.lower()), module, attribute, source)
 
 
-def _load(entrant: Entrant) -> ModuleType:
-    if entrant.module.endswith(".py"):
-        return _run_file(entrant.module, entrant.source)
-    return import_module(entrant.module)
+def _load(competitor: Competitor) -> ModuleType:
+    if competitor.module.endswith(".py"):
+        return _run_file(competitor.module, competitor.source)
+    return import_module(competitor.module)
 
 
 @cache

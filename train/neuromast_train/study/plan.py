@@ -14,7 +14,7 @@ from neuromast.rig import Rig
 from neuromast_train.baselines import PUBLISHED
 from neuromast_train.study.conditions import Condition, conditions_of
 from neuromast_train.study.jobs import Job
-from neuromast_train.study.methods import Entrant, find_entrants
+from neuromast_train.study.methods import Competitor, find_competitors
 from neuromast_train.study.published import appendix_settings
 from neuromast_train.study.states import by_cell_turns, cell_size, scoring_states, training_states
 
@@ -53,18 +53,18 @@ class Entry(NamedTuple):
     job: Job
 
 
-class Plan:
+class StudyPlan:
     """Checks all that can be checked before any work starts."""
 
     def __init__(self, study: Study) -> None:
         self.study = study
         self.conditions = conditions_of(study.analysis, study.rig, study.axes)
-        self.entrants = find_entrants(study.methods)
-        names = [entrant.name for entrant in self.entrants]
+        self.competitors = find_competitors(study.methods)
+        names = [competitor.name for competitor in self.competitors]
         for name in {*study.settings, *study.per_cell} - {*names, EVERY_METHOD}:
             raise NeuromastError(f"{name} is not among this study's methods, {', '.join(names)}")
-        for entrant in self.entrants:
-            entrant.settle(study.settings.get(entrant.name, {}))
+        for competitor in self.competitors:
+            competitor.checked_settings(study.settings.get(competitor.name, {}))
         self.cell = cell_size(study.rig)
         states = scoring_states(study.rig, study.states, study.seed)
         rng = np.random.default_rng((study.seed, 3))
@@ -76,8 +76,8 @@ class Plan:
         self.left_out: dict[str, list[str]] = {}
         """Why a method cannot run, and in which conditions."""
         for condition in self.conditions:
-            for entrant in self.entrants:
-                self._enter(condition, entrant)
+            for competitor in self.competitors:
+                self._enter(condition, competitor)
         if not self.entries:
             raise NeuromastError(next(iter(self.left_out)))
 
@@ -99,18 +99,18 @@ class Plan:
     def ceilings(self, method: str) -> dict[str, int]:
         return QUICK_MOST.get(method, {}) if self.study.quick else {}
 
-    def _enter(self, condition: Condition, entrant: Entrant) -> None:
-        study, name, rig = self.study, entrant.name, condition.rig
-        settings = entrant.settle(appendix_settings(name, condition))
+    def _enter(self, condition: Condition, competitor: Competitor) -> None:
+        study, name, rig = self.study, competitor.name, condition.rig
+        settings = competitor.checked_settings(appendix_settings(name, condition))
         settings |= {key: min(settings[key], most) for key, most in self.ceilings(name).items()}
-        settings = entrant.settle(settings | study.settings.get(name, {}))
+        settings = competitor.checked_settings(settings | study.settings.get(name, {}))
         try:
             check_observability(rig)
-            entrant.build(rig, study.seed, settings)
+            competitor.build(rig, study.seed, settings)
         except NeuromastError as error:
             self.left_out.setdefault(str(error), []).append(f"{name} at {condition.label}")
             return
         front_end = study.front_end or ("paper" if name in PUBLISHED else "neuromast")
-        training = self.training(condition.spacing) if entrant.learns else None
-        job = Job(entrant, rig, settings, front_end, study.seed, training, self.subset(name))
+        training = self.training(condition.spacing) if competitor.learns else None
+        job = Job(competitor, rig, settings, front_end, study.seed, training, self.subset(name))
         self.entries.append(Entry(condition, job))

@@ -8,7 +8,7 @@ from neuromast_train.plots.page import Page
 from neuromast_train.study import figures
 from neuromast_train.study.conditions import study_rig
 from neuromast_train.study.methods import LIMIT
-from neuromast_train.study.plan import Plan
+from neuromast_train.study.plan import StudyPlan
 from neuromast_train.study.published import PREDICTION_SECONDS, TRAINING_SECONDS, published_areas
 from neuromast_train.study.results import Score
 
@@ -19,7 +19,7 @@ VARIED = {
 }
 
 
-def write_report(file: Path, plan: Plan, scores: Sequence[Score]) -> None:
+def write_report(file: Path, plan: StudyPlan, scores: Sequence[Score]) -> None:
     study, rig = plan.study, study_rig(plan.study.rig)
     page = Page(f"Dipole localisation: the {study.analysis} study")
     _introduce(page, plan)
@@ -55,7 +55,7 @@ def write_report(file: Path, plan: Plan, scores: Sequence[Score]) -> None:
     page.write(file)
 
 
-def _introduce(page: Page, plan: Plan) -> None:
+def _introduce(page: Page, plan: StudyPlan) -> None:
     study, source = plan.study, study_rig(plan.study.rig).source
     page.text(
         f"The comparison of Bot, Wolf and van Netten 2021, simulated for "

@@ -15,7 +15,7 @@ from neuromast_train.scoring import POSITION_THRESHOLDS, azimuth_error, cell_med
 from neuromast_train.study.conditions import Condition
 from neuromast_train.study.jobs import Job
 from neuromast_train.study.methods import LIMIT
-from neuromast_train.study.plan import Entry, Plan
+from neuromast_train.study.plan import Entry, StudyPlan
 from neuromast_train.tables import write_csv
 from neuromast_train.tasks import Result
 
@@ -65,7 +65,7 @@ class Score:
         return " ".join(f"{name}={value:g}" for name, value in settings.items())
 
 
-def score(plan: Plan, entries: Sequence[Entry], results: Sequence[Result]) -> list[Score]:
+def score(plan: StudyPlan, entries: Sequence[Entry], results: Sequence[Result]) -> list[Score]:
     """The limit first, then the methods in the order asked for."""
     scores, states = [], plan.subset(LIMIT)
     for condition in plan.conditions:
@@ -77,12 +77,12 @@ def score(plan: Plan, entries: Sequence[Entry], results: Sequence[Result]) -> li
         position = Errors(truth, position_error(predicted, truth), plan.cell)
         turned = np.nan_to_num(azimuth_error(predicted[:, 3], truth[:, 3]), nan=np.pi)
         direction = Errors(truth, turned, plan.cell)
-        scores.append(Score(job.entrant.name, condition, position, direction, job, result))
-    order = [LIMIT, *(entrant.name for entrant in plan.entrants)]
+        scores.append(Score(job.competitor.name, condition, position, direction, job, result))
+    order = [LIMIT, *(competitor.name for competitor in plan.competitors)]
     return sorted(scores, key=lambda each: order.index(each.method))
 
 
-def write_tables(folder: Path, plan: Plan, scores: Sequence[Score]) -> None:
+def write_tables(folder: Path, plan: StudyPlan, scores: Sequence[Score]) -> None:
     """Times have a file of their own, so that results.csv is the same on every run."""
     write_csv(folder / "results.csv", [_result_row(each) for each in scores])
     times: list[dict[str, Any]] = []

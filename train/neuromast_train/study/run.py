@@ -8,7 +8,7 @@ from neuromast.writing import atomic, check_folder, replacing_folder
 from neuromast_train.study import RECORD
 from neuromast_train.study.conditions import study_rig
 from neuromast_train.study.jobs import run_jobs
-from neuromast_train.study.plan import Plan
+from neuromast_train.study.plan import StudyPlan
 from neuromast_train.study.report import write_report
 from neuromast_train.study.results import Score, score, write_tables
 from neuromast_train.study.tuning import tuned_entries
@@ -19,7 +19,7 @@ OUTPUTS = ("results.csv", "times.csv", "predictions.npz", "report.html")
 
 
 def run_study(
-    plan: Plan, folder: Path, scheduler: str | None = None, workers: int | None = None
+    plan: StudyPlan, folder: Path, scheduler: str | None = None, workers: int | None = None
 ) -> list[Score]:
     """Tasks that the folder already holds are not run again."""
     with Runner(folder / "tasks", scheduler, workers) as runner:
@@ -33,7 +33,7 @@ def run_study(
     return scores
 
 
-def _claim(folder: Path, plan: Plan) -> None:
+def _claim(folder: Path, plan: StudyPlan) -> None:
     """Make sure that all we will replace in the folder is an earlier output of the same study."""
     study, file = plan.study, folder / RECORD
     record = {

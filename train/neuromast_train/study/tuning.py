@@ -14,7 +14,7 @@ from neuromast.arrays import Array
 from neuromast.rig import Rig
 from neuromast_train.scoring import azimuth_error
 from neuromast_train.study.jobs import Job, run_jobs
-from neuromast_train.study.plan import Entry, Plan
+from neuromast_train.study.plan import Entry, StudyPlan
 from neuromast_train.tasks import Runner
 
 FOLDS = 5
@@ -65,7 +65,7 @@ class Search:
             self.study.tell(trial, folds.mean())
 
 
-def tuned_entries(plan: Plan, runner: Runner) -> list[Entry]:
+def tuned_entries(plan: StudyPlan, runner: Runner) -> list[Entry]:
     """The plan's entries with the best hyperparameters. Those that the user set stay."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     trials, searches = plan.study.trials, {}
@@ -87,9 +87,9 @@ def tuned_entries(plan: Plan, runner: Runner) -> list[Entry]:
     return entries
 
 
-def _space(plan: Plan, job: Job) -> dict[str, BaseDistribution]:
-    method, space = job.entrant.name, dict[str, BaseDistribution]()
-    for name, (default, low, high, log, tuned) in job.entrant.hyperparameters.items():
+def _space(plan: StudyPlan, job: Job) -> dict[str, BaseDistribution]:
+    method, space = job.competitor.name, dict[str, BaseDistribution]()
+    for name, (default, low, high, log, tuned) in job.competitor.hyperparameters.items():
         if tuned and name not in plan.study.settings.get(method, {}):
             high = plan.ceilings(method).get(name, high)
             if isinstance(default, int):

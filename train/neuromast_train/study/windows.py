@@ -21,7 +21,7 @@ BLOCK = 512
 same noise as it does in the whole."""
 
 
-class Windows(NamedTuple):
+class SimulatedWindows(NamedTuple):
     """Flow per state and channel."""
 
     paper: Array
@@ -54,7 +54,7 @@ class WindowSimulator:
 
     def windows(
         self, states: Array, seed: tuple[int, ...] | None, first: int = 0, covariance: bool = False
-    ) -> Windows:
+    ) -> SimulatedWindows:
         """For states that stand from `first` on in their list. No seed means no noise."""
         parts = [
             self._block(states[k : k + BLOCK], seed and (*seed, (first + k) // BLOCK), covariance)
@@ -62,9 +62,11 @@ class WindowSimulator:
         ]
         paper, projected, products = zip(*parts, strict=True)
         joined = np.concatenate(products) if covariance else None
-        return Windows(np.concatenate(paper), np.concatenate(projected), joined)
+        return SimulatedWindows(np.concatenate(paper), np.concatenate(projected), joined)
 
-    def _block(self, states: Array, seed: tuple[int, ...] | None, covariance: bool) -> Windows:
+    def _block(
+        self, states: Array, seed: tuple[int, ...] | None, covariance: bool
+    ) -> SimulatedWindows:
         rig, response, count = self.rig, self.rig.response(), len(states)
         flows = [flow_at(response, states, np.full(count, a), self.sphere) for a in self._angles]
         samples = self._courses @ np.stack(flows, axis=1)
@@ -76,7 +78,9 @@ class WindowSimulator:
             if seed:
                 products += self._wishart(count, np.random.default_rng((*seed, 1)))
             products /= rig.window_samples
-        return Windows(signed_magnitude(self._dft @ samples), self._projection @ samples, products)
+        return SimulatedWindows(
+            signed_magnitude(self._dft @ samples), self._projection @ samples, products
+        )
 
     def _wishart(self, count: int, rng: np.random.Generator) -> Array:
         """Bartlett's decomposition, for a whole batch: SciPy draws one matrix at a time."""

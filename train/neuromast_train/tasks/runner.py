@@ -57,7 +57,7 @@ def run_tasks(
     """Each task's arrays, by key. Those that `folder` already holds are not computed again.
 
     A task is a picklable callable, such as a `functools.partial` of a module's function, whose
-    arguments settle its result. `scheduler` is a Dask scheduler's address; without one, `workers`
+    arguments decide its result. `scheduler` is a Dask scheduler's address; without one, `workers`
     processes start on loopback. Results are saved by the caller, so a cluster needs no shared disk.
     """
     with Runner(folder, scheduler, workers) as runner:

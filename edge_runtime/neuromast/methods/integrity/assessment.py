@@ -59,8 +59,8 @@ class Assessor:
         self._suspect_residuals = hypotheses.threshold_table(rig, SUSPECT_SIGMAS)
         self._least_spare = int(rig.source.amplitude is None)
         self._quiet_power = float(fitter.thresholds.detection + noise_bound(rig.enabled.sum()))
-        objections = (Reason.OUTSIDE_REGION, Reason.MISFIT, Reason.STRENGTH, Reason.ONE_SENSOR)
-        reasons = fitter.thresholds.undetected, *objections, Reason.AMBIGUOUS, Reason.IMPRECISE
+        checks = (Reason.OUTSIDE_REGION, Reason.MISFIT, Reason.STRENGTH, Reason.ONE_SENSOR)
+        reasons = fitter.thresholds.undetected, *checks, Reason.AMBIGUOUS, Reason.IMPRECISE
         self._reasons = np.array([*reasons, Reason.OK], np.uint8)
 
     def assess(

@@ -15,7 +15,7 @@ from neuromast.recordings.clock import rate_agrees
 from neuromast.recordings.columns import listed
 from neuromast.recordings.formats import Progress
 from neuromast.recordings.formats.spool import Spool
-from neuromast.recordings.formats.variable_table import Table
+from neuromast.recordings.formats.variable_table import VariableTable
 from neuromast.recordings.formats.variables import NUMBERS, Reader, Variable
 from neuromast.recordings.grid import Readings
 from neuromast.recordings.matching import ColumnsNotFound
@@ -63,7 +63,7 @@ class _Finder:
                 self._groups.setdefault(key, []).append(reader)
         self._all = [reader for group in self._groups.values() for reader in group]
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[VariableTable]:
         wanted = len(self._schema.required)
 
         def is_named(readers: list[Reader]) -> bool:
@@ -85,8 +85,8 @@ class _Finder:
         tables = [self._table(self._around(key, whole), matrix) for key, matrix in whole.items()]
         return self._at_the_rate(tables, list(whole)) if len(tables) > 1 else tables
 
-    def _table(self, readers: list[Reader], matrix: Reader | None = None) -> Table:
-        return Table(self._file, self._schema, readers, matrix)
+    def _table(self, readers: list[Reader], matrix: Reader | None = None) -> VariableTable:
+        return VariableTable(self._file, self._schema, readers, matrix)
 
     def _around(self, key: tuple[str, ...], whole: dict[tuple[str, ...], Any]) -> list[Reader]:
         """A table's group, and whatever else may hold its time, its truth or its rate."""
@@ -124,7 +124,9 @@ class _Finder:
             )
         return fitting
 
-    def _at_the_rate(self, tables: list[Table], keys: list[tuple[str, ...]]) -> list[Table]:
+    def _at_the_rate(
+        self, tables: list[VariableTable], keys: list[tuple[str, ...]]
+    ) -> list[VariableTable]:
         """Groups at another rate are previews, as long as some group has the rig's."""
         rig = self._schema.rig
         fits = [all(rate_agrees(rig, rate) for _, rate in table.rates) for table in tables]

@@ -17,7 +17,7 @@ from neuromast.recordings.layout import Layout
 from neuromast.recordings.schema import Schema
 
 
-class Table:
+class VariableTable:
     """Some variables as one table. `matrix` is the one whose columns go by order or by number."""
 
     def __init__(

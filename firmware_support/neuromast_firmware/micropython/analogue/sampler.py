@@ -15,7 +15,7 @@ from time import ticks_add, ticks_us
 import adc
 import config
 import micropython
-from frames import Frame
+from frames import OutgoingFrame
 from machine import Timer
 from micropython import const
 
@@ -57,10 +57,10 @@ _LEAST_REST_US = const(30)
 
 _session = int.from_bytes(os.urandom(2), "little")
 _ring = [
-    Frame(config.KIND_SAMPLES, _session, 2 * config.CHANNELS, config.FRAME_SAMPLES)
+    OutgoingFrame(config.KIND_SAMPLES, _session, 2 * config.CHANNELS, config.FRAME_SAMPLES)
     for _ in range(config.RING_FRAMES)
 ]
-_status = Frame(config.KIND_STATUS, _session, _STATUS_BYTES, 1)
+_status = OutgoingFrame(config.KIND_STATUS, _session, _STATUS_BYTES, 1)
 _settings = [config.PERIOD_US, config.PERIOD_REST, config.PERIOD_PARTS, 2 * config.CHANNELS]
 _settings += [config.FRAME_SAMPLES, config.RING_FRAMES, config.STATUS_TICKS]
 _state = array("I", [0] * _PERIOD + _settings + [0] * config.RING_FRAMES)

@@ -11,7 +11,7 @@ from array import array
 import config
 import drivers
 import micropython
-from frames import Frame
+from frames import OutgoingFrame
 from machine import I2C, Pin
 from micropython import const
 from scanner import Scanner
@@ -29,8 +29,8 @@ _SIXTEEN = const(4 << 23)
 _TIMEOUT_US = const(1000)
 
 _session = int.from_bytes(os.urandom(2), "little")
-_frame = Frame(config.KIND_SAMPLES, _session, 4 * config.CHANNELS, 1)
-_status = Frame(config.KIND_STATUS, _session, _STATUS_BYTES, 1)
+_frame = OutgoingFrame(config.KIND_SAMPLES, _session, 4 * config.CHANNELS, 1)
+_status = OutgoingFrame(config.KIND_STATUS, _session, _STATUS_BYTES, 1)
 _row = array("f", [0] * config.CHANNELS)
 _taken = _status_due = 0
 _scanner: Scanner

@@ -35,7 +35,7 @@ def without_guesses(fit: CalibrationFit) -> tuple[CalibrationFit, Array]:
     return fit, unknown
 
 
-def settled(fit: CalibrationFit) -> Corrections:
+def with_common_terms(fit: CalibrationFit) -> Corrections:
     """Add what all channels share, which only a stated strength, phase or direction can show."""
     problem, state = fit.problem, fit.state
     rig = problem.model.rig
