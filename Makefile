@@ -50,4 +50,4 @@ bench: $(READY)
 	$(BIN)/python benchmarks/solvers.py
 
 clean:
-	rm -rf $(foreach name,dipole tank pressure auv,build/$(name) build/$(name)-hil build/trained/$(name)-*)
+	rm -rf $(foreach name,dipole tank pressure auv cruise,build/$(name) build/$(name)-hil build/trained/$(name)-*)

@@ -98,12 +98,13 @@ def main() -> None:
     print("| Flow | Velocity: bare body | Family | Pressure: bare body | Family | Fitted |")
     print("|---|---|---|---|---|---|")
     probe, bounds = probes(), np.transpose(list(FITTED.values()))
-    for name, bare, *data in flows(import_module("scenes.navier_stokes").FOLDER):
+    for name, bare, time, legs, flow in flows(import_module("scenes.navier_stokes").FOLDER):
+        data = time, legs, flow
 
         def member(values: Array, bare: Body = bare) -> Body:
             return replace(bare, life=80.0, **dict(zip(FITTED, values.tolist(), strict=True)))
 
-        def residuals(values: Array, data: list = data) -> Array:
+        def residuals(values: Array, data: tuple = data) -> Array:
             return misses(probe, member(values), *data)[..., :2].ravel()
 
         fit = least_squares(

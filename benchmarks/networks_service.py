@@ -28,7 +28,7 @@ AFTERMATH = 16
 
 
 def report(rig: Rig, scene: str, name: str, fixes: Fixes, clips: list[Clip]) -> None:
-    found, data = score(fixes, clips, rig.dimensions), Clip.join(clips)
+    found, data = score(fixes, clips, rig), Clip.join(clips)
     rows = np.arange(len(data))
     last = np.maximum.accumulate(np.where(np.isnan(data.truth[:, 0]), 0, rows))
     truth = np.where((rows - last <= AFTERMATH)[:, None], data.truth[last], np.nan)

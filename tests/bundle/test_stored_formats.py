@@ -1,5 +1,6 @@
 """format1/ and format2/ were written by releases 0.1.0 and 0.2.0, and are never regenerated."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from neuromast import Locator, load_bundle
 from neuromast.recordings import load_runs
+from neuromast.rig import parse_rig, preset_text
 from neuromast_export.models import export_model
 from neuromast_train.networks import train_network
 from neuromast_train.scoring import position_error
@@ -37,6 +39,16 @@ def test_a_stored_model_exports(tank, tmp_path, name, caplog):
     figures = export_model(tank, HERE / name / "trained", tmp_path / "models")
     assert (figures["failures"], figures["mean_error"] < 0.01) == ([], True)
     assert "knows no real wake" in caplog.text
+
+
+def test_a_model_from_still_water_is_not_verified_for_a_rig_under_way(tmp_path):
+    rig = parse_rig(preset_text("tank") + "[background]\nspeed = [0.3, 0.5]\n")
+    folder = shutil.copytree(HERE / "format1/trained", tmp_path / "model")
+    assert not export_model(rig, folder, tmp_path)["under_way"]["passed"]
+    file = folder / "model.json"
+    file.write_text(file.read_text().replace('"recordings"', '"simulator"'))
+    (failure,) = export_model(rig, folder, tmp_path)["failures"]
+    assert "fails under way" in failure
 
 
 def test_a_stored_model_starts_another(tank, tmp_path):

@@ -97,11 +97,12 @@ def test_a_body_beside_a_cruising_hull_gives_the_pressure_of_physics_written_apa
     sphere = cruise.Sphere(0.05, [1.4, 0.05, 0.2] - 1.6 * time[:, None] * along, -0.8 * along)
     theirs = cruise.pressures(rig, trip, sphere) - cruise.pressures(rig, trip)
     flow, rng = Flow(rig), np.random.default_rng(0)
-    dipoles = Body(0.05).dipoles(time, sphere.centres.T, sphere.velocities.T, rng, 0.0)
     voyage = Voyage(0 * along.T, np.eye(3), trip.motion.T)
+    centres, velocities = sphere.centres.T, sphere.velocities.T
+    dipoles = Body(0.05).dipoles(time, centres, velocities, rng, 0, flow.stirred(centres, voyage))
     ours = flow.felt(flow.field(dipoles, 0.05), time, voyage).T
-    # The simulator's sphere does not feel the hull's flow.
-    assert np.std(ours - theirs) < 0.15 * np.std(theirs)
+    near = np.abs(centres[0] - 0.3) < 0.5
+    assert np.std((ours - theirs)[near]) < 0.08 * np.std(theirs[near])
 
 
 @pytest.mark.parametrize("preset", ["tank", "dipole"])

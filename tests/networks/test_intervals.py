@@ -89,6 +89,7 @@ def test_c_agrees_and_loses_nothing_to_a_static_pressure(tmp_path, high_pass_rat
         high_pass_rate=high_pass_rate,
         fluctuation_noise=np.full(count, 0.3),
         background=np.linalg.qr(rng.standard_normal((count, 2)))[0].T,
+        background_kept=np.array([0.0, 0.4]),
         normalised=bool(high_pass_rate),
         bumps=np.array([9, 0]) * bool(high_pass_rate),
     )

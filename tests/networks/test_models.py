@@ -217,7 +217,7 @@ def test_a_strong_strange_flow_is_not_called_clear_water(tank, locator):
 
 def test_the_sensor_model_refuses_what_a_credulous_network_accepts(tank, lstm, home, tmp_path):
     model = load_trained(home / "lstm")
-    limits = {"least_score": -9, "sigma": 0.003}
+    limits = {"least_score": -9, "least_score_under_way": -9, "sigma": 0.003}
     model.config = replace(model.config, **limits)
     rng, library = np.random.default_rng(0), NativeLibrary(write_c(tank, tmp_path, [model]))
     model.layers = rounded_layers(model.layers)

@@ -12,6 +12,7 @@ from neuromast.recordings import Run
 from neuromast.rig import parse_rig
 from neuromast_export import make
 from neuromast_export.bundle import export_bundle
+from neuromast_export.models import export_model
 from neuromast_train.networks import load_trained, train_network
 from neuromast_train.networks.corpus import recorded_corpus
 from neuromast_train.networks.preprocessing import draft_config
@@ -111,6 +112,25 @@ def test_no_held_out_sample_is_trained_on(runs):
 def test_a_sphere_that_does_not_oscillate_is_read_by_its_means(tank):
     config = draft_config(tank, "lstm", recorded_corpus(tank, moving_runs(tank, 20, 0), 0))
     assert (config.reads_fluctuation, config.high_pass_rate) == (False, 0)
+
+
+def test_recordings_of_empty_water_teach_what_to_refuse_and_are_checked_at_export(tank, tmp_path):
+    """A pump's pulsing flow is strange to a network that has seen only passages."""
+    rng, passages = np.random.default_rng(0), moving_runs(tank, 60, 0)
+
+    def pump(seconds):
+        time = np.arange(seconds * 250) / 250
+        motion = physics.shaking(np.array([0.05, 0.1, 0]), 0.0, 0.04, 0.5)
+        return Run(physics.sampled(tank, physics.readings(tank, motion, 0.035, time), 9e-4, rng))
+
+    def false_share(name, recordings):
+        model = train_network(tank, "elm", tmp_path / name, recordings, effort=0.1)
+        return Locator(tank, model.method(tank)).locate(pump(30).samples).valid.mean()
+
+    assert false_share("without", passages) > 0.05
+    assert false_share("with", [*passages, pump(100)]) < 0.002
+    figures = export_model(tank, tmp_path / "with", tmp_path / "models")
+    assert (figures["empty_fixes"], figures["failures"]) == (313, [])
 
 
 def test_without_a_network_such_a_rig_has_no_bundle(tmp_path):

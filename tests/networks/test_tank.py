@@ -148,7 +148,7 @@ def test_no_outside_path_is_one_that_the_array_cannot_tell_from_inside(tank):
     line = tank.with_channels(kind=["pressure"] * 16, axis=0 * tank.axes)
 
     def lookalikes(rig):
-        paths = (outside_path(rig, Flow(rig), np.ones(16), rng) for _ in range(100))
+        paths = (outside_path(rig, Flow(rig), np.ones(16), 0.03, rng) for _ in range(100))
         ranges = np.array([np.hypot(*path[1:]) for path in paths if path is not None])
         ranges = ranges[np.ptp(ranges, axis=1) < 0.01]
         return ((ranges > 0.06) & (ranges < 0.14)).all(axis=1).sum()

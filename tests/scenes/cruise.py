@@ -30,6 +30,7 @@ def reference_rig() -> Rig:
     """The preset's hull and sensors, all sampled at once at 200 Hz, with a fix every 40 ms."""
     text = re.sub(r"(?m)^\[node\].*\n(.+\n)*", "", preset_text("cruise"))
     text = re.sub(r"(?m)^sample_rate = \S+", "sample_rate = 200.0", text)
+    text = re.sub(r"(?m)^noise = \S+", "noise = 2.8", text)
     return parse_rig(re.sub(r"(?m)^fix_rate = \S+", "fix_rate = 25.0", text), "cruise")
 
 
@@ -225,9 +226,7 @@ def pressures(rig: Rig, trip: Voyage, sphere: Sphere | None = None) -> Array:
     return felt
 
 
-def sensed(
-    rig: Rig, felt: Array, rng, gain_error: float = 0.002, drift: float = 0.0, noise: float = 2.8
-) -> Array:
+def sensed(rig: Rig, felt: Array, rng, gain_error: float = 0.002, drift: float = 0.0) -> Array:
     """Raw samples. The sensors were zeroed against each other at the depth of the first sample.
 
     `gain_error` is the gains' deviation. `drift` is that of offsets that wander over 20 to 60 s.
@@ -236,7 +235,12 @@ def sensed(
     level, gains = felt[0].mean(), 1 + gain_error * rng.standard_normal(channels)
     angles = 2 * np.pi * time / rng.uniform(20, 60, channels)
     wander = (rng.standard_normal((2, 1, channels)) * [np.cos(angles), np.sin(angles)]).sum(axis=0)
-    read = level + (felt - level) * gains + drift * wander + noise * rng.standard_normal(felt.shape)
+    read = (
+        level
+        + (felt - level) * gains
+        + drift * wander
+        + rig.sample_noise * rng.standard_normal(felt.shape)
+    )
     return read * rig.gains + rig.offsets
 
 

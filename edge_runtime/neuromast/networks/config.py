@@ -16,6 +16,7 @@ FORMER_NAMES = {
     "floor": "noise",
     "fluctuation_floor": "fluctuation_noise",
     "least_presence": "least_score",
+    "least_presence_under_way": "least_score_under_way",
 }
 """Of formats 1 and 2."""
 
@@ -60,6 +61,8 @@ class ModelConfig:
     """Each channel's fluctuation in quiet water, in units of `scale`."""
     background: Array = field(default_factory=_none)
     """(patterns, channels), orthonormal in noise units: the vehicle's own flow."""
+    background_kept: Array = field(default_factory=_none)
+    """The share of each pattern that stays, where it is whitened and not removed."""
     background_onset: float = 0.0
     """They are removed from a row with this much power in them. Below it the array is at rest."""
     source_bases: Array = field(default_factory=_none)
@@ -69,6 +72,8 @@ class ModelConfig:
     bumps: Array = field(default_factory=_none)
     """For each axis, how many Gaussian bumps give the position along it. Zero takes its output."""
     least_score: float = 0.0
+    least_score_under_way: float = -1e30
+    """It applies as well, since a part of every flow is then lost with the background."""
     quiet_limit: float = 1e30
     """Up to this loudness, a flow in which the network finds nothing is no source."""
     model_gains: Array = field(default_factory=_none)
@@ -95,7 +100,7 @@ class ModelConfig:
     @property
     def debounce_fixes(self) -> int:
         """So many in a row must pass before one is valid."""
-        return 1 if self.vibrating else round(2 * self.pace)
+        return 1 if self.vibrating else max(1, round(2 * self.pace))
 
     @property
     def signal_count(self) -> int:

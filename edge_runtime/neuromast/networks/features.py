@@ -44,12 +44,13 @@ def without_background(config: ModelConfig, rows: Array) -> Array:
     if not len(config.background):
         return rows
     basis, flat = config.background.astype(rows.dtype), rows.reshape(-1, rows.shape[-1])
-    left = flat - flat @ basis.T @ basis
+    removed = (1 - np.resize(config.background_kept, len(basis))).astype(rows.dtype)
+    left = flat - flat @ basis.T * removed @ basis
     if (partial := np.isnan(flat).any(axis=1)).any():
-        present = ~np.isnan(flat[partial].T)
-        own = background.orthonormal(basis[..., None] * present)
-        cleared = background.remove(own, np.where(present, flat[partial].T, 0)[None])[0]
-        left[partial] = np.where(present, cleared, np.nan).T
+        some = flat[partial]
+        own = background.orthonormal(basis[..., None] * ~np.isnan(some.T))
+        weights = np.einsum("kcn,nc->kn", own, np.nan_to_num(some)) * removed[:, None]
+        left[partial] = some - np.einsum("kcn,kn->nc", own, weights)
     return left.reshape(rows.shape)
 
 
@@ -143,7 +144,7 @@ class MovingFeatures:
         gains = np.cumprod(rates)
         carried = np.tril(np.outer(gains, (1 - rates) / gains))
         recalled = np.multiply.outer(gains, signals).swapaxes(0, 1).copy()
-        for step, anew in enumerate(restart.reshape(len(restart), -1).any(axis=1).tolist()):
+        for step, anew in enumerate(restart.reshape(len(restart), -1).sum(axis=1).tolist()):
             if anew:
                 held = np.where(restart[step, ..., None], signals[step], held)
             now = recalled[step].reshape(len(rates), -1)

@@ -92,7 +92,7 @@ class NetworkMethod(Method):
         fixes.azimuth[rows] = np.arctan2(along_y, along_x) % turn
         loudness = features.loudness(config, inputs.features)
         fixes.code[rows] = outputs.rejection_reasons(
-            self.rig, config, estimate, loudness, residual, power
+            self.rig, config, estimate, loudness, inputs.under_way, residual, power
         )
 
     def _fluctuation(self, evidence: Evidence) -> Array | None:

@@ -81,11 +81,13 @@ def rejection_reasons(
     config: ModelConfig,
     estimate: Estimate,
     loudness: Array,
+    under_way: Array,
     residual: Array | float,
     power: Array | float = np.inf,
 ) -> Array:
     """A Reason per fix; the first that applies wins. `power` is infinite where noise is unknown."""
     absent, (low, high) = ~(estimate.score >= config.least_score), valid_bounds(rig, config)
+    absent |= under_way & (estimate.score < config.least_score_under_way)
     # A flow that the network half believes in is refused, but is not nothing.
     quiet = absent & (estimate.score < 0) & (loudness <= config.quiet_limit)
     outside = ((estimate.position < low) | (estimate.position > high)).any(axis=-1)

@@ -31,7 +31,7 @@ class Zero:
     def subtract(self, flow: Array, restart: Array) -> Array:
         """The next rows of flow, less the zero. A missing channel's level stays as it is."""
         pace, missing = self._config.pace, np.isnan(flow)
-        zeros, gaps = np.empty_like(flow), missing.any(axis=1).tolist()
+        zeros, gaps = np.empty_like(flow), missing.sum(axis=1).tolist()
         for step, anew in enumerate(restart.tolist()):
             change = flow[step] - self.level
             if gaps[step]:

@@ -71,6 +71,11 @@ def export_bundle(
             say(f"quantising and scoring {name}")
             methods[name] = export_model(rig, model.folder, folder / "models")
             notes += [f"{name}: {note}" for note in model.description["notes"]]
+            if not verified_as_stated(methods[name]):
+                notes.append(
+                    f"{name} is not verified under way, which the rig states. It fails there in "
+                    "the simulator, so it holds only in the conditions of its own recordings."
+                )
             if model.held_samples:
                 arrays: dict[str, Any] = stretch_arrays(rig, model.held_samples, BUNDLE_VALUES)
                 np.savez_compressed(bundled_file(folder, name), **arrays)
@@ -106,6 +111,11 @@ def export_bundle(
         write_manifest(folder, manifest)
         load_bundle(folder)
     return manifest
+
+
+def verified_as_stated(figures: dict[str, Any]) -> bool:
+    """Whether a method has passed under way, if its rig states that."""
+    return figures.get("under_way", {}).get("passed", True)
 
 
 def _by_name(folders: Sequence[Path]) -> dict[str, Trained]:

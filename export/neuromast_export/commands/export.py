@@ -28,6 +28,7 @@ def run(args: argparse.Namespace) -> int:
 
     from neuromast_export.bundle import export_bundle
     from neuromast_export.bundle.report import HEADER, firmware_rows, method_rows
+    from neuromast_export.bundle.writer import verified_as_stated
 
     def say(step: str) -> None:
         print(f"{args.output}: {step}", file=sys.stderr, flush=True)
@@ -45,5 +46,7 @@ def run(args: argparse.Namespace) -> int:
         console.print(table)
     for note in manifest["notes"]:
         print(f"Note: {note}")
-    say("written and verified; see report.html in it")
+    verified = all(map(verified_as_stated, manifest["methods"].values()))
+    outcome = "written and verified" if verified else "written, but not verified under way"
+    say(f"{outcome}; see report.html in it")
     return 0

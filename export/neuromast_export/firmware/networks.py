@@ -20,7 +20,16 @@ from neuromast_train.networks.layers import Layer, integer_kernel
 KINDS = {"linear": "NM_LINEAR", "relu": "NM_RELU", "tanh": "NM_TANH", "lstm": "NM_GATED"}
 # The kernel takes inputs in whole vectors of this many.
 STRIDE = 16
-CONFIG_ARRAYS = ("baseline", "scale", "noise", "rates", "fluctuation_noise", "background", "centre")
+CONFIG_ARRAYS = (
+    "baseline",
+    "scale",
+    "noise",
+    "rates",
+    "fluctuation_noise",
+    "background",
+    "background_kept",
+    "centre",
+)
 
 
 def add_networks(

@@ -54,9 +54,12 @@ def verify(rig: Rig, trained: Trained, models_folder: Path) -> dict[str, Any]:
         "micro_difference": difference(micro, fixes) if micro else None,
     }
     unfit = [f"{name} cannot run on CMSIS-NN: {why}" for why in objections(file.read_bytes())]
-    if trained.description["trained_on"] == "simulator" and (passes := stated_trial(rig)):
-        figures["under_way"] = found = score(fixes_for(lite, passes), passes, rig)
-        if found["valid_share"] < LEAST_VALID_SHARE or found["coverage"] < LEAST_COVERAGE:
+    if passes := stated_trial(rig, "sphere" if trained.config.knows_wakes else "potential"):
+        found = score(fixes_for(lite, passes), passes, rig)
+        passed = found["valid_share"] >= LEAST_VALID_SHARE and found["coverage"] >= LEAST_COVERAGE
+        figures["under_way"] = found | {"passed": passed}
+        # A network from recordings need not know the simulator, and is only left unverified.
+        if not passed and trained.description["trained_on"] == "simulator":
             unfit.append(
                 f"{name} fails under way, which the rig's [background] states: "
                 f"{found['valid_share']:.0%} of its fixes are valid there; train an lstm for it"

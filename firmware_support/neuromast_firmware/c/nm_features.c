@@ -2,7 +2,11 @@
 #include "nm_internal.h"
 
 void nm_remove_own_flow(const nm_network *network, nm_memory *memory, float *row) {
-    if (memory->under_way) nm_remove_background(memory->patterns, network->pattern_count, row);
+    NM_EACH(p, memory->under_way ? network->pattern_count : 0) {
+        const float kept = network->background_kept ? network->background_kept[p] : 0.0f;
+        const float weight = (1.0f - kept) * nm_dot(memory->patterns[p], row, NM_PADDED);
+        NM_EACH(k, NM_PADDED) row[k] -= weight * memory->patterns[p][k];
+    }
 }
 
 #if NM_VIBRATING

@@ -81,12 +81,13 @@ typedef struct {
     int normalised, bumps[3];
     uint32_t still_fixes, debounce_fixes;
     const uint16_t *channels;
-    const float *baseline, *scale, *noise, *rates, *fluctuation_noise, *background;
+    const float *baseline, *scale, *noise, *rates, *fluctuation_noise, *background, *background_kept;
     const float *centre, *lowest, *highest, *model_weights;
     const int8_t *source_bases;
     const nm_layer *layers;
     float pace, high_pass_rate, background_onset, half_length, sigma;
-    float least_score, quiet_limit, model_error, trail, residual_rate, most_residual, most_variance;
+    float least_score, least_score_under_way, quiet_limit, most_variance;
+    float model_error, trail, residual_rate, most_residual;
 } nm_network;
 
 /* What one kind of sensor reads of the vehicle's motion: own_velocity/models.py. */

@@ -102,8 +102,10 @@ static void decode(const nm_network *network, const float *outputs, nm_fix *fix)
 
 static uint8_t rejection_reason(const nm_network *network, const nm_memory *memory,
                                 const nm_fix *fix, float power, int quiet) {
-    const int absent = !(memory->values[SCORE] >= network->least_score);
-    quiet &= absent && memory->values[SCORE] < 0.0f;
+    const float score = memory->values[SCORE];
+    const int absent = !(score >= network->least_score) ||
+                       (memory->under_way && score < network->least_score_under_way);
+    quiet &= absent && score < 0.0f;
     if (power < NM_OUTPUTS_LEAST_POWER || quiet) return NM_REASON_NO_SOURCE;
     if (absent) return NM_REASON_UNFAMILIAR;
     NM_EACH(i, SIZE) {

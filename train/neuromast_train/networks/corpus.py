@@ -65,10 +65,9 @@ class Corpus:
             parts = self.water, self.validation, self.held_out
             for part, rows in zip(parts, np.split(np.arange(len(clip)), cuts), strict=True):
                 part += [clip[rows]] if len(rows) else []
-        if self.noise:
-            self.noise += [
-                clip.values[clip.code == 0] for clip in self.water if (clip.code == 0).any()
-            ]
+        own = [clip.values[clip.code == 0] for clip in self.water if (clip.code == 0).any()]
+        if self.noise and own:
+            self.noise += own * max(1, round(sum(map(len, self.noise)) / sum(map(len, own))))
         seconds = sum(len(run.samples) for run in runs) / rig.sample_rate
         self.notes.append(
             f"{len(runs)} recorded run(s) with no true position, {seconds:.0f} s in all, were "

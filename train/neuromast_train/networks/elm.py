@@ -11,7 +11,7 @@ from neuromast.networks.outputs import BUMP_SPACING, SIGMA_GAIN, bump_centres, c
 from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Layer, rounded
 from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
-from neuromast_train.networks.rounds import LOST_ERROR, batch_error
+from neuromast_train.networks.rounds import batch_error, lost_error
 from neuromast_train.networks.sampler import AugmentedSampler
 from neuromast_train.networks.store import Checkpoint
 
@@ -111,7 +111,7 @@ def train_elm(
         features, targets, labels = (
             array[batch.presence != 0] for array in (batch.features, batch.target, batch.presence)
         )
-        lost = np.linalg.norm(misses(features, targets), axis=1) > LOST_ERROR * config.sigma
+        lost = np.linalg.norm(misses(features, targets), axis=1) > lost_error(sampler.rig)
         return features, np.where(lost, -1, labels)[:, None]
 
     def learn(solver: SequentialLeastSquares, features: Array, targets: Array) -> int:

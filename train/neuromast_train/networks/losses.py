@@ -6,14 +6,14 @@ from neuromast.networks.config import ModelConfig
 from neuromast.networks.outputs import SIGMA_GAIN
 from neuromast_train.networks.backend import tf
 from neuromast_train.networks.keras_model import Loss
-from neuromast_train.networks.rounds import LOST_ERROR, SCORE_GAIN
+from neuromast_train.networks.rounds import SCORE_GAIN
 
 ERROR_WEIGHT, DIRECTION_WEIGHT, SCORE_WEIGHT = 0.3, 3.0, 5.0
 FALSE_ALARM_COST = 2.0
 CELL_BOUND = 6.0
 
 
-def locating_loss(config: ModelConfig) -> Loss:
+def locating_loss(config: ModelConfig, lost_error: float) -> Loss:
     """The error itself, its likelihood under the stated covariance, direction and score."""
     size, unit = config.dimensions, config.sigma / config.half_length
 
@@ -33,7 +33,7 @@ def locating_loss(config: ModelConfig) -> Loss:
         turned = tf.sqrt(tf.reduce_sum(miss[..., size:] ** 2, axis=-1) + 1e-4)
         total = tf.cast(known[..., 0], tf.float32) * (located + DIRECTION_WEIGHT * turned)
         # A position that is far off counts as no source, so the score also refuses a poor fix.
-        label = tf.where((distance > LOST_ERROR) & known[..., 0], -1.0, presence)
+        label = tf.where((distance > lost_error / config.sigma) & known[..., 0], -1.0, presence)
         cross_entropy = tf.nn.softplus(-label * SCORE_GAIN * outputs[..., size + 2])
         total += SCORE_WEIGHT * tf.where(presence < 0, FALSE_ALARM_COST, presence) * cross_entropy
         # Outputs and cells that stay small keep their precision in int16, however long they run.

@@ -19,7 +19,7 @@ from neuromast_train.simulator.tank_scene import states_under_way
 
 STEPS_PER_LENGTH = 75
 """The memories are tuned for an object that takes this many fixes to cross the region."""
-FASTEST_PACE, SLOWEST_PACE = 0.25, 256
+FASTEST_PACE, SLOWEST_PACE = 0.5, 256
 MEMORY_TIMES = {"lstm": (0.67, 3, 12), "mlp": (1, 2, 4, 7), "elm": (1.5, 3, 7)}
 LINEAR_FLOORS, SCALE_SHARES = 3.0, (0.15, 1.5)
 """Features are linear up to a few times the noise, within these shares of the signal's rms."""
@@ -34,7 +34,7 @@ WANDERING_OFFSETS = 2.0
 LOUD_SHARE, ONSET_RATIO = 0.02, 16.0
 """The array counts as under way from this many times the background power that the loudest share
 of the sources' rows reaches. That is also well above the sensors' offsets."""
-OWN_POWER = 8.0
+OWN_POWER = 3.0
 """A principal component of a vehicle's empty water is a pattern if it has this many times the power
 of the weakest."""
 TELLING_FLUCTUATION = 1.5
@@ -52,15 +52,24 @@ def pace_of(rig: Rig, clips: list[Clip]) -> float:
         moves = np.linalg.norm(places[lag:] - places[:-lag], axis=1)
         moves = moves[~np.isnan(moves)]
         if len(moves) and (move := np.quantile(moves, 0.6)) > 2 * step:
-            return float(np.clip(lag * step / move, FASTEST_PACE, SLOWEST_PACE))
+            return float(min(lag * step / move, SLOWEST_PACE))
     return 1.0
 
 
 def draft_config(rig: Rig, name: str, corpus: Corpus) -> ModelConfig:
     vibrating, pace = rig.source.vibrating, pace_of(rig, corpus.train)
+    if rig.stated_background.speed:
+        # Slow passes fill most of the rows, but the vehicle's speed sets the pace of most passes.
+        pace = min(
+            pace,
+            np.ptp(rig.bounds[:, 0])
+            / rig.stated_background.speed[1]
+            * rig.fix_rate
+            / STEPS_PER_LENGTH,
+        )
     # Pressure follows the weather and the depth, so its offset is never known.
     drifting = not vibrating and (rig.pressure.any() or _offsets_wander(rig, corpus.train))
-    high_pass_rate, pace = drifting / (HIGH_PASS_TIME * pace), max(pace, 1.0)
+    high_pass_rate, pace = drifting / max(HIGH_PASS_TIME * pace, 2), max(pace, FASTEST_PACE)
 
     def filtered(values: Array) -> Array:
         return _high_passed(values, high_pass_rate) if drifting else values
@@ -75,10 +84,10 @@ def draft_config(rig: Rig, name: str, corpus: Corpus) -> ModelConfig:
         data.values = data.values + np.resize(water, data.values.shape)
     channels = _live_channels(rig, data.values, corpus.notes)
     values, count = data.values[:, channels].astype(float), len(channels)
-    patterns = np.empty((0, count))
+    patterns, kept = np.empty((0, count)), np.empty(0)
     if drifting and states_under_way(rig) and len(water) > count:
-        patterns = _own_patterns(rig, channels, water[:, channels])
-        values -= np.nan_to_num(values) @ np.linalg.pinv(patterns) @ patterns
+        patterns, kept = _own_patterns(rig, channels, water[:, channels])
+        values -= np.nan_to_num(values) @ np.linalg.pinv(patterns) * (1 - kept) @ patterns
     if vibrating:
         baseline = np.zeros(count)
         scale, power = np.zeros(count), np.nan_to_num(values[data.labelled]) ** 2
@@ -113,6 +122,11 @@ def draft_config(rig: Rig, name: str, corpus: Corpus) -> ModelConfig:
         high_pass_rate=high_pass_rate,
         bumps=_bump_counts(rig) if name == "elm" else np.empty(0, int),
     )
+    if len(patterns):
+        # The patterns stay orthogonal only if the channels keep their relative weights.
+        units = 1 / rig.channel_weights[channels]
+        scale, floor = (units * np.median(each / units) for each in (scale, floor))
+        config = replace(config, scale=scale, noise=floor / scale, background_kept=kept)
     config = replace(config, fluctuation_noise=_fluctuation_noise(rig, config, corpus.train))
     if not drifting and not vibrating and (corpus.under_way or states_under_way(rig)):
         patterns = rig.background[:, channels]
@@ -133,18 +147,22 @@ def _bump_counts(rig: Rig) -> Array:
     return np.where(spans > 0.5, np.ceil(spans / BUMP_SPACING - 1e-9) + 5, 0).astype(int)
 
 
-def _own_patterns(rig: Rig, channels: Array, water: Array) -> Array:
-    """A manoeuvring hull's pressure is not linear in its motion, so its patterns are measured.
+def _own_patterns(rig: Rig, channels: Array, water: Array) -> tuple[Array, Array]:
+    """The strong patterns of a vehicle's empty water, and the share of each that whitens it.
 
-    Those that `calibrate` learnt come first. Together they take half of the channels at most.
+    A manoeuvring hull's pressure is not linear in its motion, so they are measured. Those that
+    `calibrate` learnt are removed whole.
     """
+    weights = rig.channel_weights[channels]
     learnt = np.reshape(rig.stated_background.patterns, (-1, len(rig.channels)))[:, channels]
-    unit = 1 / rig.channel_weights[channels]
-    rest = water / unit
-    rest -= rest @ np.linalg.pinv(learnt / unit) @ (learnt / unit)
+    learnt = orthonormal(learnt * weights)
+    learnt = learnt[learnt.any(axis=1)]
+    rest = water * weights - water * weights @ learnt.T @ learnt
     powers, components = np.linalg.eigh(rest.T @ rest)
-    strong = components.T[powers > OWN_POWER * powers[len(learnt)]][::-1]
-    return np.vstack([learnt, strong * unit])[: max(len(channels) // 2, len(learnt))]
+    ratios = powers / powers[len(learnt)]
+    strong = np.flatnonzero(ratios > OWN_POWER)[::-1]
+    kept = np.r_[np.zeros(len(learnt)), ratios[strong] ** -0.5]
+    return np.vstack([learnt, components.T[strong]]) / weights, kept
 
 
 def centred(values: Array) -> Array:

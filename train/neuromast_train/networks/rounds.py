@@ -9,6 +9,7 @@ from tqdm import tqdm
 from neuromast.arrays import Array
 from neuromast.networks.config import ModelConfig
 from neuromast.networks.outputs import coordinates
+from neuromast.rig import Rig
 from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Kind, Layer, random_layers, rounded_layers
 from neuromast_train.networks.optimiser import Soap
@@ -19,8 +20,8 @@ ROUND = 100
 """Steps between checkpoints."""
 SCORE_GAIN = 8.0
 """The logit per unit of the score, which shares one int16 scale with the position."""
-LOST_ERROR = 6.0
-"""The error beyond which the score should refuse a fix, in hundredths of the region's length."""
+LOST_ERROR = 0.06
+"""The error beyond which the score should refuse a fix, as a share of the region's diagonal."""
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,23 @@ MOST_LSTM_BYTES = 64_000
 OUTPUT_BYTES, GRAPH_BYTES = 10, 11_600
 MOST_STRETCH = 2.0
 """How far slow objects may lengthen the span. The batch shrinks in step, which slows training."""
-MOST_EPOCHS = 400
-LEAST_STEPS = 800
+RECORDED_EPOCHS, SIMULATED_EPOCHS = 400, 200
+LEAST_STEPS, FEWEST_STEPS = 800, 150
+"""For recordings at the usual effort, and at any effort."""
 FINE_TUNING_RATE = 0.3
 INT8_SHARE = 0.15
 """The last steps see the weights rounded, so that training makes up for the rounding."""
 
 
-def steps_for_recordings(name: str, sampler: AugmentedSampler) -> int:
+def steps_for(sampler: AugmentedSampler, effort: float, recorded: bool) -> int:
     """The plan's steps, or fewer where there is little to learn from."""
-    plan = PLANS[name]
-    return min(
-        plan.steps, max(LEAST_STEPS, MOST_EPOCHS * sampler.labels // (plan.span * plan.batch_size))
-    )
+    plan = PLANS[sampler.config.name]
+    epoch = sampler.labels / (plan.span * plan.batch_size)
+    if recorded:
+        steps = effort * np.clip(RECORDED_EPOCHS * epoch, LEAST_STEPS, plan.steps)
+    else:
+        steps = min(effort * plan.steps, SIMULATED_EPOCHS * epoch)
+    return max(FEWEST_STEPS, round(steps))
 
 
 def first_layers(config: ModelConfig, seed: int) -> list[Layer]:
@@ -73,6 +78,10 @@ def first_layers(config: ModelConfig, seed: int) -> list[Layer]:
         if config.name != "lstm" or size <= MOST_LSTM_BYTES:
             break
     return layers
+
+
+def lost_error(rig: Rig) -> float:
+    return LOST_ERROR * float(np.linalg.norm(np.ptp(rig.bounds, axis=0)))
 
 
 def batch_error(config: ModelConfig, run: Callable[[Array, Array], Array], batch: Batch) -> float:
@@ -97,7 +106,7 @@ def train_in_rounds(
 
     config, plan = sampler.config, PLANS[sampler.config.name]
     layers = start or first_layers(config, seed)
-    gradients = Gradients(layers, locating_loss(config))
+    gradients = Gradients(layers, locating_loss(config, lost_error(sampler.rig)))
     rate = plan.rate * (FINE_TUNING_RATE if start else 1)
     optimiser = Soap(gradients.matrices, steps, rate, plan.decay)
     best, firsts = [matrix.copy() for matrix in gradients.matrices], range(0, steps, ROUND)

@@ -36,14 +36,17 @@ AT_REST = {
 FOR_ELM = AT_REST | {"crossing": 0.18, "manoeuvre": 0.13, "loop": 0.12}
 """With its short memory, an `elm` easily takes a body that moves sideways for one elsewhere."""
 UNDER_WAY = {"crossing": 0.4, "varied": 0.15, "manoeuvre": 0.25, "outside": 0.2}
-CRUISING = {"traffic": 0.9, "manoeuvre": 0.04, "outside": 0.06}
+PAST_PRESSURE = {"traffic": 0.7, "outside": 0.3}
+"""Behind the high-pass filter, a body that keeps station is not felt."""
 BODIES = {"sphere": 0.35, "bluff": 0.1, "streamlined": 0.25, "swimmer": 0.06, "potential": 0.24}
+SWIMMERS = {"sphere": 0.12, "bluff": 0.08, "streamlined": 0.1, "swimmer": 0.2, "potential": 0.5}
+"""What passes a vehicle is seldom towed."""
 PARALLEL = 0.5
 CURVED = {"crossing": 0.06, "varied": 0.3, "wild": 0.3}
-UNDER_WAY_SHARE, CRUISING_SHARE = 0.1, 0.15
-"""Of the runs at rest: for an array that may be under way, and for one that always is."""
+UNDER_WAY_SHARE, CRUISING_SHARE, PRESSURE_SHARE = 0.1, 0.5, 0.15
+"""Of the runs at rest: where the array may be under way, always is, and then feels pressure."""
 STATED_PASSES = 60
-PASSES = 4
+PASSES = 5
 """Bodies in one run of traffic."""
 TRIALS = {
     "varied": "objects of other sizes and speeds",
@@ -54,8 +57,8 @@ TRIALS = {
 }
 SEVERITIES = (-0.8, 1.3)
 """Of the sensors' errors, drawn for each run. Below zero the sensors are as the rig states."""
-GAIN_SEVERITIES = (0.3, 5.0)
-"""The same for a vehicle's pressure sensors, on a logarithmic scale: gains off by 0.06 to 1%."""
+GAIN_SEVERITIES = (0.3, 3.0)
+"""The same for a vehicle's pressure sensors, on a logarithmic scale: gains off by 0.06 to 0.6%."""
 UNSTATED = 0.85
 """The share of runs with another size or speed, where the rig does not state that."""
 SIZES, SPEEDS = (0.65, 1.6), (0.6, 1.6)
@@ -81,33 +84,41 @@ def simulated_corpus(
     cruising = under_way and bool(rig.stated_background.speed or rig.pressure.any())
     scenes = Scenes(rig, cruising, rng, progress)
     affordable = SIMULATED_SAMPLES / (scenes.crossing * rig.sample_rate * len(rig.channels))
-    count = round(min(SIMULATED_RUNS * share, affordable) * (CRUISING_SHARE if cruising else 1))
+    mix, amount = at_rest, 1.0
+    if cruising:
+        mix, amount = (
+            (PAST_PRESSURE, PRESSURE_SHARE) if rig.pressure.any() else (UNDER_WAY, CRUISING_SHARE)
+        )
+    count = round(min(SIMULATED_RUNS * share, affordable) * amount)
     count, held = max(count, 100), max(count // 25, 20)
-    usual = ["traffic" if cruising else "crossing"] * held
+    usual = [next(iter(mix))] * held
     judged = round(np.clip(affordable * share / 100, HELD_WATER, JUDGED_WATER))
     corpus = Corpus(
-        train=scenes.clean(CRUISING if cruising else at_rest, count, cruising),
+        train=scenes.clean(mix, count, cruising),
         validation=scenes.measured(usual, cruising) + scenes.water(judged),
         held_out=scenes.measured(usual, cruising) + scenes.water(HELD_WATER),
         source="simulator",
         noise=[
-            clip.values for clip in scenes.water(max(count // 16, 200 * cruising), WATER_ROWS // 5)
+            clip.values for clip in scenes.water(max(count // 16, 120 * cruising), WATER_ROWS // 5)
         ],
     )
     for scene, label in TRIALS.items():
-        if scene in (CRUISING if cruising else AT_REST):
-            corpus.trials[label] = scenes.measured([scene] * held, cruising)
+        if scene in mix:
+            # Objects outside set the threshold, and their false fixes come in rare bursts.
+            corpus.trials[label] = scenes.measured(
+                [scene] * held * (3 if scene == "outside" else 1), cruising
+            )
     if under_way and not cruising:
         corpus.under_way = scenes.clean(UNDER_WAY, round(UNDER_WAY_SHARE * count), True)
         corpus.trials_under_way = scenes.measured(scenes.draw(UNDER_WAY, held), True)
     return corpus
 
 
-def stated_trial(rig: Rig) -> list[Clip]:
+def stated_trial(rig: Rig, body: str) -> list[Clip]:
     """Passes under way, with the vehicle's whole flow, if the rig states that it is under way."""
     if rig.source.vibrating or not states_under_way(rig):
         return []
-    runs = moving_runs(rig, STATED_PASSES, 2**32 - 1, TankOptions(under_way=True))
+    runs = moving_runs(rig, STATED_PASSES, 2**32 - 1, TankOptions(under_way=True, body=body))
     return [clip_of(rig, run, simulated=True) for run in runs]
 
 
@@ -161,7 +172,10 @@ class Scenes:
             )
         )
         swinging = speed != 1 and rng.random() < 0.4
-        curved, (body,) = rng.random() < CURVED.get(scene, 0), self.draw(BODIES, 1)
+        curved, (body,) = (
+            rng.random() < CURVED.get(scene, 0),
+            self.draw(SWIMMERS if self._cruising else BODIES, 1),
+        )
         tank = tank.with_options(
             curved=curved, varying_speed=swinging, body=body, parallel=PARALLEL
         )
@@ -171,7 +185,7 @@ class Scenes:
         rng = self._rng
         if scene == "traffic":
             passages = [self._with_body(tank, scene).passage(rng) for _ in range(PASSES)]
-            return tank.in_turn(passages, rng.random(PASSES) ** 2, rng)
+            return tank.in_turn(passages, rng.random(PASSES) ** 3, rng)
         tank = self._with_body(tank, scene)
         special = {
             "arrival": tank.arrival,

@@ -22,11 +22,14 @@ FALSE_ALARMS, FALSE_FIXES = 1e-4, 2.5e-3
 """The share of fixes that may be valid with no source: in empty water, and in any other scene."""
 SOUND_SHARE = 0.99
 """Of the fixes with a source that pass the physical check, and of empty water that is quiet."""
-DOUBTED_SHARE, SURE = 0.15, np.log(19) / SCORE_GAIN
-"""The usual scene's fixes with the lowest scores are refused, unless their odds are 19 to 1. They
+DOUBTED_SHARE, SURE = 0.3, np.log(9) / SCORE_GAIN
+"""The usual scene's fixes with the lowest scores are refused, unless their odds are 9 to 1. They
 hold most of the gross errors, which a few recordings would show only by chance."""
 IN_ELLIPSE = (0.96, 0.93)
 """In the usual scene, and in each hard one."""
+HEAVIEST_TAIL = 2.0
+"""How far the worst fixes may widen the ellipses beyond that. In a few recordings those are one
+burst, whose size is a matter of chance."""
 LINGERING = 10
 """For so many fixes at the usual pace, a fix is right where its object stopped."""
 
@@ -37,6 +40,7 @@ class Trial:
 
     estimate: outputs.Estimate
     loudness: Array
+    under_way: Array
     residual: Array
     presence: Array
     miss: Array
@@ -58,12 +62,15 @@ class Trial:
         truth = config.centre + config.half_length * by_stream(batch.target)[last, :-2]
         truth[(rows - last > LINGERING * config.pace) | (presence[last] <= 0)] = np.nan
         level = by_stream(loudness(config, batch.features))
-        return cls(estimate, level, by_stream(residual), presence, estimate.position - truth)
+        under_way, miss = by_stream(batch.inputs.under_way), estimate.position - truth
+        return cls(estimate, level, under_way, by_stream(residual), presence, miss)
 
     def passing_scores(self, rig: Rig, config: ModelConfig) -> Array:
         """The highest threshold on the score at which each row would be valid."""
-        lenient = replace(config, least_score=-np.inf)
-        code = outputs.rejection_reasons(rig, lenient, self.estimate, self.loudness, self.residual)
+        lenient = replace(config, least_score=-np.inf, least_score_under_way=-np.inf)
+        code = outputs.rejection_reasons(
+            rig, lenient, self.estimate, self.loudness, self.under_way, self.residual
+        )
         scores, count = np.where(code == 0, self.estimate.score, -np.inf), config.debounce_fixes
         return minimum_filter1d(scores, count, origin=(count - 1) // 2)
 
@@ -106,8 +113,16 @@ def with_thresholds(
         needed = {
             k: _least_score(k, t, scores[k]) for k, t in trials.items() if not config.vibrating
         }
-        config = replace(config, least_score=float(min(max([floor, *needed.values()]), median)))
-        rows = [(t.presence > 0) & (scores[k] >= config.least_score) for k, t in trials.items()]
+        ways = {name: trial.under_way.mean() > 0.5 for name, trial in trials.items()}
+        at_rest, under_way = (
+            float(min(max([floor, *(s for k, s in needed.items() if way or not ways[k])]), median))
+            for way in (False, True)
+        )
+        config = replace(config, least_score=at_rest, least_score_under_way=under_way)
+        rows = [
+            (trial.presence > 0) & (scores[name] >= (under_way if ways[name] else at_rest))
+            for name, trial in trials.items()
+        ]
     notes = [
         f"With {name}, too many fixes are valid though there is no source, even with half of the "
         "sound fixes refused. Train longer, or keep the region nearer the array."
@@ -131,12 +146,13 @@ def _sound(trial: Trial) -> Array:
 
 def _widened(config: ModelConfig, trials: Sequence[Trial], rows: Sequence[Array]) -> ModelConfig:
     """With ellipses that hold in these rows of every scene, and leave few enough of them wrong."""
-    factors = []
-    for trial, some in zip(trials, rows, strict=True):
-        squares, share = trial.squared_sigmas[some], IN_ELLIPSE[trial is not trials[0]]
-        factors.append(_quantile(squares, share) / CHI_SQUARED_95[config.dimensions])
-        factors.append(_quantile(squares, 1 - MOST_WRONG) / WRONG_SIGMAS**2)
-    return replace(config, sigma=config.sigma * (max(factors) or 1.0) ** 0.5)
+    squares = [trial.squared_sigmas[some] for trial, some in zip(trials, rows, strict=True)]
+    holding = max(_quantile(each, IN_ELLIPSE[k > 0]) for k, each in enumerate(squares))
+    holding = (holding / CHI_SQUARED_95[config.dimensions]) ** 0.5 or 1.0
+    tail = max(_quantile(each, 1 - MOST_WRONG) for each in squares) ** 0.5 / WRONG_SIGMAS
+    return replace(
+        config, sigma=config.sigma * float(np.clip(tail, holding, HEAVIEST_TAIL * holding))
+    )
 
 
 def _quantile(values: Array, share: float) -> float:

@@ -23,7 +23,7 @@ from neuromast_train.networks.layers import FloatNetwork, Layer, rounded_layers
 from neuromast_train.networks.model_check import with_model_check
 from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.networks.report import write_report
-from neuromast_train.networks.rounds import PLANS, steps_for_recordings, train_in_rounds
+from neuromast_train.networks.rounds import PLANS, steps_for, train_in_rounds
 from neuromast_train.networks.sampler import AugmentedSampler, sampler_for
 from neuromast_train.networks.scores import fixes_for, score
 from neuromast_train.networks.simulated import simulated_corpus
@@ -43,7 +43,6 @@ WATCHED_ROWS = 8000
 """Of the validation data, for the learning curve. Slow objects get more."""
 FITTED_ROWS = 30_000
 """Of the training data, for the sensor model's gains."""
-FEWEST_STEPS = 150
 USUAL, STARTS = "the usual objects", 12
 
 
@@ -141,8 +140,7 @@ def train_on(
         if name == "elm":
             layers, curve = train_elm(sampler, validation, seed, checkpoint, effort, progress)
         else:
-            planned = steps_for_recordings(name, sampler) if recorded else PLANS[name].steps
-            steps = max(FEWEST_STEPS, round(effort * planned))
+            steps = steps_for(sampler, effort, recorded)
             layers, curve = train_in_rounds(
                 sampler, validation, steps, seed, checkpoint, start, progress
             )
@@ -201,7 +199,7 @@ def trial_scenes(
         name: made.clips(DISTURBED_WATER * rows, [seed, 10], name) for name in made.disturbances
     }
     if corpus.under_way:
-        scenes |= {f"{scene} under way": sampler.under_way(c[::2]) for scene, c in scenes.items()}
+        scenes |= {f"{scene} under way": sampler.under_way(c) for scene, c in scenes.items()}
         scenes["objects that the vehicle passes"] = sampler.under_way(corpus.trials_under_way)
     return scenes
 

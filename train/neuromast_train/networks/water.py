@@ -75,9 +75,13 @@ class Water:
         """The flow of a stretch of this disturbance for each length, (rows, channels)."""
         if not len(lengths):
             return np.empty((0, len(self._unit)))
-        draw, sizes = DISTURBANCES[name]
+        draw, (least, most) = DISTURBANCES[name]
         flow = draw(self._draws(len(lengths), lengths.max(), rng))[..., self.config.channels]
-        flow *= factor * np.exp(rng.uniform(*np.log(sizes), (len(lengths), 1, 1))) * self._unit
+        flow *= (
+            factor
+            * np.exp(rng.uniform(np.log(least), np.log(most), (len(lengths), 1, 1)))
+            * self._unit
+        )
         # A short stretch may come from any part of the long one.
         first = rng.integers(lengths.max() - lengths + 1)[:, None]
         rows = np.arange(lengths.max()) - first

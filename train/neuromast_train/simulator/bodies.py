@@ -20,7 +20,7 @@ BUBBLE_NODES, BUBBLE_WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4
 """Gauss-Hermite quadrature of a hump of unit deviation."""
 # Lengths are in diameters, and times in those that the body takes to travel one.
 BUBBLE_WIDTH = 0.4
-PARCEL_SPACING, MOST_PARCELS = 0.6, 96
+PARCEL_SPACING, MOST_PARCELS = 0.8, 96
 COASTING = 3.0
 """The time constant of a bubble's speed once its body has stopped."""
 PARCEL_DRIFT = 0.8
@@ -70,14 +70,21 @@ class Body:
         return bool(self.bubble or self.drag or self.shedding)
 
     def dipoles(
-        self, time: Array, place: Array, velocity: Array, rng: np.random.Generator, run_up: float
+        self,
+        time: Array,
+        place: Array,
+        velocity: Array,
+        rng: np.random.Generator,
+        run_up: float,
+        stirred: Array | float = 0.0,
     ) -> Dipoles:
         """For its centre's place and velocity in the water, (3, times).
 
-        It has come `run_up` metres in a straight line before the first of those times.
+        It has come `run_up` metres in a straight line before the first of those times. `stirred`
+        is the water's own velocity at its place.
         """
         track = Track(time, place, velocity, self.diameter, run_up)
-        parts = [self._own(track, place, velocity)]
+        parts = [self._own(track, place, velocity - stirred)]
         if self.tail_beat:
             parts.append(self._tail(track, rng))
         if self.has_wake:
@@ -86,15 +93,21 @@ class Body:
                 parts.append(self._bubble(track, self.pinch_off, math.inf, rng))
         return Dipoles(*(np.concatenate(each, axis=1) for each in zip(*parts, strict=True)))
 
-    def _own(self, track: "Track", place: Array, velocity: Array) -> Dipoles:
-        """Dipoles between the foci, with a parabolic density (Lamb, Hydrodynamics, article 105)."""
-        nodes, weights = _parabolic_quadrature(LONG_BODY_DIPOLES if self.elongation > 1 else 1)
+    def line(self, count: int) -> tuple[Array, Array]:
+        """The body alone as so many dipoles: their places along its axis, and moments at 1 m/s.
+
+        They lie between the foci, with a parabolic density (Lamb, Hydrodynamics, article 105).
+        """
+        nodes, weights = _parabolic_quadrature(count)
         focus = self.diameter / 2 * np.sqrt(self.elongation**2 - 1)
-        volume = self.radius**3 / 3 * (1 + added_mass(self.elongation))
+        return focus * nodes, self.radius**3 / 3 * (1 + added_mass(self.elongation)) * weights
+
+    def _own(self, track: "Track", place: Array, velocity: Array) -> Dipoles:
+        offsets, volumes = self.line(LONG_BODY_DIPOLES if self.elongation > 1 else 1)
         axis = track.heading(track.arc)[:, None]
         return Dipoles(
-            place[:, None] + focus * nodes[:, None] * axis,
-            volume * weights[:, None] * velocity[:, None],
+            place[:, None] + offsets[:, None] * axis,
+            volumes[:, None] * velocity[:, None],
         )
 
     def _tail(self, track: "Track", rng: np.random.Generator) -> Dipoles:
@@ -267,5 +280,5 @@ def _coasting(values: Array, decay: Array) -> Array:
 
 def _wavering(clock: Array, count: int, rng: np.random.Generator) -> Array:
     """Smooth signals of rms 1, (count, times), up to a sphere's Strouhal number of 0.2."""
-    rates, phases = rng.uniform([[[0.02]], [[0]]], [[[0.22]], [[1]]], (2, count, 2))[..., None]
+    rates, phases = rng.uniform(0.02, 0.22, (count, 2, 1)), rng.random((count, 2, 1))
     return np.sin(2 * np.pi * (rates * clock + phases)).sum(axis=1)

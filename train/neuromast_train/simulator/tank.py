@@ -1,11 +1,12 @@
 """A body passes the array, in a tank as untidy as that of Wolf 2019 or beside a vehicle."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
@@ -36,7 +37,7 @@ PLAIN = TankOptions()
 SWELL_SHARE = 0.4
 """Coloured noise as a share of the white noise per sample."""
 SIZES = (0.7, 1.5)
-ONCOMING, SLOWEST_PASS = 0.75, 0.4
+ONCOMING, SLOWEST_PASS = 0.85, 0.6
 """The share of bodies that swim against a vehicle, and their least speed past it over their own."""
 # Times are in crossings of the region.
 REST = 0.1
@@ -49,6 +50,8 @@ FADE = 0.15
 """The share of a fly-by in which its body fades in, and out."""
 KNOTS = 120
 """The flow is computed so many times in a crossing, and interpolated to the samples."""
+SMOOTH_STEP = 0.03
+"""That of a body from afar is smoother, and is computed once in this share of the region."""
 
 Timed = tuple[int, Passage]
 """A passage, after the index of the sample at which it starts."""
@@ -123,7 +126,10 @@ class Tank:
             return self._travel(path, body, rng)
         for _ in range(MOST_DRAWS):
             point = np.zeros(3)
-            point[: self.rig.dimensions] = rng.uniform(*self.rig.bounds)
+            # The nearest of three, since a vehicle's own flow hides what passes far away.
+            places = self.rig.random_places(3, rng)
+            ranges = np.linalg.norm(places[:, None] - self.rig.ports[:, : places.shape[1]], axis=2)
+            point[: self.rig.dimensions] = places[ranges.min(axis=1).argmin()]
             point = point if path is None else rng.choice(path, axis=1)
             if (line := fly_by(self.rig, point, body.radius, rng)) is not None:
                 return self._passing(line, body, rng)
@@ -161,7 +167,7 @@ class Tank:
         return self.record([(0, passage)], len(passage), rng)
 
     def in_turn(
-        self, passages: Sequence[Passage], pauses: Sequence[float], rng: np.random.Generator
+        self, passages: Sequence[Passage], pauses: Iterable[float], rng: np.random.Generator
     ) -> Run:
         """Each passage, and then a pause of so many crossings."""
         # A fixed wait would let a network tell the position by counting fixes.
@@ -202,14 +208,16 @@ class Tank:
     def outside_run(self, rng: np.random.Generator) -> Run:
         """An object passes outside the region, so the truth is NaN throughout."""
         rig, passages = self.rig, []
-        path = outside_path(rig, self._true_flow, self._weights, rng)
+        path = outside_path(rig, self._true_flow, self._weights, self.scene.radius, rng)
         if path is not None and not self.options.under_way:
             passages.append(self.passage(rng, path))
         elif path is not None:
             body, middle = self.body(rng), path[:, path.shape[1] // 2]
             line = fly_by(rig, middle, body.radius, rng, slant=0)
             passages += [] if line is None else [self._passing(line, body, rng)]
-        samples = self.in_turn(passages, [REST] * len(passages), rng).samples
+        if not passages:
+            return self.record([], round(self._crossing), rng)
+        samples = self.in_turn(passages, [REST], rng).samples
         return Run(samples, np.full((len(samples), 4), np.nan))
 
     def stream(self, count: int, rng: np.random.Generator) -> Run:
@@ -275,27 +283,34 @@ class Tank:
             / self.scene.speed
             * rate
         )
-        span = slice(*np.searchsorted(since, [0, count + lingering]))
-        rows = np.minimum(since[span], count - 1)
+        first, end = np.searchsorted(since, [0, count + lingering])
+        length, stride = np.ptp(self.rig.bounds, axis=0).max(), 1
+        if passage.from_afar and not self.options.ideal:
+            step = np.linalg.norm(passage.velocity, axis=0).max() * self._step / rate
+            stride = max(1, min(int(SMOOTH_STEP * length / step), (end - first) // 20))
+        span = slice(first, end, stride)
+        knots, heading, stirred = since[span], passage.velocity, np.zeros((3, 1))
+        rows = np.minimum(knots, count - 1)
         position, velocity = passage.position[:, rows], passage.velocity[:, rows]
-        heading = passage.velocity
         if len(rows) > 1 and voyage:
             voyage = voyage[span]
             velocity = velocity + voyage.carried(position)
-            heading = np.array([np.interp(np.arange(count), since[span], v) for v in velocity])
+            heading = np.array([np.interp(np.arange(count), knots, each) for each in velocity])
+            stirred = voyage.to_water(self._flow.stirred(position, voyage))
             position, velocity = voyage.place + voyage.to_water(position), voyage.to_water(velocity)
-        velocity = velocity * (since[span] < count)
+        velocity = velocity * (knots < count)
         if len(rows) > 1 and velocity.any():
-            run_up = bool(voyage or passage.from_afar) * np.ptp(self.rig.bounds, axis=0).max()
-            dipoles = body.dipoles(since[span] / rate, position, velocity, rng, run_up)
+            run_up = bool(voyage or passage.from_afar) * length
+            dipoles = body.dipoles(knots / rate, position, velocity, rng, run_up, stirred)
             flow = self._flow.field(voyage.to_array(dipoles) if voyage else dipoles, body.radius)
+            if stride > 1:
+                flow = CubicSpline(knots, flow, axis=1)(since[first:end])
             if passage.from_afar:
-                ends = np.clip(np.minimum(rows, count - 1 - rows) / (FADE * count), 0, 1)
-                flow *= np.sin(np.pi / 2 * ends) ** 2
-            field[:, span] += flow
-        return np.column_stack(
-            [*passage.position, np.arctan2(heading[1], heading[0]) % (2 * np.pi)]
-        )
+                ends = np.minimum(since[first:end], count - since[first:end]) / (FADE * count)
+                flow *= np.sin(np.pi / 2 * np.minimum(ends, 1)) ** 2
+            field[:, first:end] += flow
+        azimuth = np.arctan2(heading[1], heading[0]) % (2 * np.pi)
+        return np.column_stack([*passage.position, azimuth])
 
 
 def moving_runs(rig: Rig, count: int, seed: int, options: TankOptions = PLAIN) -> list[Run]:

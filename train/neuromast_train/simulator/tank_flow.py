@@ -8,12 +8,13 @@ from neuromast.arrays import Array
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
 from neuromast.rig.response import port_flow, port_response
-from neuromast_train.simulator.bodies import Dipoles
+from neuromast_train.simulator.bodies import Body, Dipoles
 from neuromast_train.simulator.tank_vehicle import Voyage
 
 SKIN = 0.12
 """Dipoles fade out between twice and once this share of a hull's radius from its skin."""
-REACH = 2.5
+HULL_DIPOLES = 24
+REACH = 1.9
 """Dipoles further from the region's middle than so many times its length are left out."""
 
 
@@ -44,15 +45,20 @@ class Flow:
 
     def field(self, dipoles: Dipoles, core: float) -> Array:
         """Summed over the dipoles, (rows, times). Each stops growing at `core` from its centre."""
-        kept = dipoles.moment.any(axis=0)
-        kept &= ((dipoles.position - self._middle) ** 2).sum(axis=0) < self._reach**2
+        # Dipoles fade where they are left out, since a sudden cut would be a spike of pressure.
+        ranges = np.linalg.norm(dipoles.position - self._middle, axis=0)
+        shares = np.clip(4 * (1 - ranges / self._reach), 0, 1)
+        kept = dipoles.moment.any(axis=0) & (shares > 0)
         times, numbers = np.nonzero(kept.T)
         position, moment = (part[:, numbers, times].astype(np.float32) for part in dipoles)
+        moment *= shares[numbers, times]
         if self._rig.surroundings:
             moment *= self._rig.in_water(position.T)
         if hull := self._rig.surroundings.hull:
-            # The hull's solution fails at its skin, and a sudden cut would be a spike of pressure.
-            moment *= np.clip(hull.clearance(position.T) / (SKIN * hull.radius) - 1, 0, 1)
+            # The hull's solution fails at its skin.
+            skin, (low, high) = SKIN * hull.radius, hull.extent
+            near = ((low - 2 * skin < position.T) & (high + 2 * skin > position.T)).all(axis=1)
+            moment[:, near] *= np.clip(hull.clearance(position.T[near]) / skin - 1, 0, 1)
         wet = moment.any(axis=0)
         times, position, moment = times[wet], position[:, wet], moment[:, wet]
         field = np.zeros((self.rows, kept.shape[1]))
@@ -77,6 +83,27 @@ class Flow:
         rate = np.gradient(potential[:, 0], time, axis=1)
         both = self._ports.pressure(motion, 0 * motion, flow, rate)
         return velocity + both - self._ports.pressure(motion, 0 * motion)
+
+    def stirred(self, position: Array, voyage: Voyage) -> Array:
+        """The velocity that the hull's surge gives the water at a point for each time, (3, times).
+
+        The spheroid that fills the hull's bounding box stands for it.
+        """
+        if not (hull := self._rig.surroundings.hull):
+            return np.zeros(position.shape)
+        length, *widths = np.ptp(hull.extent, axis=0)
+        spheroid = Body(
+            np.cbrt(length * np.prod(widths)) / 2, max(length / np.prod(widths) ** 0.5, 1)
+        )
+        offsets, volumes = spheroid.line(HULL_DIPOLES)
+        along = np.eye(3)[:, :1]
+        taps = Response.in_free_water(
+            position.T.repeat(3, axis=0), np.tile(np.eye(3), (position.shape[1], 1))
+        )
+        each = taps.readings(
+            hull.extent.mean(axis=0)[:, None] + along * offsets, along * volumes, min(widths) / 4
+        )
+        return each.sum(axis=1).reshape(-1, 3).T * voyage.motion[0]
 
     def own(self, time: Array, voyage: Voyage) -> Array:
         """What the channels read in empty water. The depth counts from that at the start."""

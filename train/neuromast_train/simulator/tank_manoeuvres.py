@@ -72,7 +72,9 @@ def fringe_path(rig: Rig, rng: np.random.Generator) -> Array:
     return shifted if apart and is_clear(rig, shifted).all() else path
 
 
-def outside_path(rig: Rig, flow: Flow, weights: Array, rng: np.random.Generator) -> Array | None:
+def outside_path(
+    rig: Rig, flow: Flow, weights: Array, radius: float, rng: np.random.Generator
+) -> Array | None:
     """A pass beside, above or behind the region. None if the array could not tell from inside.
 
     A line of pressure sensors, for one, feels the same from every direction around it.
@@ -83,6 +85,8 @@ def outside_path(rig: Rig, flow: Flow, weights: Array, rng: np.random.Generator)
         along = int(np.ptp(path, axis=1).argmax())
         axis = rng.choice([k for k in (0, 1, 2, 2) if k != along])
         gap = (high - low).max() * OUTSIDE[0] * (OUTSIDE[1] / OUTSIDE[0]) ** rng.random() ** 2.5
+        # A large body reaches into the region from further away.
+        gap = max(gap, 2 * radius)
         path[axis] = rng.choice([low[axis] - gap, high[axis] + gap])
         if not is_clear(rig, path).all():
             continue

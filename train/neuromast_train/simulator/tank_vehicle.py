@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 from neuromast.arrays import Array
 from neuromast_train.simulator.bodies import Dipoles
 
-SLIPS = (0.06, 0.13, 0.05)
+SLIPS = (0.06, 0.12, 0.05)
 """The largest surge, sway and heave, as shares of the speed."""
 TILT, TURN = 0.2, 0.35
 """The largest roll and pitch in radians, and the fastest turn in rad/s."""
-PERIODS = (1.2, 20.0)
-"""Of each swing, in seconds."""
+PERIODS, FULL_PERIOD = (1.5, 20.0), 6.0
+"""Of each swing, in seconds. A vehicle's inertia keeps the quicker ones small."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,11 @@ class Voyage:
     @classmethod
     def drawn(cls, time: Array, speed: float, level: bool, rng: np.random.Generator) -> Self:
         """It cruises along x, and swings in every other way. If `level`, it keeps to its plane."""
-        rates = 2 * np.pi / np.exp(rng.uniform(*np.log(PERIODS), (6, 1)))
+        shortest, longest = np.log(PERIODS)
+        rates = 2 * np.pi / np.exp(rng.uniform(shortest, longest, (6, 1)))
         sizes = np.array([*SLIPS, TILT, TILT, np.inf])[:, None]
         sizes[3:] = np.minimum(sizes[3:], TURN / rates[3:])
-        sizes *= rng.random((6, 1)) ** 0.5
+        sizes *= rng.random((6, 1)) ** 0.5 * np.minimum(2 * np.pi / rates / FULL_PERIOD, 1)
         sizes[2:5] *= not level
         swings = sizes * np.sin(rates * time + rng.uniform(0, 2 * np.pi, (6, 1)))
         velocity = speed * (swings[:3] + np.eye(3)[:, :1])
