@@ -34,7 +34,8 @@ from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint
 from neuromast_train.simulator.tank import PAPER_PATHS, moving_runs, repeated_runs
 from neuromast_train.tank_study.plan import COMPARED_ELM
-from neuromast_train.tank_study.trials import Result, at_paper_steps
+from neuromast_train.tank_study.trials import at_paper_steps
+from neuromast_train.tasks import Result
 
 TEST_RUNS, TEST_SEED = 300, 777
 RECORDED_RUNS = 50

@@ -7,7 +7,8 @@ import pytest
 from neuromast.cli.main import main
 from neuromast.errors import NeuromastError
 from neuromast_train import tank_study
-from neuromast_train.tank_study import plan, trials
+from neuromast_train.tank_study import plan
+from neuromast_train.tank_study.data import DataSet
 from support import preset_with
 
 
@@ -22,7 +23,7 @@ def test_each_fold_tests_on_paths_of_its_own(tank):
     def ends(runs):
         return {round(float(np.nanmax(run.truth[:, 1])), 4) for run in runs}
 
-    folds = [trials.Data(tank, 1, 10, 1).fold(number)[:3] for number in (0, 4)]
+    folds = [DataSet(tank, 1, 10, 1).fold(number)[:3] for number in (0, 4)]
     for train, validation, test in folds:
         assert [len(train), len(validation), len(test)] == [16, 2, 2]
         assert not ends(train) & ends(validation + test)

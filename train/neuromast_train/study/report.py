@@ -45,7 +45,7 @@ def write_report(file: Path, plan: StudyPlan, scores: Sequence[Score]) -> None:
         )
         page.figure(figures.polar_maps(table, measure, rig), f"Polar maps of the {name}, {polar}.")
     page.heading("Signal-to-noise ratio")
-    snr = figures.snr_table(rig, plan.subset(LIMIT), plan.cell)
+    snr = figures.snr_table(rig, plan.test_states(LIMIT), plan.cell)
     page.figure(
         figures.spatial_maps(snr, figures.SNR, rig),
         "SNR map of the middle sensor at the source frequency, with the rig's own noise.",

@@ -67,7 +67,7 @@ class Score:
 
 def score(plan: StudyPlan, entries: Sequence[Entry], results: Sequence[Result]) -> list[Score]:
     """The limit first, then the methods in the order asked for."""
-    scores, states = [], plan.subset(LIMIT)
+    scores, states = [], plan.test_states(LIMIT)
     for condition in plan.conditions:
         if any(entry.condition is condition for entry in entries):
             drawn = bound_errors(condition.rig, states, np.random.default_rng((plan.study.seed, 6)))
@@ -94,7 +94,7 @@ def write_tables(folder: Path, plan: StudyPlan, scores: Sequence[Score]) -> None
         row = {"method": each.method, "condition": each.condition.label}
         times.append(row | {"training_seconds": training, "prediction_seconds": prediction})
         table = np.hstack([each.position.states, each.result["predicted"]])[:, [0, 1, 3, 4, 5, 7]]
-        in_given_order = table[np.argsort(plan.rows[: len(table)])]
+        in_given_order = table[np.argsort(plan.original_rows[: len(table)])]
         name = f"{each.method} {each.condition.label}".replace("|", "_or_")
         predictions[name] = in_given_order.astype(np.float32)
     write_csv(folder / "times.csv", times)

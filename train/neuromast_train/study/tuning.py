@@ -71,7 +71,7 @@ def tuned_entries(plan: StudyPlan, runner: Runner) -> list[Entry]:
     trials, searches = plan.study.trials, {}
     for place, (condition, job) in enumerate(plan.entries):
         if space := _space(plan, job):
-            searches[place] = Search(job, plan.training(condition.spacing), space, trials)
+            searches[place] = Search(job, plan.training_states(condition.spacing), space, trials)
     for done in range(0, trials, ROUND):
         asked = [search.ask(min(ROUND, trials - done)) for search in searches.values()]
         title = f"tuning, trial {done + 1} of {trials}"

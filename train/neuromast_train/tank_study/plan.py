@@ -9,7 +9,8 @@ from neuromast.rig import Rig
 from neuromast_train.baselines.wolf import COMPARED_NODES, PAPER_ELM, PAPER_LSTM, Recipe
 from neuromast_train.simulator.tank import PAPER_PATHS, PAPER_REPEATS
 from neuromast_train.tank_study import trials
-from neuromast_train.tank_study.trials import Data, Result
+from neuromast_train.tank_study.data import FOLDS, DataSet
+from neuromast_train.tasks import Result
 
 EXPERIMENTS = ("comparison", "paths", "noise", "sweep")
 WINDOWING: dict[str, tuple[Any, ...]] = {
@@ -41,7 +42,7 @@ class Size:
     paths: int = PAPER_PATHS
     repeats: int = PAPER_REPEATS
     noise_repeats: int = 60
-    folds: int = trials.FOLDS
+    folds: int = FOLDS
     epochs: int = PAPER_LSTM.epochs
     sweep_epochs: int = 20
     lstm_sweep_stride: int = 1
@@ -56,7 +57,18 @@ class Size:
 
 
 FULL = Size()
-QUICK = Size(60, 1, 10, 1, 8, 3, 6, 0.04, 0.08, 20)
+QUICK = Size(
+    paths=60,
+    repeats=1,
+    noise_repeats=10,
+    folds=1,
+    epochs=8,
+    sweep_epochs=3,
+    lstm_sweep_stride=6,
+    elm_share=0.04,
+    effort=0.08,
+    path_runs=20,
+)
 COMPARED_ELM = replace(PAPER_ELM, nodes=COMPARED_NODES, batch=0)
 """One initial batch gives the same weights as sequential updates, three times sooner."""
 
@@ -69,8 +81,8 @@ def tasks_for(rig: Rig, size: Size, seed: int) -> dict[str, Callable[[], Result]
     # Downsampling as the rig does, 16-fold in the paper's tank, gives all methods the same steps.
     lstm = replace(sized(PAPER_LSTM, size.epochs), downsampling=rig.window_samples)
     elm = replace(COMPARED_ELM, downsampling=rig.window_samples)
-    main = Data(rig, seed, size.paths, size.repeats)
-    noisy = Data(rig, seed, 2, size.noise_repeats, noisy=True)
+    main = DataSet(rig, seed, size.paths, size.repeats)
+    noisy = DataSet(rig, seed, 2, size.noise_repeats, noisy=True)
     swept = replace(main, repeats=size.sweep_repeats)
     tasks: dict[str, Callable[[], Result]] = {}
     for fold in range(size.folds):

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast_train.tank_study.trials import NOISE_LEVELS, PATH_KINDS, Result
+from neuromast_train.tank_study.data import NOISE_LEVELS
+from neuromast_train.tank_study.trials import PATH_KINDS
+from neuromast_train.tasks import Result
 
 COLUMNS = (
     *("experiment", "method", "setting", "folds", "fixes", "valid_share"),
