@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from neuromast.errors import NeuromastError, refuse_newer
-from neuromast.methods.fit.search import SearchTable
 from neuromast.rig import Rig, load_rig
 from neuromast.writing import checksum
 
@@ -38,10 +37,6 @@ class Bundle:
 
     def with_one_source(self) -> "Bundle":
         return replace(self, rig=self.rig.with_one_source())
-
-    def search_table(self) -> SearchTable | None:
-        """None in a bundle of networks alone."""
-        return SearchTable.load(self.path / SEARCH_TABLE) if "mle" in self.methods else None
 
 
 def load_bundle(path: str | os.PathLike[str]) -> Bundle:

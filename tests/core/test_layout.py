@@ -14,12 +14,17 @@ USERS_OWN = {"rclpy", "diagnostic_msgs"}
 
 
 def imports_in(folder):
-    files = list((ROOT / folder).rglob("*.py"))
+    path = ROOT / folder
+    files = [path] if path.is_file() else list(path.rglob("*.py"))
     assert files
     for file in files:
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-            yield from names + ([node.module or ""] if isinstance(node, ast.ImportFrom) else [])
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module == "neuromast":
+                yield from (f"neuromast.{alias.name}" for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module or ""
 
 
 @pytest.mark.parametrize(
@@ -33,6 +38,13 @@ def imports_in(folder):
 )
 def test_imports_go_one_way(folder, forbidden):
     assert not {name.split(".")[0] for name in imports_in(folder)} & forbidden
+
+
+@pytest.mark.parametrize("part", ["bundle.py", "outputs", "recordings"])
+def test_storage_and_outputs_know_nothing_of_what_makes_the_fixes(part):
+    above = {"methods", "networks", "locator", "Locator", "runtime", "cli"}
+    names = [name.split(".") for name in imports_in(f"edge_runtime/neuromast/{part}")]
+    assert not {name[1] for name in names if name[0] == "neuromast" and name[1:]} & above
 
 
 def test_every_import_is_declared_and_public():

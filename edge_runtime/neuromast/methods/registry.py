@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from neuromast.bundle import Bundle
+from neuromast.bundle import SEARCH_TABLE, Bundle
 from neuromast.errors import NeuromastError
 from neuromast.methods.base import Method
 from neuromast.methods.fit.search import SearchTable
@@ -36,7 +36,10 @@ METHOD_NAMES = (*SOLVERS, *NETWORKS, NoMethod.name)
 def make_method(name: str, rig: Rig, bundle: Bundle | None = None) -> Method:
     """The named method for this rig, with the bundle's tables and models where there is one."""
     if name in SOLVERS:
-        return SOLVERS[name](rig, bundle.search_table() if bundle else None)
+        # A bundle of networks alone has no search table.
+        if bundle is None or "mle" not in bundle.methods:
+            return SOLVERS[name](rig, None)
+        return SOLVERS[name](rig, SearchTable.load(bundle.path / SEARCH_TABLE))
     if name == NoMethod.name:
         return NoMethod(rig)
     if name not in NETWORKS:

@@ -9,10 +9,10 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO
 
+from neuromast.outputs.result import Replayed
 from neuromast.recordings.formats.cells import as_text
 from neuromast.recordings.pieces import Piece
 from neuromast.recordings.run import TRUTH_COLUMNS
-from neuromast.runtime.replay import Replayed
 from neuromast.writing import replacing
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}

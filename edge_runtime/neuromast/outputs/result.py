@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from neuromast.arrays import Array
 from neuromast.fixes import Fixes
 from neuromast.recordings.pieces import Outage, Piece
 
@@ -51,3 +52,21 @@ class Result:
     def lines(self) -> list[str]:
         """A line of JSON per fix, with its line end."""
         return [json.dumps(record) + "\n" for record in self.records]
+
+
+@dataclass
+class Replayed:
+    """A result from a recording, with each fix beside its truth."""
+
+    result: Result
+    sources: Array
+    """x, y, z and azimuth of each source at the time that each fix describes, (n, sources, 4).
+
+    NaN where unknown.
+    """
+    match: Array
+    """The source that each fix stands for, or -1, (n,)."""
+    truth: Array
+    """That source's row, (n, 4)."""
+    error: Array
+    """Of each estimate, valid or not, in metres, (n,). NaN where it or the truth is absent."""

@@ -3,36 +3,19 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.fixes import REASON_TEXT, Fixes, Reason
 from neuromast.locator import Locator
-from neuromast.outputs.result import Result
+from neuromast.outputs.result import Replayed, Result
 from neuromast.recordings import read_recording
 from neuromast.recordings.formats import Progress
 from neuromast.recordings.pieces import Outage, Piece
 from neuromast.rig import Rig
 from neuromast.runtime.association import associate
 from neuromast.runtime.pipeline import Pipeline
-
-
-@dataclass
-class Replayed:
-    result: Result
-    sources: Array
-    """x, y, z and azimuth of each source at the time that each fix describes, (n, sources, 4).
-
-    NaN where unknown.
-    """
-    match: Array
-    """The source that each fix stands for, or -1, (n,)."""
-    truth: Array
-    """That source's row, (n, 4)."""
-    error: Array
-    """Of each estimate, valid or not, in metres, (n,). NaN where it or the truth is absent."""
 
 
 class Replay:
