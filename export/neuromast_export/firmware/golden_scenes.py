@@ -152,7 +152,6 @@ def _amplitude_goldens(
         )
         stable &= _agree(fixes, others, AMPLITUDES) & ~wanders
 
-    # For each reason, the sharpest fit is the least sensitive to rounding.
     ranked = np.flatnonzero(stable)
     ranked = ranked[np.argsort(np.trace(fixes.covariance[ranked], axis1=1, axis2=2), kind="stable")]
     valid = ranked[fixes.valid[ranked]]
@@ -166,8 +165,12 @@ def _amplitude_goldens(
         RIVALS: gains_off[len(gains_off) // 4 :][: 2 * rig.source.vibrating],
         DEAD_CHANNEL: valid[faults == Fault.MISSING][-1:],
         SILENT_SENSOR: valid[faults == Fault.SILENT][:1],
-        **{r.name.lower(): ranked[fixes.code[ranked] == r][:1] for r in Reason if r},
     }
+    for reason in filter(None, Reason):
+        # The sharpest fit is the least sensitive to rounding, unless it is then nearly valid.
+        alike = ranked[fixes.code[ranked] == reason]
+        vague = reason in (Reason.AMBIGUOUS, Reason.IMPRECISE)
+        chosen[reason.name.lower()] = alike[vague * len(alike) // 2 :][:1]
     for label, numbers in chosen.items():
         for k in numbers:
             yield Golden(label, GoldenScene(values[k : k + 1]), fixes[k], AMPLITUDES)
