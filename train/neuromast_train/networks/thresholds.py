@@ -14,6 +14,7 @@ from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
 from neuromast_train.networks.batches import Batch
 from neuromast_train.networks.layers import FloatNetwork, Layer
+from neuromast_train.networks.preprocessing import STEPS_PER_LENGTH
 from neuromast_train.networks.rounds import SCORE_GAIN
 from neuromast_train.scoring import CHI_SQUARED_95, MOST_WRONG, WRONG_SIGMAS, is_wrong, mahalanobis
 
@@ -150,9 +151,12 @@ def _widened(config: ModelConfig, trials: Sequence[Trial], rows: Sequence[Array]
     holding = max(_quantile(each, IN_ELLIPSE[k > 0]) for k, each in enumerate(squares))
     holding = (holding / CHI_SQUARED_95[config.dimensions]) ** 0.5 or 1.0
     tail = max(_quantile(each, 1 - MOST_WRONG) for each in squares) ** 0.5 / WRONG_SIGMAS
-    return replace(
-        config, sigma=config.sigma * float(np.clip(tail, holding, HEAVIEST_TAIL * holding))
-    )
+    # The errors of one crossing are alike, and their size differs about as much as it is large
+    # from one crossing to the next. So the margin is two standard errors of their mean.
+    rows_each = 1 if config.vibrating else STEPS_PER_LENGTH * config.pace
+    margin = 1 + 2 / max(len(squares[0]) / rows_each, 1) ** 0.5
+    factor = max(margin * holding, min(tail, HEAVIEST_TAIL * holding))
+    return replace(config, sigma=config.sigma * factor)
 
 
 def _quantile(values: Array, share: float) -> float:

@@ -29,7 +29,7 @@ TAIL_WAVELENGTH = 0.67
 """Body lengths travelled in a beat, at a Strouhal number of 0.3 and a swing of 0.2 lengths."""
 
 
-class Dipoles(NamedTuple):
+class MovingDipoles(NamedTuple):
     """Each (3, dipoles, times), in m and m⁴/s."""
 
     position: Array
@@ -77,7 +77,7 @@ class Body:
         rng: np.random.Generator,
         run_up: float,
         stirred: Array | float = 0.0,
-    ) -> Dipoles:
+    ) -> MovingDipoles:
         """For its centre's place and velocity in the water, (3, times).
 
         It has come `run_up` metres in a straight line before the first of those times. `stirred`
@@ -91,7 +91,7 @@ class Body:
             parts += [self._bubble(track, 0, self.pinch_off, rng), self._far_wake(track, rng)]
             if self.pinch_off < track.arc[-1]:
                 parts.append(self._bubble(track, self.pinch_off, math.inf, rng))
-        return Dipoles(*(np.concatenate(each, axis=1) for each in zip(*parts, strict=True)))
+        return MovingDipoles(*(np.concatenate(each, axis=1) for each in zip(*parts, strict=True)))
 
     def line(self, count: int) -> tuple[Array, Array]:
         """The body alone as so many dipoles: their places along its axis, and moments at 1 m/s.
@@ -102,24 +102,24 @@ class Body:
         focus = self.diameter / 2 * np.sqrt(self.elongation**2 - 1)
         return focus * nodes, self.radius**3 / 3 * (1 + added_mass(self.elongation)) * weights
 
-    def _own(self, track: "Track", place: Array, velocity: Array) -> Dipoles:
+    def _own(self, track: "Track", place: Array, velocity: Array) -> MovingDipoles:
         offsets, volumes = self.line(LONG_BODY_DIPOLES if self.elongation > 1 else 1)
         axis = track.heading(track.arc)[:, None]
-        return Dipoles(
+        return MovingDipoles(
             place[:, None] + offsets[:, None] * axis,
             volumes[:, None] * velocity[:, None],
         )
 
-    def _tail(self, track: "Track", rng: np.random.Generator) -> Dipoles:
+    def _tail(self, track: "Track", rng: np.random.Generator) -> MovingDipoles:
         beats = track.arc / (TAIL_WAVELENGTH * self.elongation) + rng.random()
         size = self.tail_beat * self.radius**3 / 3 * track.speed * np.sin(2 * np.pi * beats)
         sideways = np.cross([0, 0, 1], track.heading(track.arc), axisb=0, axisc=0)
         position = track.place(track.arc - 0.4 * self.elongation)
-        return Dipoles(position[:, None], (size * sideways)[:, None])
+        return MovingDipoles(position[:, None], (size * sideways)[:, None])
 
     def _bubble(
         self, track: "Track", first: float, end: float, rng: np.random.Generator
-    ) -> Dipoles:
+    ) -> MovingDipoles:
         """It follows the body between these arcs, and then rolls on as a vortex ring."""
         grown = self._grown(np.clip(track.arc - first, 0, end - first))
         speed = track.speed * (track.arc < end)
@@ -134,11 +134,11 @@ class Body:
         impulse *= self._fading(track.clock - track.clock[track.last])
         direction = track.heading(arc) * (1 + size) + np.array(sideways) / 2
         moment = self.bubble * self._unit_moment * impulse * direction
-        return Dipoles(
+        return MovingDipoles(
             track.place(arcs) + self.diameter * veer, BUBBLE_WEIGHTS[:, None] * moment[:, None]
         )
 
-    def _far_wake(self, track: "Track", rng: np.random.Generator) -> Dipoles:
+    def _far_wake(self, track: "Track", rng: np.random.Generator) -> MovingDipoles:
         """Parcels of water that keep the impulse which the body gave them."""
         spacing = max(PARCEL_SPACING, track.arc[-1] / MOST_PARCELS)
         arcs = np.arange(spacing * rng.random(), track.arc[-1], spacing)
@@ -152,7 +152,7 @@ class Body:
         size = formed**2 * (3 - 2 * formed) * self._fading(age) * track.speed_at(arcs)[:, None]
         drift = PARCEL_DRIFT * self.diameter * np.sqrt(np.maximum(age, 0) + 1) * area[..., None]
         moment = spacing * self._unit_moment * area[..., None] * size
-        return Dipoles(track.place(arcs)[..., None] + drift, moment)
+        return MovingDipoles(track.place(arcs)[..., None] + drift, moment)
 
     @property
     def _unit_moment(self) -> float:

@@ -8,7 +8,7 @@ from neuromast.arrays import Array
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
 from neuromast.rig.response import port_flow, port_response
-from neuromast_train.simulator.bodies import Body, Dipoles
+from neuromast_train.simulator.bodies import Body, MovingDipoles
 from neuromast_train.simulator.tank_vehicle import Voyage
 
 SKIN = 0.12
@@ -43,7 +43,7 @@ class Flow:
             other._parts = self._parts | {0: _unmixed(rig.response(weights=self._velocity * 1.0))}
         return other
 
-    def field(self, dipoles: Dipoles, core: float) -> Array:
+    def field(self, dipoles: MovingDipoles, core: float) -> Array:
         """Summed over the dipoles, (rows, times). Each stops growing at `core` from its centre."""
         # Dipoles fade where they are left out, since a sudden cut would be a spike of pressure.
         ranges = np.linalg.norm(dipoles.position - self._middle, axis=0)

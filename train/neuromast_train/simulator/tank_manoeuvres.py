@@ -4,7 +4,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.rig import Rig
-from neuromast_train.simulator.bodies import Dipoles
+from neuromast_train.simulator.bodies import MovingDipoles
 from neuromast_train.simulator.tank_flow import Flow
 from neuromast_train.simulator.tank_paths import PATH_POINTS, is_clear, random_path
 
@@ -107,7 +107,9 @@ def _unexplained(
     # So small a moment keeps the pressure linear in it. Its rate needs three instants a place.
     time, velocity = np.array([-1e-3, 0, 1e-3]), np.eye(3)[along][:, None, None]
     position = (places[..., None] + velocity * time).reshape(3, 1, -1)
-    field = flow.field(Dipoles(position, np.broadcast_to(1e-7 * velocity, position.shape)), 1e-3)
+    field = flow.field(
+        MovingDipoles(position, np.broadcast_to(1e-7 * velocity, position.shape)), 1e-3
+    )
     readings = flow.felt(field, np.arange(field.shape[1]) * time[2], None)[:, 1::3].T * weights
     patterns = readings.reshape(-1, points.shape[1] * len(weights))
     patterns /= np.linalg.norm(patterns, axis=1, keepdims=True) + 1e-300

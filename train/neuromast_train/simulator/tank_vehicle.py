@@ -8,7 +8,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
 from neuromast.arrays import Array
-from neuromast_train.simulator.bodies import Dipoles
+from neuromast_train.simulator.bodies import MovingDipoles
 
 SLIPS = (0.06, 0.12, 0.05)
 """The largest surge, sway and heave, as shares of the speed."""
@@ -55,6 +55,6 @@ class Voyage:
     def to_water(self, vectors: Array) -> Array:
         return np.einsum("tij,jt->it", self.attitude, vectors)
 
-    def to_array(self, dipoles: Dipoles) -> Dipoles:
+    def to_array(self, dipoles: MovingDipoles) -> MovingDipoles:
         parts = dipoles.position - self.place[:, None], dipoles.moment
-        return Dipoles(*((part.T @ self.attitude).T for part in parts))
+        return MovingDipoles(*((part.T @ self.attitude).T for part in parts))
