@@ -98,10 +98,8 @@ class Layout:
         if columns.keys().isdisjoint(OWN_COLUMNS):
             return None
         *parts, speed = (columns.get(role, np.full(count, np.nan)) for role in OWN_COLUMNS)
-        velocity, forward = (
-            np.transpose(parts),
-            rotation_matrix(*self._schema.rig.mount.rotation)[0],
-        )
+        velocity = np.transpose(parts)
+        forward = rotation_matrix(*self._schema.rig.mount.rotation)[0]
         unstated = np.isnan(velocity).all(axis=1, keepdims=True)
         return np.where(unstated, speed[:, None] * forward, velocity)
 

@@ -87,11 +87,10 @@ def _join(pieces: list[Piece]) -> Run:
     def whole(name: str) -> Any:
         if (some := getattr(pieces[0], name)) is None:
             return None
-        table = np.full((pieces[-1].end - pieces[0].index, some.shape[1]), np.nan)
+        first = pieces[0].index
+        table = np.full((pieces[-1].end - first, some.shape[1]), np.nan)
         for piece in pieces:
-            table[piece.index - pieces[0].index : piece.end - pieces[0].index] = getattr(
-                piece, name
-            )
+            table[piece.index - first : piece.end - first] = getattr(piece, name)
         return table
 
     run = Run(whole("samples"), whole("truth"), own_velocity=whole("own_velocity"))

@@ -41,6 +41,8 @@ def open_table(
         raise NeuromastError(f"{file}: is a folder; give {what}")
     if not file.exists():
         raise NeuromastError(f"{file}: no such file; give {what}")
+    if not schema.sampled and MODULES.get(file.suffix.lower()) in ("mcap_log", "bag"):
+        raise NeuromastError(f"{file}: is a log of samples; give the truth as a table")
     return format_of(file, reading=True).read(file, schema, progress)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import BLOCK_VALUES, Columns, natural_order
 from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.grid import Readings
@@ -40,8 +39,6 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
     from rosbags.highlevel import AnyReader
     from rosbags.typesys import Stores, get_typestore
 
-    if not schema.sampled:
-        raise NeuromastError(f"{file}: is a log of samples; give the truth as a table")
     # Bags from before ROS 2 Iron do not carry their messages' definitions.
     standard = get_typestore(Stores.LATEST)
     with reading_as(file, "a ROS bag"), AnyReader([file], default_typestore=standard) as bag:

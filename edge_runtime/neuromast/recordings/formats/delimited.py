@@ -14,7 +14,7 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import PREVIEW_ROWS
 from neuromast.recordings.formats import Progress, cells, reading_as, unknown_format
-from neuromast.recordings.formats.serial_log import SerialLog, is_serial_log, parse_line
+from neuromast.recordings.formats.serial_log import SerialLog, is_serial_log, parse_lines
 from neuromast.recordings.formats.text_table import HEAD_LINES, read_lines
 from neuromast.recordings.grid import Readings
 from neuromast.recordings.matching import ColumnsNotFound
@@ -37,9 +37,8 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
         try:
             if schema.sampled and is_serial_log(head):
                 enough = first[: HEAD_LINES + 4 * len(schema.required)]
-                log = SerialLog(file, schema, list(map(parse_line, filter(str.strip, enough))))
-                for lines in blocks:
-                    yield log.read(list(map(parse_line, filter(str.strip, lines))))
+                log = SerialLog(file, schema, parse_lines(enough))
+                yield from map(log.read, map(parse_lines, blocks))
             else:
                 yield from read_lines(file, schema, blocks)
         except ColumnsNotFound:

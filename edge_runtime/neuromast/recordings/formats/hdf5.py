@@ -1,7 +1,6 @@
 """HDF5, which is also what MATLAB's -v7.3 writes."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from neuromast.recordings.columns import natural_order
 from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
 from neuromast.recordings.formats.variable_search import read_variables
-from neuromast.recordings.formats.variables import Variable, sliced, squeezed
+from neuromast.recordings.formats.variables import Variable, by_field, sliced, squeezed
 from neuromast.recordings.grid import Readings
 from neuromast.recordings.schema import Schema
 
@@ -83,21 +82,14 @@ def _attributes(path: tuple[str, ...], item: Any) -> Iterator[Variable]:
 
 
 def _dataset(path: tuple[str, ...], item: h5py.Dataset) -> Iterator[Variable]:
-    shape = squeezed(item.shape)
-
     def start(field: str | None, axis: int, spool: Spool) -> Take:
         take = sliced(item, axis)
         return (lambda count: take(count)[field]) if field else take
 
-    if h5py.check_string_dtype(item.dtype):
-        yield Variable(path, shape, np.dtype("S"), partial(start, None))
-    elif item.dtype.names == ("real", "imag"):
-        yield Variable(path, shape, np.dtype(complex), partial(start, None))
-    elif item.dtype.names:
-        for field in item.dtype.names:
-            yield Variable((*path, field), shape, item.dtype[field], partial(start, field))
-    else:
-        yield Variable(path, shape, item.dtype, partial(start, None))
+    dtype = np.dtype("S") if h5py.check_string_dtype(item.dtype) else item.dtype
+    if dtype.names == ("real", "imag"):
+        dtype = np.dtype(complex)
+    yield from by_field(path, squeezed(item.shape), dtype, start)
     for attribute in _attributes(path, item):
         # A matrix's own list of names belongs beside it.
         if attribute.shape:

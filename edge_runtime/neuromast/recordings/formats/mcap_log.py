@@ -4,7 +4,6 @@ import json
 import logging
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 from typing import IO
@@ -17,7 +16,7 @@ from mcap.writer import Writer
 from zstandard import ZstdError
 
 from neuromast.arrays import Array
-from neuromast.errors import NeuromastError, refuse_newer
+from neuromast.errors import refuse_newer
 from neuromast.fixes import Reason
 from neuromast.recordings.clock import check_rate
 from neuromast.recordings.columns import BLOCK_VALUES, Columns
@@ -78,9 +77,6 @@ class LogWriter:
     def add(self, topic: str, nanoseconds: int, message: bytes) -> None:
         self._writer.add_message(self._channels[topic], nanoseconds, message, nanoseconds)
 
-    def add_outage(self, nanoseconds: int, outage: Outage) -> None:
-        self.add(OUTAGES, nanoseconds, ros.text_message(json.dumps(asdict(outage))))
-
 
 def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -> None:
     with file.open("wb") as stream:
@@ -92,8 +88,6 @@ def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -
 
 
 def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Piece | Outage | Readings]:
-    if not schema.sampled:
-        raise NeuromastError(f"{file}: is a log of samples; give the truth as a table")
     size = file.stat().st_size
     with reading_as(file, "MCAP"), file.open("rb") as stream:
         samples: _Samples | None = None

@@ -17,7 +17,7 @@ from neuromast.recordings.columns import BLOCK_VALUES
 from neuromast.recordings.formats import Progress, reading_as
 from neuromast.recordings.formats.spool import Spool, Take
 from neuromast.recordings.formats.variable_search import read_variables
-from neuromast.recordings.formats.variables import Variable, squeezed
+from neuromast.recordings.formats.variables import Variable, by_field, squeezed
 from neuromast.recordings.grid import Readings
 from neuromast.recordings.schema import Schema
 from neuromast.rig import Rig
@@ -96,6 +96,4 @@ def _variables(file: Path, name: str, opener: Callable[[], IO[bytes]]) -> list[V
         columns = [spool.park(_chunks(take, length)) for _ in range(width)]
         return lambda count: np.transpose([column(count) for column in columns])
 
-    if not dtype.names:
-        return [Variable((name,), shape, dtype, partial(start, None))]
-    return [Variable((name, f), shape, dtype[f], partial(start, f)) for f in dtype.names]
+    return by_field((name,), shape, dtype, start)

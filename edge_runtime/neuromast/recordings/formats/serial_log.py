@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neuromast.arrays import Array
 from neuromast.recordings import timing
 from neuromast.recordings.columns import Columns, Names, natural_order
 from neuromast.recordings.formats.header import late_sample
@@ -64,6 +65,10 @@ def parse_line(line: str) -> Line:
     return Line(line[:cut], text, tuple(shape), values)
 
 
+def parse_lines(lines: list[str]) -> list[Line]:
+    return [parse_line(line) for line in lines if line.strip()]
+
+
 def _numbers(text: str) -> list[float]:
     text = text.replace("ovf", "nan").replace(",,", ",nan,").replace(",,", ",nan,")
     return list(map(float, text.translate(_TO_SPACES).split()))
@@ -107,7 +112,7 @@ class SerialLog:
         self._banners = {line.text for line in head[:first] if is_message(line)}
         self._length, width = len(head[first].text), len(self._labels)
         self._restart()
-        preview = np.array(self._rows(head)).reshape(-1, width + 3)
+        preview = self._table(head)
         self._restart()
 
         # Teleplot's stamp comes with every line, and one column of it will do.
@@ -119,18 +124,20 @@ class SerialLog:
             if len(words := list(filter(None, words))) == width and schema.count(words):
                 names = words
         columns = Columns(names, lambda place: preview[:, place], range(width))
-        clocks = timing.time_columns(columns, ()) + timing.counter_columns(columns, ())
+        times = timing.time_columns(columns, ())
+        clocks = times + timing.counter_columns(columns, ())
         # Labels that are not the channels' names leave only the order.
         others = [p for p in range(width) if p not in clocks and names[p] != "-"]
         # The sketch's own clock is better than the monitor's.
-        stamp = ["timestamp"] * (not timing.time_columns(columns, ()))
-        counted = ":" not in _stamp(head[first].prefix)
+        stamp = [] if times else ["timestamp"]
+        time_of_day = ":" in _stamp(head[first].prefix)
         # A number in brackets may count the lines instead.
-        stamp = ["sample"] if counted and timing.counts_samples(preview[:, width]) else stamp
+        if not time_of_day and timing.counts_samples(preview[:, width]):
+            stamp = ["sample"]
         unnamed = [] if schema.count(names) else others
         columns = Columns(names + stamp, columns.preview, range(width), unnamed)
         self._layout = Layout(columns, schema, file)
-        if self._layout.roles.get("time") == width and ":" in _stamp(head[first].prefix):
+        if self._layout.roles.get("time") == width and time_of_day:
             self._layout.stamps.expect_seconds()
 
     def _restart(self) -> None:
@@ -142,14 +149,14 @@ class SerialLog:
         """How many lines of numbers in another shape have come since the last sample."""
 
     def read(self, lines: list[Line]) -> Readings:
-        table = np.array(self._rows(lines)).reshape(-1, len(self._labels) + 3)
+        table = self._table(lines)
         rows = self._layout.split(table[:, self._layout.places])
         rows.count = table[:, -2] if rows.count is None else rows.count
         rows.run = table[:, -1] if rows.run is None else rows.run
         rows.keeps_phase = False
         return rows
 
-    def _rows(self, lines: list[Line]) -> list[list[float]]:
+    def _table(self, lines: list[Line]) -> Array:
         rows, width, prefix, stamp = [], len(self._labels), "", math.nan
         for line in lines:
             if (start := self._starts.get(line.shape)) is None:
@@ -170,7 +177,7 @@ class SerialLog:
             if start + len(line.values) == width:
                 rows.append(self._row)
                 self._row = []
-        return rows
+        return np.array(rows).reshape(-1, width + 3)
 
     def _skip(self, line: Line) -> None:
         self.misfits += bool(line.shape)

@@ -65,25 +65,23 @@ class _Finder:
 
     def tables(self) -> list[VariableTable]:
         wanted = len(self._schema.required)
-
-        def is_named(readers: list[Reader]) -> bool:
-            return self._schema.count(self._table(readers).names) == wanted
-
         whole: dict[tuple[str, ...], Reader | None]
-        whole = {key: None for key, group in self._groups.items() if is_named(group)}
-        if not whole and is_named(self._all):
-            return [self._table(self._all)]
-        if not whole and not self._schema.count(self._table(self._all).names):
+        whole = {key: None for key, group in self._groups.items() if self._named(group) == wanted}
+        named = wanted if whole else self._named(self._all)
+        if not named:
             for key, group in self._groups.items():
                 whole.update((key, matrix) for matrix in self._unnamed_table(group))
         if not whole:
-            # Reading this one fails with a message that says what the file offers.
+            # One table across the groups. If it lacks a column, reading it says what is offered.
             largest = max(self._all, key=lambda r: r.length * r.width, default=None)
-            named = self._schema.count(self._table(self._all).names)
             matrix = largest if largest and largest.is_matrix and not named else None
             return [self._table(self._all, matrix)]
         tables = [self._table(self._around(key, whole), matrix) for key, matrix in whole.items()]
         return self._at_the_rate(tables, list(whole)) if len(tables) > 1 else tables
+
+    def _named(self, readers: list[Reader]) -> int:
+        """How many of the required columns these variables name."""
+        return self._schema.count(self._table(readers).names)
 
     def _table(self, readers: list[Reader], matrix: Reader | None = None) -> VariableTable:
         return VariableTable(self._file, self._schema, readers, matrix)

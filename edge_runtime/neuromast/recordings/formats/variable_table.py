@@ -72,11 +72,8 @@ class VariableTable:
             # A single value, such as a source that stood still, holds for every row.
             single = reader.length == 1 and column >= layout.required
             self._check(role, reader, None if single or ragged else length)
-        if (
-            "time" in layout.roles
-            and self._sources[layout.roles["time"]][0].variable.dtype.kind not in NUMBERS
-        ):
-            layout.stamps.expect_seconds()
+            if role == "time" and reader.variable.dtype.kind not in NUMBERS:
+                layout.stamps.expect_seconds()
         readers = list(dict.fromkeys(reader for reader, _ in sources))
         step = max(1024, BLOCK_VALUES // sum(reader.width for reader in readers))
         for start in range(0, length, step):

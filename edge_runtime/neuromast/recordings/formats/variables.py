@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,15 @@ class Variable:
     @property
     def name(self) -> str:
         return ".".join(self.path)
+
+
+def by_field(
+    path: tuple[str, ...], shape: tuple[int, ...], dtype: np.dtype, start: Callable[..., Take]
+) -> list[Variable]:
+    """An array, or each field of its records. `start` takes the field before `open`'s arguments."""
+    if not dtype.names:
+        return [Variable(path, shape, dtype, partial(start, None))]
+    return [Variable((*path, f), shape, dtype[f], partial(start, f)) for f in dtype.names]
 
 
 def squeezed(shape: Sequence[int]) -> tuple[int, ...]:
