@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from neuromast.rig import parse_rig, preset_text
+from neuromast_train.scoring import CHI_SQUARED_95, mahalanobis
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = Path(os.environ.get("NEUROMAST_DATA") or ROOT.parent / "shared" / "data")
@@ -45,3 +46,9 @@ def preset_with(name="dipole", **changes):
         elif changes[key] is not None:
             lines.append(f"{key} = {changes[key]}")
     return parse_rig("\n".join(lines) + "\n", name)
+
+
+def inside_ellipse(position, covariance, truth, dimensions=2):
+    """Whether each fix's 95% ellipse holds the truth. Give it valid fixes only."""
+    offset = position[:, :dimensions] - truth[:, :dimensions]
+    return mahalanobis(offset, covariance) <= CHI_SQUARED_95[dimensions]

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from neuromast import Fixes, Locator
 from neuromast.fixes import Reason
 from neuromast.rig import parse_rig
-from neuromast_train.scoring import inside_ellipse, position_error
+from neuromast_train.scoring import position_error
 from neuromast_train.simulator.disturbances import Disturbances
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.vibrating import Sphere, random_states, vibrating_flow, vibrating_run
-from support import preset_with
+from support import inside_ellipse, preset_with
 
 PRESET = preset_with()
 BAND = preset_with(frequency="[15.0, 120.0]", noise=None, radius=None, amplitude=None, phase=None)

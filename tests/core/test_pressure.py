@@ -11,7 +11,7 @@ from neuromast.recordings import Run
 from neuromast.rig import parse_rig
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.calibration import calibrate
-from neuromast_train.scoring import azimuth_error, inside_ellipse, position_error
+from neuromast_train.scoring import azimuth_error, position_error
 from neuromast_train.simulator.vibrating import (
     Sphere,
     random_states,
@@ -19,6 +19,7 @@ from neuromast_train.simulator.vibrating import (
     vibrating_flow,
 )
 from scenes.physics import cramer_rao, readings, sampled, shaking
+from support import inside_ellipse
 
 RADIUS, SWING, HERTZ = 0.025, 0.002, 15.0
 SOURCE = f'kind = "vibrating"\nwindow = 1.0\nfrequency = {HERTZ}'

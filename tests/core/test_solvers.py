@@ -9,9 +9,9 @@ from neuromast.fixes import Reason
 from neuromast.recordings import load_runs
 from neuromast.rig import parse_rig, preset_text
 from neuromast_train.bound import bound_errors
-from neuromast_train.scoring import area_under, azimuth_error, inside_ellipse, position_error
+from neuromast_train.scoring import area_under, azimuth_error, position_error
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
-from support import SHARED_DATA, needs_shared_data, preset_with
+from support import SHARED_DATA, inside_ellipse, needs_shared_data, preset_with
 
 UNSTATED = {"radius": None, "amplitude": None, "phase": None}
 PLANE = "x = [-0.3, 0.3]\ny = [0.03, 0.3]"

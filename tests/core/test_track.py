@@ -3,11 +3,11 @@ import numpy as np
 from neuromast import Fixes, Locator
 from neuromast.fixes import Reason
 from neuromast.rig import parse_rig
-from neuromast_train.scoring import inside_ellipse, position_error
+from neuromast_train.scoring import position_error
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
 from scenes.rows import Row
-from support import preset_with
+from support import inside_ellipse, preset_with
 
 FAR = preset_with(x="[-0.2, 0.2]", y="[0.3, 0.42]")
 

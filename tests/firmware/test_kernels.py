@@ -15,7 +15,7 @@ from neuromast.link import wire
 from neuromast.rig import parse_rig
 from neuromast_export.firmware.golden_scenes import make_goldens
 from neuromast_export.firmware.native import NativeLibrary
-from neuromast_train.scoring import azimuth_error, inside_ellipse, position_error
+from neuromast_train.scoring import azimuth_error, position_error
 from neuromast_train.simulator.tank import TankOptions, moving_stream
 from neuromast_train.simulator.vibrating import (
     Sphere,
@@ -23,6 +23,7 @@ from neuromast_train.simulator.vibrating import (
     vibrating_amplitudes,
     vibrating_run,
 )
+from support import inside_ellipse
 
 NEAR = np.array([0.05, 0.1, 0.0, 1.0])
 

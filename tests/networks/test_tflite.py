@@ -8,7 +8,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from neuromast import NeuromastError
 from neuromast.networks import interpreter
-from neuromast_export.models.cmsis import objections
+from neuromast_export.models.cmsis import rejection_reasons
 from neuromast_export.models.tflite import tflite_model
 from neuromast_train.networks.layers import FloatNetwork, random_layers, rounded_layers
 from support import ROOT
@@ -33,16 +33,16 @@ def test_columns_of_very_different_sizes_keep_their_precision(hidden):
     content, _ = tflite_model(config, layers, exact.peaks)
     found = interpreter.LiteNetwork(Interpreter(model_content=content)).run(features, restart)
     np.testing.assert_allclose(found, expected, atol=1e-3)
-    assert objections(content) == []
+    assert rejection_reasons(content) == []
 
 
 def test_the_check_names_what_cmsis_nn_would_refuse():
-    found = " ".join(objections(FIRST_FORMAT.read_bytes()))
+    found = " ".join(rejection_reasons(FIRST_FORMAT.read_bytes()))
     assert "one per channel" in found and "64-bit biases" in found
     (layer,) = random_layers(12, [("linear", 2)], np.random.default_rng(0))
     config = SimpleNamespace(feature_count=12, feature_limit=8.0)
     content, _ = tflite_model(config, [layer._replace(kernel=layer.kernel * 1e6)], [1.0])
-    assert "overflow" in objections(content)[0]
+    assert "overflow" in rejection_reasons(content)[0]
 
 
 def test_the_old_interpreter_beside_numpy_2_gets_one_line(monkeypatch):

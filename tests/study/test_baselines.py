@@ -12,10 +12,10 @@ from neuromast.frontend import amplitude_evidence
 from neuromast_train.baselines import Cwt, Elm, Gn, Knn, Lcmv, Lsq, Mlp, Nr, Rnd
 from neuromast_train.baselines.cwt import _gaussian, _gaussian_slopes
 from neuromast_train.baselines.front_end import WindowEvidence
-from neuromast_train.scoring import azimuth_error, inside_ellipse, position_error
+from neuromast_train.scoring import azimuth_error, position_error
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes, vibrating_run
 from neuromast_train.study.windows import WindowSimulator
-from support import preset_with
+from support import inside_ellipse, preset_with
 
 FRONT = {"x": "[-0.15, 0.15]", "y": "[0.1, 0.25]"}
 

@@ -184,12 +184,6 @@ def azimuth_error(azimuth: Array, truth: Array) -> Array:
     return np.abs((azimuth - truth + np.pi) % (2 * np.pi) - np.pi)
 
 
-def inside_ellipse(position: Array, covariance: Array, truth: Array, dimensions: int = 2) -> Array:
-    """Whether each fix's 95% ellipse holds the truth. Give it valid fixes only."""
-    offset = position[:, :dimensions] - truth[:, :dimensions]
-    return mahalanobis(offset, covariance) <= CHI_SQUARED_95[dimensions]
-
-
 def cell_medians(places: Array, values: Array, cell: float | Array = CELL) -> tuple[Array, Array]:
     """Centres (cells, k) and median values of the cells that hold any of `places`, (n, k).
 

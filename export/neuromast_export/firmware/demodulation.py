@@ -13,7 +13,7 @@ from neuromast.arrays import Array
 from neuromast.frontend import spectrum
 from neuromast.frontend.windows import BRIDGED_SHARE
 from neuromast.rig import Rig
-from neuromast_export.firmware.source import Source
+from neuromast_export.firmware.source import GeneratedC
 
 KNOTS = 32
 LONGEST_BLOCK = 32
@@ -28,7 +28,7 @@ def block_length(rig: Rig) -> int:
     return min(LONGEST_BLOCK, 2 ** max(0, (rig.window_samples // FEWEST_BLOCKS).bit_length() - 1))
 
 
-def add_demodulation(source: Source, rig: Rig) -> None:
+def add_demodulation(source: GeneratedC, rig: Rig) -> None:
     length, block = rig.window_samples, block_length(rig)
     step = Fraction(rig.source.frequency or 0) / Fraction(rig.sample_rate)
     phase = Fraction((rig.source.phase or 0.0) / (2 * np.pi))
@@ -67,7 +67,7 @@ def add_demodulation(source: Source, rig: Rig) -> None:
     _add_bridging(source, length, block, float(step) * length)
 
 
-def _add_bridging(source: Source, length: int, block: int, cycles: float) -> None:
+def _add_bridging(source: GeneratedC, length: int, block: int, cycles: float) -> None:
     """How the drift's moments and the tone's bin depend on the model that fills holes."""
     host = spectrum.Demodulator(length)
     model = np.c_[np.vander(host.time, DRIFT_TERMS, increasing=True), host.carrier(cycles).T]
@@ -78,7 +78,7 @@ def _add_bridging(source: Source, length: int, block: int, cycles: float) -> Non
     source.define(True, most_holes=min(most + 1, SCATTERED_HOLES) + most // block)
 
 
-def _add_spectrum(source: Source, length: int, block: int, cycles: float) -> None:
+def _add_spectrum(source: GeneratedC, length: int, block: int, cycles: float) -> None:
     host = spectrum.Demodulator(length)
     bins, moments = _front_end(host, block, cycles)
     drift = np.linalg.solve(host.drift.T @ moments, host.drift.T @ bins)

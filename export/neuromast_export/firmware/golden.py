@@ -9,7 +9,7 @@ import numpy as np
 
 from neuromast import Fixes, Rig
 from neuromast.arrays import Array
-from neuromast_export.firmware.source import Source, braces, initialiser, real
+from neuromast_export.firmware.source import GeneratedC, braces, initialiser, real
 from neuromast_export.firmware.tables import open_windows
 
 MULTIPLIER, INCREMENT = 1_664_525, 1_013_904_223
@@ -116,7 +116,7 @@ def tolerance(fixes: Fixes, network: bool) -> Array:
     return np.maximum(LEAST_TOLERANCE, SIGMA_TOLERANCE * sigma) * (NETWORK_SLACK if network else 1)
 
 
-def add_goldens(source: Source, rig: Rig, goldens: Sequence[Golden]) -> None:
+def add_goldens(source: GeneratedC, rig: Rig, goldens: Sequence[Golden]) -> None:
     source.begin("nm_golden_vectors.c")
     source.define(
         golden_count=len(goldens),

@@ -21,7 +21,7 @@ from neuromast_export.firmware.golden_scenes import make_goldens
 from neuromast_export.firmware.macros import shared_macros
 from neuromast_export.firmware.networks import add_networks
 from neuromast_export.firmware.own_velocity import add_own_velocity, plain_golden
-from neuromast_export.firmware.source import BANNER, Source
+from neuromast_export.firmware.source import BANNER, GeneratedC
 from neuromast_firmware import C_SOURCES
 from neuromast_train.networks import Trained
 
@@ -54,7 +54,7 @@ def write_library(
 
     The default method is the first of `ranking` that C has.
     """
-    source, library, kernels = Source(), Library(), ["wire"]
+    source, library, kernels = GeneratedC(), Library(), ["wire"]
     locators = _locators(rig, bundle, models, library.notes)
     library.methods = methods = list(locators)
     models = {name: model for name, model in models.items() if name in methods}
@@ -138,7 +138,7 @@ def _solvers(rig: Rig, bundle: Path, notes: list[str]) -> dict[str, Locator]:
     return locators
 
 
-def _write(source: Source, kernels: list[str], folder: Path) -> None:
+def _write(source: GeneratedC, kernels: list[str], folder: Path) -> None:
     names = ["nm_internal.h", "CMakeLists.txt", "neuromast.h", *(f"nm_{k}.c" for k in kernels)]
     texts = {name: (C_SOURCES / name).read_text(encoding="utf-8") for name in names}
     rig_part = BANNER + "\n".join(source.public)

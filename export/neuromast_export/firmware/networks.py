@@ -13,7 +13,7 @@ from neuromast.networks.outputs import valid_bounds
 from neuromast.networks.residual import mean_rate
 from neuromast.networks.zero import STILL_TIME
 from neuromast.rig import Rig
-from neuromast_export.firmware.source import BANNER, Source, braces, initialiser, real
+from neuromast_export.firmware.source import BANNER, GeneratedC, braces, initialiser, real
 from neuromast_train.networks import Trained
 from neuromast_train.networks.layers import Layer, integer_kernel
 
@@ -33,7 +33,7 @@ CONFIG_ARRAYS = (
 
 
 def add_networks(
-    source: Source, rig: Rig, methods: Sequence[str], models: Mapping[str, Trained]
+    source: GeneratedC, rig: Rig, methods: Sequence[str], models: Mapping[str, Trained]
 ) -> None:
     layers = [layer for model in models.values() for layer in model.layers]
     configs = [model.config for model in models.values()]
@@ -57,7 +57,7 @@ def add_networks(
         _add_network(source, rig, name, model)
 
 
-def _add_network(source: Source, rig: Rig, name: str, model: Trained) -> None:
+def _add_network(source: GeneratedC, rig: Rig, name: str, model: Trained) -> None:
     config = model.config
 
     def array(part: str, values: Array, dtype: str = "float32") -> str:

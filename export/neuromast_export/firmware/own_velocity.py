@@ -9,7 +9,7 @@ from neuromast.arrays import Array
 from neuromast.own_velocity import OwnVelocity, fit
 from neuromast.own_velocity.models import VELOCITY_DRIFT, Model, models_of, vehicle_axes
 from neuromast_export.firmware.golden import STREAM, Golden, GoldenScene
-from neuromast_export.firmware.source import Source, braces, initialiser
+from neuromast_export.firmware.source import GeneratedC, braces, initialiser
 
 # C may differ from NumPy by this share of the least deviation, and by this ratio in variance.
 SIGMA_TOLERANCE, VARIANCE_TOLERANCE = 0.2, 1.1
@@ -17,7 +17,7 @@ GOLDEN_MOTIONS = np.array([[0.8, 0.05, -0.03, 0, 0.05, 0.2], [0.6, -0.3, 0.1, 0.
 GOLDEN_DEPTH = 1e-3  # in the prior's deviations
 
 
-def add_own_velocity(source: Source, rig: Rig) -> bool:
+def add_own_velocity(source: GeneratedC, rig: Rig) -> bool:
     """Returns whether the rig can tell its velocity, and so needs the kernel."""
     models = models_of(rig)
     source.define(True, has_own_velocity=bool(models))
@@ -68,7 +68,7 @@ def _tolerance(covariance: Array) -> Array:
     return SIGMA_TOLERANCE * np.sqrt(np.linalg.eigvalsh(covariance)[:, 0])
 
 
-def _add_goldens(source: Source, rig: Rig, models: list[Model]) -> None:
+def _add_goldens(source: GeneratedC, rig: Rig, models: list[Model]) -> None:
     """Two motions with drifting offsets. The second has lost a channel, if it can spare one."""
     rng, means = np.random.default_rng(0), np.zeros((len(GOLDEN_MOTIONS), len(rig.channels)))
     for model in models:

@@ -44,7 +44,7 @@ def initialiser(values: ArrayLike) -> str:
     return braces(map(real, array) if array.dtype.kind == "f" else map(str, array.tolist()))
 
 
-class Source:
+class GeneratedC:
     """Generated text: the rig's part of neuromast.h, and nm_tables.h with its .c files."""
 
     def __init__(self) -> None:

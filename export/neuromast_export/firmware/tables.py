@@ -22,7 +22,7 @@ from neuromast.physics.response import Response
 from neuromast.recordings.pieces import longest_gap
 from neuromast.rig import Rig
 from neuromast.thresholds import residual_limits
-from neuromast_export.firmware.source import Source, braces, initialiser
+from neuromast_export.firmware.source import GeneratedC, braces, initialiser
 
 LANES = 4
 # Points per group of the search table: one group's sums must fit the M4's registers.
@@ -37,7 +37,7 @@ def crc_table() -> list[int]:
     return [zlib.crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
 
 
-def add_wire(source: Source, rig: Rig) -> None:
+def add_wire(source: GeneratedC, rig: Rig) -> None:
     channels = len(rig.channels)
     source.define(
         True,
@@ -72,7 +72,7 @@ def _interval_block(rig: Rig) -> int:
     return min(range(3, 17), key=lambda block: samples // block + samples % block)
 
 
-def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -> None:
+def add_stream(source: GeneratedC, rig: Rig, methods: Sequence[str], default: str) -> None:
     source.define(True, **{name: number for number, name in enumerate(methods)})
     source.define(
         True,
@@ -120,7 +120,7 @@ def add_stream(source: Source, rig: Rig, methods: Sequence[str], default: str) -
     source.array("limits", residual_limits(rig).T)
 
 
-def add_fit(source: Source, rig: Rig) -> None:
+def add_fit(source: GeneratedC, rig: Rig) -> None:
     fitter = fit.Fitter(rig, np.float64)
     stated = rig.fix_noise
     source.define(
@@ -140,7 +140,7 @@ def add_fit(source: Source, rig: Rig) -> None:
     _add_known_errors(source, rig, errors.KnownErrors(fitter).planes)
 
 
-def _add_hypotheses(source: Source, rig: Rig) -> None:
+def _add_hypotheses(source: GeneratedC, rig: Rig) -> None:
     table, uniform = hypotheses.HYPOTHESES, hypotheses.uniform_patterns(rig)
     source.define(False, **{f"hypothesis_{row.account.__name__}": k for k, row in enumerate(table)})
     source.define(hypotheses=len(table), alternatives=len(hypotheses.ALTERNATIVES))
@@ -151,7 +151,7 @@ def _add_hypotheses(source: Source, rig: Rig) -> None:
     source.array("uniform", uniform if len(uniform) else 0 * rig.gains[None])
 
 
-def _add_known_errors(source: Source, rig: Rig, planes: Sequence[Response]) -> None:
+def _add_known_errors(source: GeneratedC, rig: Rig, planes: Sequence[Response]) -> None:
     """Each plane's taps come in blocks of one for every channel, whose readings add up."""
     channels, blocks = len(rig.channels), []
     for taps, _ in (plane.tables() for plane in planes):
@@ -167,7 +167,7 @@ def _add_known_errors(source: Source, rig: Rig, planes: Sequence[Response]) -> N
         source.constant(f"const nm_taps nm_plane_taps[{len(blocks)}]", braces(blocks))
 
 
-def add_response(source: Source, rig: Rig, response: Response) -> None:
+def add_response(source: GeneratedC, rig: Rig, response: Response) -> None:
     """The taps come in blocks as wide as the channels, and the mix as each block's runs."""
     taps, mix = response.tables()
     blocks = _tap_blocks(rig, taps)
@@ -183,7 +183,7 @@ def add_response(source: Source, rig: Rig, response: Response) -> None:
     _add_hull(source, rig)
 
 
-def _add_hull(source: Source, rig: Rig) -> None:
+def _add_hull(source: GeneratedC, rig: Rig) -> None:
     """A bit for each cell of the box that the hull shares with the region, set inside the hull."""
     hull, ndim = rig.surroundings.hull, rig.dimensions
     low, high = np.clip(hull.extent[:, :ndim], *rig.bounds) if hull else np.zeros((2, ndim))
@@ -200,7 +200,7 @@ def _add_hull(source: Source, rig: Rig) -> None:
     source.array("hull_cells", np.packbits(inside, bitorder="little"), "uint8")
 
 
-def _add_mix(source: Source, mix: Array, width: int) -> None:
+def _add_mix(source: GeneratedC, mix: Array, width: int) -> None:
     """A run gives LANES channels' weights for consecutive taps of one block."""
     mix = np.pad(mix, ((0, width - len(mix)), (0, 0)))
     firsts, runs, weights = [0], [], []
@@ -234,7 +234,7 @@ def _tap_blocks(rig: Rig, taps: Taps) -> list[str]:
     return [braces(initialiser(part[..., k : k + width]) for part in parts) for k in firsts]
 
 
-def add_search(source: Source, table: search.SearchTable) -> None:
+def add_search(source: GeneratedC, table: search.SearchTable) -> None:
     size, channels, points = table.bases.shape
     group = GROUP_SUMS // size // LANES * LANES
     groups = -(-points // group)
@@ -257,7 +257,7 @@ def add_search(source: Source, table: search.SearchTable) -> None:
     source.array("search_neighbours", table.neighbours, "uint16")
 
 
-def add_qm(source: Source, rig: Rig) -> None:
+def add_qm(source: GeneratedC, rig: Rig) -> None:
     line = qm.StraightArray(rig)
     steps = qm.Quadrature(line, fit.Fitter(rig, np.float64), np.float64)
     source.begin("nm_qm_table.c")

@@ -20,7 +20,7 @@ _OPERATORS = {
 }
 
 
-def objections(content: bytes) -> list[str]:
+def rejection_reasons(content: bytes) -> list[str]:
     """Each reason why those kernels would refuse this file or misread it, once."""
     model = schema.ModelT.InitFromPackedBuf(content)
     graph, found = model.subgraphs[0], []
@@ -37,13 +37,13 @@ def objections(content: bytes) -> list[str]:
         elif any(np.any(tensor.quantization.zeroPoint) for tensor in (output, *inputs)):
             found.append(f"{name} has a zero point other than 0")
         elif name == "FULLY_CONNECTED":
-            found += _product_objections(model, inputs, output)
+            found += _product_rejections(model, inputs, output)
         elif name == "CONCATENATION" and len(inputs) > MAX_CONCATENATED:
             found.append(f"{name} has more than {MAX_CONCATENATED} inputs")
     return list(dict.fromkeys(found))
 
 
-def _product_objections(model: Any, inputs: list[Any], output: Any) -> Iterator[str]:
+def _product_rejections(model: Any, inputs: list[Any], output: Any) -> Iterator[str]:
     source, kernel, bias = inputs
     per_tensor = kernel.type == schema.TensorType.INT8 and len(kernel.quantization.scale) == 1
     if not per_tensor:

@@ -9,7 +9,7 @@ from neuromast.fixes import Fixes
 from neuromast.networks import load_network
 from neuromast.networks.method import Network, NetworkMethod
 from neuromast.rig import Rig
-from neuromast_export.models.cmsis import objections
+from neuromast_export.models.cmsis import rejection_reasons
 from neuromast_export.models.micro import MicroNetwork
 from neuromast_export.models.onnx_model import OnnxNetwork
 from neuromast_train.networks import Trained
@@ -53,7 +53,9 @@ def verify(rig: Rig, trained: Trained, models_folder: Path) -> dict[str, Any]:
         "onnx_difference": difference(OnnxNetwork(file.with_suffix(".onnx")), float_fixes),
         "micro_difference": difference(micro, fixes) if micro else None,
     }
-    unfit = [f"{name} cannot run on CMSIS-NN: {why}" for why in objections(file.read_bytes())]
+    unfit = [
+        f"{name} cannot run on CMSIS-NN: {why}" for why in rejection_reasons(file.read_bytes())
+    ]
     if passes := stated_trial(rig, "sphere" if trained.config.knows_wakes else "potential"):
         found = score(fixes_for(lite, passes), passes, rig)
         passed = found["valid_share"] >= LEAST_VALID_SHARE and found["coverage"] >= LEAST_COVERAGE
