@@ -57,7 +57,9 @@ def slips() -> None:
         runs = water.recordings(green, RIG, STRENGTH, rng, 12, gains=gains, lags=lags)
         pair, swapped = rng.choice(16, 2, replace=False), same.copy()
         swapped[pair] = pair[::-1]
-        cases = [("none", same, 1), ("swapped", swapped, 1), ("rotated", np.roll(same, 1), 1)]
+        kept = [1, 1, 1, 1]
+        cases = [("none", same, kept), ("swapped", swapped, kept)]
+        cases += [("rotated", np.roll(same, 1), kept)]
         cases += [("mirrored in x", same, [-1, 1, 1, 1]), ("mirrored in y", same, [1, -1, 1, 1])]
         for name, order, signs in cases:
             wired = [Run(runs[0].samples[:, order])]
@@ -65,7 +67,7 @@ def slips() -> None:
             try:
                 columns = [channel.column for channel in calibrate(RIG, wired).rig.channels]
                 cured = (order[[RIG.channel_names.index(c) for c in columns]] == same).all()
-                right = cured and signs == 1
+                right = cured and signs == kept
             except NeuromastError as refusal:
                 right = name in str(refusal)
             print(f"{seed} | {name} | {'right' if right else 'WRONG'}", flush=True)
