@@ -154,7 +154,9 @@ def _fit_lstm(
 
     rng, curve = np.random.default_rng(seed), []
     best: Any = model.get_weights()
-    for epoch in tqdm(range(recipe.epochs), "paper's lstm", disable=not progress, unit="epoch"):
+    for epoch in tqdm(
+        range(recipe.epochs), "paper's lstm", disable=not progress or None, unit="epoch"
+    ):
         order = rng.permutation(len(inputs))[: len(inputs) // batch * batch]
         model.fit(inputs[order], targets[order], batch_size=batch, shuffle=False, verbose=0)
         curve.append(error(predict))
@@ -179,7 +181,7 @@ def _fit_elm(
     work = [(solver.gather, first[at : at + BLOCK]) for at in range(0, len(first), BLOCK)]
     starts = range(0, len(later), recipe.batch or 1)
     work += [(solver.update, later[at : at + recipe.batch]) for at in starts]
-    for learn, rows in tqdm(work, "paper's elm", disable=not progress, unit="batch"):
+    for learn, rows in tqdm(work, "paper's elm", disable=not progress or None, unit="batch"):
         learn(layer(flat[rows]), targets[rows])
     output = solver.weights
 

@@ -220,7 +220,9 @@ def _disturbed(
 
 
 def _with_progress(rig: Rig, chunks: Iterable[tuple[int, Run]]) -> Iterator[tuple[int, Run]]:
-    with tqdm(bar_format="simulated {n:.0f} s in {elapsed}", delay=2, mininterval=1) as bar:
+    with tqdm(
+        bar_format="simulated {n:.0f} s in {elapsed}", delay=2, mininterval=1, disable=None
+    ) as bar:
         for number, chunk in chunks:
             yield number, chunk
             bar.update(len(chunk.samples) / rig.sample_rate)

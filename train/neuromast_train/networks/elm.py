@@ -83,7 +83,9 @@ def train_elm(
     saved |= {f"sums{k}": a for k, a in enumerate(a for each in solvers for a in each.sums)}
     checkpoint.restore(saved)
     total = parts + parts // 2
-    bar = tqdm(total=total, initial=int(done), desc="elm", unit="batch", disable=not progress)
+    bar = tqdm(
+        total=total, initial=int(done), desc="elm", unit="batch", disable=not progress or None
+    )
 
     def remaining(end: int) -> Iterator[int]:
         for part in range(int(done), end):

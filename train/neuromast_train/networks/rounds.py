@@ -119,7 +119,7 @@ def train_in_rounds(
     span, batch_size = round(plan.span * stretch), round(plan.batch_size / stretch)
     done = int(optimiser.state["step"])
     with tqdm(
-        total=steps, initial=done, desc=config.name, unit="step", disable=not progress
+        total=steps, initial=done, desc=config.name, unit="step", disable=not progress or None
     ) as bar:
         for first in range(done, steps, ROUND):
             count = min(ROUND, steps - first)

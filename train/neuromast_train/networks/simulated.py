@@ -137,7 +137,7 @@ class Scenes:
 
     def clean(self, shares: Mapping[str, float], count: int, under_way: bool) -> list[Clip]:
         """With no noise and none of the vehicle's flow, which training adds afresh each time."""
-        scenes = tqdm(self.draw(shares, count), "simulating", disable=not self._progress)
+        scenes = tqdm(self.draw(shares, count), "simulating", disable=not self._progress or None)
         runs = (self._run(self._tank(under_way, False).with_noise(0), name) for name in scenes)
         return [noiseless_clip(self._rig, run) for run in runs]
 

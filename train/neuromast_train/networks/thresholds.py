@@ -19,8 +19,9 @@ from neuromast_train.networks.rounds import SCORE_GAIN
 from neuromast_train.scoring import CHI_SQUARED_95, MOST_WRONG, WRONG_SIGMAS, is_wrong, mahalanobis
 
 WATER = "empty water"
-FALSE_ALARMS, FALSE_FIXES = 1e-4, 2.5e-3
-"""The share of fixes that may be valid with no source: in empty water, and in any other scene."""
+FALSE_ALARMS, FALSE_FIXES = 5e-4, 2.5e-3
+"""The share of fixes that may be valid with no source: in empty water, and in any other scene.
+A rarer share would rest on a single burst."""
 SOUND_SHARE = 0.99
 """Of the fixes with a source that pass the physical check, and of empty water that is quiet."""
 DOUBTED_SHARE, SURE = 0.3, np.log(9) / SCORE_GAIN

@@ -32,10 +32,9 @@ from neuromast_train.networks.thresholds import WATER, with_thresholds
 from neuromast_train.networks.turning import turned_clips
 
 Recording = Run | str | os.PathLike[str]
-MADE_UP_WATER = 12_000
-"""Fixes of made-up empty water for setting the thresholds; a third as many are held out."""
-DISTURBED_WATER = 6
-"""Times as many hold waves, and jets. False fixes come in bursts, so they need many clips."""
+DRAWN_WATER, HELD_WATER = 72_000, 4000
+"""Fixes of each kind of drawn water that set the thresholds, and of quiet water that is held out.
+False fixes come in bursts, so they need many clips."""
 ELM_DATA_SHARE = 0.4
 EXAMPLE_STATES = 60
 MOST_CHANNELS = 192
@@ -145,10 +144,10 @@ def train_on(
                 sampler, validation, steps, seed, checkpoint, start, progress
             )
 
-        rows, held_out = round(MADE_UP_WATER * np.clip(effort, 0.25, 1)), corpus.held_out
+        share, held_out = np.clip(effort, 0.25, 1), corpus.held_out
         if not any(clip.empty.all() for clip in held_out):
-            held_out = held_out + sampler.water.clips(rows // 3, [seed, 8])
-        scenes = trial_scenes(sampler, corpus, rows, seed)
+            held_out = held_out + sampler.water.clips(round(share * HELD_WATER), [seed, 8])
+        scenes = trial_scenes(sampler, corpus, round(share * DRAWN_WATER), seed)
         batches = {scene: replay(config, clips) for scene, clips in scenes.items()}
         config, notes = with_thresholds(rig, config, rounded_layers(layers), batches)
         trained = Trained(folder, {}, config, layers, held_out, corpus.held_samples)
@@ -182,8 +181,7 @@ def trial_scenes(
 ) -> dict[str, list[Clip]]:
     """The scenes that set the thresholds, by name. The usual one is the first."""
     made, water = sampler.water, [clip for clip in corpus.validation if clip.empty.all()]
-    if corpus.source == "recordings":
-        water += made.clips(rows, [seed, 7])
+    water = water or made.clips(rows, [seed, 7])
     scenes = {
         USUAL: [c for c in corpus.validation if not c.empty.all()],
         WATER: water,
@@ -195,9 +193,7 @@ def trial_scenes(
         scenes["a late start"] = [c[len(c) * k // STARTS :] for c in clips for k in range(STARTS)]
     if not (sampler.config.vibrating or sampler.config.high_pass_rate):
         scenes["a poor zero"] = made.badly_zeroed(water, [seed, 7])
-    scenes |= {
-        name: made.clips(DISTURBED_WATER * rows, [seed, 10], name) for name in made.disturbances
-    }
+    scenes |= {name: made.clips(rows, [seed, 10], name) for name in made.disturbances}
     if corpus.under_way:
         scenes |= {f"{scene} under way": sampler.under_way(c) for scene, c in scenes.items()}
         scenes["objects that the vehicle passes"] = sampler.under_way(corpus.trials_under_way)
