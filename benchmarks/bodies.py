@@ -16,8 +16,8 @@ from scipy.optimize import least_squares
 
 from neuromast.arrays import Array
 from neuromast.rig import parse_rig
-from neuromast_train.simulator.bodies import Body
-from neuromast_train.simulator.tank_flow import Flow
+from neuromast_train.simulator.tank.bodies import Body
+from neuromast_train.simulator.tank.flow import Flow
 
 sys.path[0] = str(Path(__file__).parent.parent / "tests")
 

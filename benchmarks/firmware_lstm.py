@@ -18,7 +18,7 @@ from ai_edge_litert.interpreter import Interpreter
 from neuromast.networks.config import ModelConfig
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_train.networks import Trained, load_trained
-from neuromast_train.networks.backend import keras, tf
+from neuromast_train.networks.learning.backend import keras, tf
 
 STEPS = 5000
 ROUNDS = 15

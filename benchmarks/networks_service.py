@@ -16,7 +16,7 @@ from neuromast.fixes import Fixes
 from neuromast.networks import load_network
 from neuromast.recordings import Run
 from neuromast.rig import Rig, load_preset
-from neuromast_train.networks.clips import Clip, clip_of
+from neuromast_train.networks.data.clips import Clip, clip_of
 from neuromast_train.networks.scores import score
 from neuromast_train.scoring import Outcomes
 from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stream

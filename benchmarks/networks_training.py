@@ -24,15 +24,16 @@ from neuromast.arrays import Array
 from neuromast.networks import load_network
 from neuromast.rig import load_preset, parse_rig
 from neuromast_train.baselines import wolf
-from neuromast_train.networks import rounds, train_network
-from neuromast_train.networks.batches import replay
-from neuromast_train.networks.optimiser import WARM_UP, Soap
-from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
+from neuromast_train.networks import train_network
+from neuromast_train.networks.data.batches import replay
+from neuromast_train.networks.data.sampler import sampler_for
+from neuromast_train.networks.data.simulated import simulated_corpus
+from neuromast_train.networks.learning import rounds
+from neuromast_train.networks.learning.optimiser import WARM_UP, Soap
+from neuromast_train.networks.learning.oselm import BLOCK, RandomLayer, SequentialLeastSquares
 from neuromast_train.networks.preprocessing import draft_config
-from neuromast_train.networks.sampler import sampler_for
-from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint
-from neuromast_train.simulator.tank import PAPER_PATHS, moving_runs, repeated_runs
+from neuromast_train.simulator.tank.runs import PAPER_PATHS, moving_runs, repeated_runs
 from neuromast_train.tank_study.plan import COMPARED_ELM
 from neuromast_train.tank_study.trials import at_paper_steps
 from neuromast_train.tasks import Result
@@ -111,7 +112,7 @@ class Adam:
     """Keras's AdamW behind the interface of `Soap`, with its schedule and a clipped gradient."""
 
     def __init__(self, matrices: list[Array], steps: int, rate: float, decay: float) -> None:
-        from neuromast_train.networks.backend import keras, tf
+        from neuromast_train.networks.learning.backend import keras, tf
 
         self.matrices, self.state = matrices, {"step": np.array(0)}
         warm_up = round(WARM_UP * steps)

@@ -18,7 +18,7 @@ from neuromast import NeuromastError, Rig, load_bundle, load_rig
 from neuromast.methods.mle import Mle
 from neuromast.rig import PRESETS
 from neuromast.writing import checksum
-from neuromast_train.networks.simulated import trains_under_way
+from neuromast_train.networks.data.simulated import trains_under_way
 from neuromast_train.release import TRAINING_PACKAGES, files_in, source_digest
 
 EXPORT_PACKAGES = (*TRAINING_PACKAGES, "neuromast_export", "neuromast_firmware")

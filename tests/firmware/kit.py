@@ -12,8 +12,8 @@ from neuromast_export.firmware.golden import tolerance
 from neuromast_export.firmware.library import write_library
 from neuromast_export.models.tflite import tflite_model
 from neuromast_train.networks import Trained
-from neuromast_train.networks.clips import Clip
-from neuromast_train.networks.layers import random_layers
+from neuromast_train.networks.data.clips import Clip
+from neuromast_train.networks.learning.layers import random_layers
 from neuromast_train.scoring import position_error
 
 SOURCE = 'kind = "vibrating"\nwindow = 0.5\nfrequency = 45.0\n'

@@ -8,7 +8,7 @@ from neuromast_export.firmware.emulator import RAM, Emulator
 from neuromast_export.firmware.native import NativeLibrary
 from neuromast_export.firmware.stack import stack_bytes
 from neuromast_export.firmware.toolchain import build_image
-from neuromast_train.networks.rounds import PLANS
+from neuromast_train.networks.learning.rounds import PLANS
 
 MEMORY, VALUES = RAM + 2**20, RAM + 2**21
 

@@ -17,7 +17,7 @@ from neuromast.link import wire
 from neuromast_export.bundle import export_bundle
 from neuromast_export.hil import targets
 from neuromast_train.networks import load_trained
-from neuromast_train.networks.layers import integer_kernel
+from neuromast_train.networks.learning.layers import integer_kernel
 from support import ROOT, require_tool
 
 STORED = ROOT / "tests/bundle/format1/trained"

@@ -9,9 +9,9 @@ from neuromast.cli.main import main
 from neuromast.recordings import load_runs
 from neuromast.rig import load_preset, preset_text
 from neuromast_train.commands.simulate import DISTURBANCES
-from neuromast_train.simulator.bodies import BODIES, Body, added_mass
-from neuromast_train.simulator.tank_flow import Flow
-from neuromast_train.simulator.tank_vehicle import Voyage
+from neuromast_train.simulator.tank.bodies import BODIES, Body, added_mass
+from neuromast_train.simulator.tank.flow import Flow
+from neuromast_train.simulator.tank.vehicle import Voyage
 from scenes import cruise, navier_stokes
 from support import needs_shared_data
 

@@ -5,10 +5,10 @@ from neuromast.errors import NeuromastError
 from neuromast.networks.features import relative_flow, scaled
 from neuromast.recordings import Run
 from neuromast.rig import parse_rig, preset_text
-from neuromast_train.networks.clips import Clip, clip_of
-from neuromast_train.networks.corpus import recorded_corpus
+from neuromast_train.networks.data.clips import Clip, clip_of
+from neuromast_train.networks.data.corpus import recorded_corpus
+from neuromast_train.networks.data.simulated import simulated_corpus, trains_under_way
 from neuromast_train.networks.preprocessing import draft_config
-from neuromast_train.networks.simulated import simulated_corpus, trains_under_way
 from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stream, repeated_runs
 from neuromast_train.simulator.vibrating import vibrating_run
 from support import preset_with

@@ -13,7 +13,7 @@ from neuromast.fixes import Fault
 from neuromast.locator import evidence_of
 from neuromast.rig import parse_rig
 from neuromast_export.firmware.native import NativeLibrary
-from neuromast_train.networks.layers import random_layers, rounded_layers
+from neuromast_train.networks.learning.layers import random_layers, rounded_layers
 from neuromast_train.scoring import position_error
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from neuromast_train.networks.backend import tf
-from neuromast_train.networks.keras_model import Gradients, keras_model, state_size
-from neuromast_train.networks.layers import FloatNetwork, random_layers
+from neuromast_train.networks.learning.backend import tf
+from neuromast_train.networks.learning.keras_model import Gradients, keras_model, state_size
+from neuromast_train.networks.learning.layers import FloatNetwork, random_layers
 
 STEPS, STREAMS, WIDTH = 9, 4, 3
 RECURRENT = [("tanh", 6), ("lstm", 5), ("relu", 7), ("linear", 2)]

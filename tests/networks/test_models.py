@@ -25,9 +25,10 @@ from neuromast_export.firmware.native import NativeLibrary
 from neuromast_export.models import export_model
 from neuromast_export.models.tflite import tflite_model
 from neuromast_export.models.verify import failures
-from neuromast_train.networks import load_trained, rounds, store, train_network
-from neuromast_train.networks.clips import clip_of
-from neuromast_train.networks.layers import rounded_layers
+from neuromast_train.networks import load_trained, store, train_network
+from neuromast_train.networks.data.clips import clip_of
+from neuromast_train.networks.learning import rounds
+from neuromast_train.networks.learning.layers import rounded_layers
 from neuromast_train.networks.scores import score
 from neuromast_train.scoring import azimuth_error, position_error
 from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stream

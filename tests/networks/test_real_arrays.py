@@ -14,7 +14,7 @@ from neuromast_export import make
 from neuromast_export.bundle import export_bundle
 from neuromast_export.models import export_model
 from neuromast_train.networks import load_trained, train_network
-from neuromast_train.networks.corpus import recorded_corpus
+from neuromast_train.networks.data.corpus import recorded_corpus
 from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.scoring import position_error
 from neuromast_train.simulator.tank import moving_runs

@@ -9,7 +9,7 @@ from scipy.stats import zscore
 
 from neuromast.errors import NeuromastError
 from neuromast_train.baselines import wolf
-from neuromast_train.networks.oselm import SequentialLeastSquares
+from neuromast_train.networks.learning.oselm import SequentialLeastSquares
 from neuromast_train.simulator.tank import moving_runs
 
 

@@ -12,9 +12,9 @@ from neuromast_train.simulator.tank import (
     moving_stream,
     repeated_runs,
 )
-from neuromast_train.simulator.tank_flow import Flow
-from neuromast_train.simulator.tank_manoeuvres import fringe_path, legs, outside_path
-from neuromast_train.simulator.tank_paths import random_path
+from neuromast_train.simulator.tank.flow import Flow
+from neuromast_train.simulator.tank.manoeuvres import fringe_path, legs, outside_path
+from neuromast_train.simulator.tank.paths import random_path
 from scenes import physics
 from support import preset_with
 

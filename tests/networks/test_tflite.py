@@ -10,7 +10,7 @@ from neuromast import NeuromastError
 from neuromast.networks import interpreter
 from neuromast_export.models.cmsis import rejection_reasons
 from neuromast_export.models.tflite import tflite_model
-from neuromast_train.networks.layers import FloatNetwork, random_layers, rounded_layers
+from neuromast_train.networks.learning.layers import FloatNetwork, random_layers, rounded_layers
 from support import ROOT
 
 FIRST_FORMAT = ROOT / "tests" / "bundle" / "format1" / "bundle" / "models" / "lstm.tflite"

@@ -13,7 +13,7 @@ from neuromast.physics.dipole import dipole_moment
 from neuromast.thresholds import Thresholds
 from neuromast_train.bound import position_bound, signal_power
 from neuromast_train.passing_bound import passing_bound
-from neuromast_train.simulator.tank_scene import SWIMMING, Scene
+from neuromast_train.simulator.tank.scene import SWIMMING, Scene
 from neuromast_train.simulator.vibrating import Sphere
 
 # Beside a hull, a source of unstated size is in scale with it: a body of half its radius, or a

@@ -11,12 +11,12 @@ from neuromast.fixes import Reason
 from neuromast.recordings import Run
 from neuromast_train.bound import bound_errors
 from neuromast_train.networks import Trained
-from neuromast_train.networks.clips import Clip, beyond_region, truth_of
+from neuromast_train.networks.data.clips import Clip, beyond_region, truth_of
 from neuromast_train.networks.scores import fixes_for, outcomes_of
 from neuromast_train.scoring import Outcomes
 from neuromast_train.simulator.sensors import simulated_noise
 from neuromast_train.simulator.tank import TankOptions, moving_runs
-from neuromast_train.simulator.tank_scene import states_under_way
+from neuromast_train.simulator.tank.scene import states_under_way
 from neuromast_train.simulator.vibrating import (
     Sphere,
     random_states,

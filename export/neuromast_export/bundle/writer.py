@@ -29,7 +29,7 @@ from neuromast_export.firmware import write_firmware
 from neuromast_export.models import export_model
 from neuromast_export.service import write_service
 from neuromast_train.networks import Trained, load_trained
-from neuromast_train.networks.held_out import BUNDLE_VALUES, bundled_file, stretch_arrays
+from neuromast_train.networks.data.held_out import BUNDLE_VALUES, bundled_file, stretch_arrays
 
 RECORDED_PACKAGES = ("neuromast", "numpy", "ai-edge-litert", "onnx", "keras", "ziglang")
 

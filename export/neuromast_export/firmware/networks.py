@@ -15,7 +15,7 @@ from neuromast.networks.zero import STILL_TIME
 from neuromast.rig import Rig
 from neuromast_export.firmware.source import BANNER, GeneratedC, braces, initialiser, real
 from neuromast_train.networks import Trained
-from neuromast_train.networks.layers import Layer, integer_kernel
+from neuromast_train.networks.learning.layers import Layer, integer_kernel
 
 KINDS = {"linear": "NM_LINEAR", "relu": "NM_RELU", "tanh": "NM_TANH", "lstm": "NM_GATED"}
 # The kernel takes inputs in whole vectors of this many.

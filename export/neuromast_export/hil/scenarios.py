@@ -13,10 +13,10 @@ from neuromast.link import wire
 from neuromast.methods.registry import NETWORKS
 from neuromast.recordings import Run
 from neuromast_export.bundle.scores import scoring_sphere
-from neuromast_train.networks.clips import beyond_region
-from neuromast_train.networks.held_out import Stretch, bundled_file, read_stretches
+from neuromast_train.networks.data.clips import beyond_region
+from neuromast_train.networks.data.held_out import Stretch, bundled_file, read_stretches
 from neuromast_train.simulator.tank import TankOptions, moving_runs
-from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.simulator.tank.scene import Scene
 from neuromast_train.simulator.vibrating import Sphere, vibrating_amplitudes, vibrating_run
 
 CANDIDATES = 64

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from neuromast.arrays import Array
 from neuromast.networks.config import ModelConfig
-from neuromast_train.networks.layers import Layer
+from neuromast_train.networks.learning.layers import Layer
 
 OPSET, IR_VERSION = 17, 8
 GATE_ORDER = [0, 3, 1, 2]

@@ -19,7 +19,7 @@ from neuromast.arrays import Array
 from neuromast.networks.config import ModelConfig
 from neuromast.networks.features import FEATURE_LIMIT
 from neuromast_export.models.cmsis import MAX_CONCATENATED
-from neuromast_train.networks.layers import Layer, integer_kernel
+from neuromast_train.networks.learning.layers import Layer, integer_kernel
 
 UNIT_SCALE = 2.0**-15
 """Of a sigmoid or a tanh, as TFLite requires."""

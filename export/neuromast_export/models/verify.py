@@ -13,9 +13,9 @@ from neuromast_export.models.cmsis import rejection_reasons
 from neuromast_export.models.micro import MicroNetwork
 from neuromast_export.models.onnx_model import OnnxNetwork
 from neuromast_train.networks import Trained
-from neuromast_train.networks.clips import Clip, at_most
+from neuromast_train.networks.data.clips import Clip, at_most
+from neuromast_train.networks.data.simulated import stated_trial
 from neuromast_train.networks.scores import fixes_for, score
-from neuromast_train.networks.simulated import stated_trial
 from neuromast_train.scoring import position_error
 
 QUANTISATION_LOSS = {"lstm": 0.05, "elm": 0.10, "mlp": 0.10}

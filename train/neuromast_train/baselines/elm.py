@@ -23,7 +23,7 @@ class Elm(Baseline):
 
     def learn(self, flow: Array, states: Array) -> None:
         # Imported late: its package loads the whole trainer, which other methods do not need.
-        from neuromast_train.networks.oselm import SequentialLeastSquares
+        from neuromast_train.networks.learning.oselm import SequentialLeastSquares
 
         nodes = min(self.settings["nodes"], len(flow))
         self._kernel = self.rng.uniform(-1, 1, (flow.shape[1], nodes))

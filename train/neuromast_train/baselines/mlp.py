@@ -32,7 +32,7 @@ class Mlp(Baseline):
     }
 
     def learn(self, flow: Array, states: Array) -> None:
-        from neuromast_train.networks.backend import keras
+        from neuromast_train.networks.learning.backend import keras
 
         inputs = normalised(flow).astype(np.float32)
         places = (states[:, :2] - self.centre) / self.scale
@@ -66,7 +66,7 @@ class Mlp(Baseline):
 
     def _train_stage(self, model: Any, training: Any, validation: Any) -> None:
         """Adam, until the validation error stops falling. Each part is inputs and targets."""
-        from neuromast_train.networks.backend import keras, tf
+        from neuromast_train.networks.learning.backend import keras, tf
 
         count = len(training[0])
         size = min(self.settings["batch"], count)

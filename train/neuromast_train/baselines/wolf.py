@@ -11,7 +11,7 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
-from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
+from neuromast_train.networks.learning.oselm import BLOCK, RandomLayer, SequentialLeastSquares
 
 LOOKS_AHEAD = "it subtracts each recording's median, which takes in samples that are yet to come"
 TINY = 1e-30
@@ -134,7 +134,7 @@ def fit_recipe(
 def _fit_lstm(
     recipe: Recipe, inputs: Array, targets: Array, error: Callable, seed: int, progress: bool
 ) -> FittedRecipe:
-    from neuromast_train.networks.backend import keras, tf
+    from neuromast_train.networks.learning.backend import keras, tf
 
     keras.utils.set_random_seed(seed)
     lstm = keras.layers.LSTM(recipe.nodes, recipe.activation, dropout=recipe.dropout)

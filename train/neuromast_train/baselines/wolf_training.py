@@ -11,11 +11,11 @@ from neuromast.errors import NeuromastError
 from neuromast.rig import Rig
 from neuromast_train.baselines import wolf
 from neuromast_train.networks import store
-from neuromast_train.networks.clips import clip_of
-from neuromast_train.networks.corpus import LEAST_GROUPS, path_groups, split_groups
+from neuromast_train.networks.data.clips import clip_of
+from neuromast_train.networks.data.corpus import LEAST_GROUPS, path_groups, split_groups
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.training import Recording, read_runs
-from neuromast_train.simulator.tank import PAPER_PATHS, repeated_runs
+from neuromast_train.simulator.tank.runs import PAPER_PATHS, repeated_runs
 
 RECIPES = {"lstm": wolf.PAPER_LSTM, "elm": replace(wolf.PAPER_ELM, nodes=wolf.COMPARED_NODES)}
 

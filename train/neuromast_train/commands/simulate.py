@@ -23,12 +23,12 @@ from neuromast.link.wire import encode_samples
 from neuromast.recordings import Run, write_recording
 from neuromast.rig import Rig
 from neuromast.writing import check_replaceable
-from neuromast_train.simulator.bodies import BODIES
 from neuromast_train.simulator.disturbances import Disturbances
 from neuromast_train.simulator.scene import simulated_scene
 from neuromast_train.simulator.several import moving_together, state_apart, vibrating_together
 from neuromast_train.simulator.tank import Tank, TankOptions
-from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.simulator.tank.bodies import BODIES
+from neuromast_train.simulator.tank.scene import Scene
 from neuromast_train.simulator.vibrating import Sphere, vibrating_run
 
 DEFAULT_RUNS = 10

@@ -10,7 +10,7 @@ from neuromast.networks.features import without_background
 from neuromast.networks.residual import ResidualCheck
 from neuromast.networks.zero import BASIS_UNIT
 from neuromast.rig import Rig
-from neuromast_train.networks.batches import Batch
+from neuromast_train.networks.data.batches import Batch
 
 GAIN_ROUNDS = 8
 CLEAR_POWER = 4.0

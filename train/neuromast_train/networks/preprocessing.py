@@ -13,9 +13,9 @@ from neuromast.networks.features import background_power, fluctuation_power, sca
 from neuromast.networks.outputs import BUMP_SPACING
 from neuromast.physics.background import orthonormal
 from neuromast.rig import Rig
-from neuromast_train.networks.clips import Clip, at_most
-from neuromast_train.networks.corpus import Corpus
-from neuromast_train.simulator.tank_scene import states_under_way
+from neuromast_train.networks.data.clips import Clip, at_most
+from neuromast_train.networks.data.corpus import Corpus
+from neuromast_train.simulator.tank.scene import states_under_way
 
 STEPS_PER_LENGTH = 75
 """The memories are tuned for an object that takes this many fixes to cross the region."""

@@ -8,7 +8,7 @@ import numpy as np
 from neuromast.fixes import Fixes
 from neuromast.methods.base import Method
 from neuromast.rig import Rig
-from neuromast_train.networks.clips import Clip, beyond_region
+from neuromast_train.networks.data.clips import Clip, beyond_region
 from neuromast_train.scoring import Outcomes
 
 

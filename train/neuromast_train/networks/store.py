@@ -17,9 +17,14 @@ from neuromast.networks.config import ModelConfig
 from neuromast.networks.method import NetworkMethod
 from neuromast.rig import Rig
 from neuromast.writing import atomic, check_folder, refuse_to_replace, replacing_folder, write_text
-from neuromast_train.networks.clips import Clip
-from neuromast_train.networks.held_out import MODEL_VALUES, Stretch, read_stretches, stretch_arrays
-from neuromast_train.networks.layers import FloatNetwork, Layer
+from neuromast_train.networks.data.clips import Clip
+from neuromast_train.networks.data.held_out import (
+    MODEL_VALUES,
+    Stretch,
+    read_stretches,
+    stretch_arrays,
+)
+from neuromast_train.networks.learning.layers import FloatNetwork, Layer
 
 FORMAT, FORMAT_VERSION = "neuromast-model", 3
 DESCRIPTION, WEIGHTS, HELD_OUT = "model.json", "weights.npz", "held_out.npz"

@@ -12,10 +12,10 @@ from neuromast.networks.config import ModelConfig
 from neuromast.networks.features import loudness
 from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
-from neuromast_train.networks.batches import Batch
-from neuromast_train.networks.layers import FloatNetwork, Layer
+from neuromast_train.networks.data.batches import Batch
+from neuromast_train.networks.learning.layers import FloatNetwork, Layer
+from neuromast_train.networks.learning.rounds import SCORE_GAIN
 from neuromast_train.networks.preprocessing import STEPS_PER_LENGTH
-from neuromast_train.networks.rounds import SCORE_GAIN
 from neuromast_train.scoring import CHI_SQUARED_95, MOST_WRONG, WRONG_SIGMAS, is_wrong, mahalanobis
 
 WATER = "empty water"

@@ -15,21 +15,21 @@ from neuromast.networks.config import ModelConfig
 from neuromast.recordings import Run, load_runs
 from neuromast.rig import Rig
 from neuromast_train.networks import store
-from neuromast_train.networks.batches import replay
-from neuromast_train.networks.clips import Clip, at_most, is_empty_water
-from neuromast_train.networks.corpus import Corpus, recorded_corpus
-from neuromast_train.networks.elm import train_elm
-from neuromast_train.networks.layers import FloatNetwork, Layer, rounded_layers
+from neuromast_train.networks.data.batches import replay
+from neuromast_train.networks.data.clips import Clip, at_most, is_empty_water
+from neuromast_train.networks.data.corpus import Corpus, recorded_corpus
+from neuromast_train.networks.data.sampler import AugmentedSampler, sampler_for
+from neuromast_train.networks.data.simulated import simulated_corpus
+from neuromast_train.networks.data.turning import turned_clips
+from neuromast_train.networks.learning.elm import train_elm
+from neuromast_train.networks.learning.layers import FloatNetwork, Layer, rounded_layers
+from neuromast_train.networks.learning.rounds import PLANS, steps_for, train_in_rounds
 from neuromast_train.networks.model_check import with_model_check
 from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.networks.report import write_report
-from neuromast_train.networks.rounds import PLANS, steps_for, train_in_rounds
-from neuromast_train.networks.sampler import AugmentedSampler, sampler_for
 from neuromast_train.networks.scores import fixes_for, score
-from neuromast_train.networks.simulated import simulated_corpus
 from neuromast_train.networks.store import Checkpoint, Trained, load_trained
 from neuromast_train.networks.thresholds import WATER, with_thresholds
-from neuromast_train.networks.turning import turned_clips
 
 Recording = Run | str | os.PathLike[str]
 DRAWN_WATER, HELD_WATER = 72_000, 4000

@@ -5,7 +5,7 @@ from neuromast.physics.dipole import dipole_moment
 from neuromast.rig import Rig
 from neuromast_train.simulator.sensors import simulated_noise
 from neuromast_train.simulator.tank import Tank
-from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.simulator.tank.scene import Scene
 from neuromast_train.simulator.vibrating import Sphere
 
 

@@ -8,7 +8,7 @@ from neuromast.arrays import Array
 from neuromast.recordings import Run
 from neuromast.rig import Rig
 from neuromast_train.simulator.sensors import simulated_noise, to_samples
-from neuromast_train.simulator.tank import PAUSE, REST, Tank
+from neuromast_train.simulator.tank.runs import PAUSE, REST, Tank
 from neuromast_train.simulator.vibrating import Sphere, random_states, vibrating_flow
 
 APART = 0.15

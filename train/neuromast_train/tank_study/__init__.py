@@ -7,7 +7,7 @@ from pathlib import Path
 from neuromast.errors import NeuromastError
 from neuromast.rig import Rig, load_preset
 from neuromast.writing import check_folder, replacing_folder
-from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.simulator.tank.scene import Scene
 from neuromast_train.tables import write_csv
 from neuromast_train.tank_study.plan import EXPERIMENTS, FULL, QUICK, tasks_for
 from neuromast_train.tank_study.report import write_report

@@ -9,7 +9,7 @@ from neuromast.arrays import Array
 from neuromast.recordings import Run
 from neuromast.rig import Rig
 from neuromast_train.simulator.tank import Tank, repeated_runs
-from neuromast_train.simulator.tank_paths import PATH_POINTS
+from neuromast_train.simulator.tank.paths import PATH_POINTS
 
 FOLDS = 5
 NOISE_LEVELS = (0.0, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0)

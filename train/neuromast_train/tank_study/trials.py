@@ -22,8 +22,8 @@ from neuromast.recordings import Run
 from neuromast.rig import Rig
 from neuromast_train.baselines.wolf import Recipe, cut_windows, fit_recipe
 from neuromast_train.networks import train_network
-from neuromast_train.networks.clips import clip_of
-from neuromast_train.networks.corpus import Corpus
+from neuromast_train.networks.data.clips import clip_of
+from neuromast_train.networks.data.corpus import Corpus
 from neuromast_train.networks.training import train_on
 from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.tank_study.data import DataSet

@@ -12,12 +12,12 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
-from neuromast_train.simulator.bodies import BODIES, Body
 from neuromast_train.simulator.disturbances import Disturbances
 from neuromast_train.simulator.sensors import to_samples
-from neuromast_train.simulator.tank_flow import Flow
-from neuromast_train.simulator.tank_manoeuvres import legs, outside_path, overrun
-from neuromast_train.simulator.tank_paths import (
+from neuromast_train.simulator.tank.bodies import BODIES, Body
+from neuromast_train.simulator.tank.flow import Flow
+from neuromast_train.simulator.tank.manoeuvres import legs, outside_path, overrun
+from neuromast_train.simulator.tank.paths import (
     MOST_DRAWS,
     RAMP,
     Passage,
@@ -26,11 +26,9 @@ from neuromast_train.simulator.tank_paths import (
     speed_swing,
     travel,
 )
-from neuromast_train.simulator.tank_scene import NOISE_SHARE, Scene, TankOptions
-from neuromast_train.simulator.tank_sensors import TankSensors
-from neuromast_train.simulator.tank_vehicle import Voyage
-
-__all__ = ["Tank", "TankOptions", "moving_runs", "moving_stream", "repeated_runs"]
+from neuromast_train.simulator.tank.scene import NOISE_SHARE, Scene, TankOptions
+from neuromast_train.simulator.tank.sensors import TankSensors
+from neuromast_train.simulator.tank.vehicle import Voyage
 
 PAPER_PATHS, PAPER_REPEATS = 256, 6
 PLAIN = TankOptions()

@@ -4,9 +4,9 @@ from typing import Any
 
 from neuromast.networks.config import ModelConfig
 from neuromast.networks.outputs import SIGMA_GAIN
-from neuromast_train.networks.backend import tf
-from neuromast_train.networks.keras_model import Loss
-from neuromast_train.networks.rounds import SCORE_GAIN
+from neuromast_train.networks.learning.backend import tf
+from neuromast_train.networks.learning.keras_model import Loss
+from neuromast_train.networks.learning.rounds import SCORE_GAIN
 
 ERROR_WEIGHT, DIRECTION_WEIGHT, SCORE_WEIGHT = 0.3, 3.0, 5.0
 FALSE_ALARM_COST = 2.0

@@ -8,7 +8,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.networks import features
 from neuromast.networks.config import ModelConfig
-from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.data.clips import Clip
 from neuromast_train.networks.preprocessing import centred
 
 REPLAYED_STREAMS = 64

@@ -10,11 +10,11 @@ from neuromast.arrays import Array
 from neuromast.frontend import amplitude_evidence
 from neuromast.recordings import Run
 from neuromast.rig import Rig
-from neuromast_train.networks.clips import Clip, clip_of, noiseless_clip
-from neuromast_train.networks.corpus import Corpus
+from neuromast_train.networks.data.clips import Clip, clip_of, noiseless_clip
+from neuromast_train.networks.data.corpus import Corpus
 from neuromast_train.simulator.tank import Tank, TankOptions, moving_runs
-from neuromast_train.simulator.tank_manoeuvres import fringe_path
-from neuromast_train.simulator.tank_scene import states_under_way
+from neuromast_train.simulator.tank.manoeuvres import fringe_path
+from neuromast_train.simulator.tank.scene import states_under_way
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
 
 SIMULATED_RUNS = 9000

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 from neuromast.arrays import Array
 from neuromast.physics.rotation import rotation_matrix
 from neuromast.rig import Rig
-from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.simulator.tank.scene import Scene
 
 GAIN_ERROR = 0.06
 ROTATION_ERROR = np.radians(4)

@@ -10,10 +10,16 @@ from neuromast.arrays import Array
 from neuromast.networks.config import ModelConfig
 from neuromast.networks.outputs import coordinates
 from neuromast.rig import Rig
-from neuromast_train.networks.batches import Batch
-from neuromast_train.networks.layers import FloatNetwork, Kind, Layer, random_layers, rounded_layers
-from neuromast_train.networks.optimiser import Soap
-from neuromast_train.networks.sampler import AugmentedSampler
+from neuromast_train.networks.data.batches import Batch
+from neuromast_train.networks.data.sampler import AugmentedSampler
+from neuromast_train.networks.learning.layers import (
+    FloatNetwork,
+    Kind,
+    Layer,
+    random_layers,
+    rounded_layers,
+)
+from neuromast_train.networks.learning.optimiser import Soap
 from neuromast_train.networks.store import Checkpoint
 
 ROUND = 100
@@ -101,8 +107,8 @@ def train_in_rounds(
     progress: bool = False,
 ) -> tuple[list[Layer], list[tuple[int, float]]]:
     """The layers of the best round, and each round's step count and validation error."""
-    from neuromast_train.networks.keras_model import Gradients
-    from neuromast_train.networks.losses import locating_loss
+    from neuromast_train.networks.learning.keras_model import Gradients
+    from neuromast_train.networks.learning.losses import locating_loss
 
     config, plan = sampler.config, PLANS[sampler.config.name]
     layers = start or first_layers(config, seed)

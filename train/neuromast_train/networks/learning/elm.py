@@ -8,11 +8,11 @@ from tqdm import tqdm
 from neuromast.arrays import Array
 from neuromast.networks.config import ModelConfig
 from neuromast.networks.outputs import BUMP_SPACING, SIGMA_GAIN, bump_centres, coordinates
-from neuromast_train.networks.batches import Batch
-from neuromast_train.networks.layers import FloatNetwork, Layer, rounded
-from neuromast_train.networks.oselm import BLOCK, RandomLayer, SequentialLeastSquares
-from neuromast_train.networks.rounds import batch_error, lost_error
-from neuromast_train.networks.sampler import AugmentedSampler
+from neuromast_train.networks.data.batches import Batch
+from neuromast_train.networks.data.sampler import AugmentedSampler
+from neuromast_train.networks.learning.layers import FloatNetwork, Layer, rounded
+from neuromast_train.networks.learning.oselm import BLOCK, RandomLayer, SequentialLeastSquares
+from neuromast_train.networks.learning.rounds import batch_error, lost_error
 from neuromast_train.networks.store import Checkpoint
 
 NODES = 2000

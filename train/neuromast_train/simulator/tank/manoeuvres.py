@@ -4,9 +4,9 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.rig import Rig
-from neuromast_train.simulator.bodies import MovingDipoles
-from neuromast_train.simulator.tank_flow import Flow
-from neuromast_train.simulator.tank_paths import PATH_POINTS, is_clear, random_path
+from neuromast_train.simulator.tank.bodies import MovingDipoles
+from neuromast_train.simulator.tank.flow import Flow
+from neuromast_train.simulator.tank.paths import PATH_POINTS, is_clear, random_path
 
 # Distances are shares of the region's length.
 SHORTEST_LEG = 0.08

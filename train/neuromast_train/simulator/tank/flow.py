@@ -8,8 +8,8 @@ from neuromast.arrays import Array
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
 from neuromast.rig.response import port_flow, port_response
-from neuromast_train.simulator.bodies import Body, MovingDipoles
-from neuromast_train.simulator.tank_vehicle import Voyage
+from neuromast_train.simulator.tank.bodies import Body, MovingDipoles
+from neuromast_train.simulator.tank.vehicle import Voyage
 
 SKIN = 0.12
 """Dipoles fade out between twice and once this share of a hull's radius from its skin."""

@@ -9,11 +9,11 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.networks.config import ModelConfig
 from neuromast.rig import Rig
-from neuromast_train.networks.batches import Batch, rows_of, targets_of
-from neuromast_train.networks.clips import Clip
-from neuromast_train.networks.corpus import Corpus
+from neuromast_train.networks.data.batches import Batch, rows_of, targets_of
+from neuromast_train.networks.data.clips import Clip
+from neuromast_train.networks.data.corpus import Corpus
+from neuromast_train.networks.data.water import Water
 from neuromast_train.networks.preprocessing import STEPS_PER_LENGTH, centred
-from neuromast_train.networks.water import Water
 
 # The shares of the drawn clips that get each fault.
 WATER, SCRAMBLED, ADRIFT = 0.035, 0.015, 0.02

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast_train.networks.backend import keras, tf
-from neuromast_train.networks.layers import Layer, rounded
+from neuromast_train.networks.learning.backend import keras, tf
+from neuromast_train.networks.learning.layers import Layer, rounded
 
 Loss = Callable[..., Any]
 """From the outputs, the last state and the batch's further arrays."""

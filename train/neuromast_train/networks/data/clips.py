@@ -11,7 +11,7 @@ from neuromast.locator import evidence_of
 from neuromast.networks.method import is_signed
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
-from neuromast_train.simulator.tank_manoeuvres import FRINGE
+from neuromast_train.simulator.tank.manoeuvres import FRINGE
 
 
 @dataclass

@@ -9,7 +9,7 @@ import numpy as np
 from neuromast.networks.config import ModelConfig
 from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
-from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.data.clips import Clip
 
 USUAL_TURN = np.radians(20)
 COPIES = 8

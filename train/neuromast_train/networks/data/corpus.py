@@ -10,8 +10,8 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.run import Run
 from neuromast.rig import Rig
-from neuromast_train.networks.clips import Clip, at_most, clip_of
-from neuromast_train.networks.held_out import Stretch
+from neuromast_train.networks.data.clips import Clip, at_most, clip_of
+from neuromast_train.networks.data.held_out import Stretch
 
 HELD_OUT_SHARE = 0.1
 WATER_SHARES = (0.6, 0.8)

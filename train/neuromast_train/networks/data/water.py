@@ -9,7 +9,7 @@ import numpy as np
 from neuromast.arrays import Array
 from neuromast.networks.config import ModelConfig
 from neuromast.rig import Rig
-from neuromast_train.networks.clips import Clip
+from neuromast_train.networks.data.clips import Clip
 from neuromast_train.networks.preprocessing import STEPS_PER_LENGTH
 from neuromast_train.simulator.disturbances import Disturbances
 

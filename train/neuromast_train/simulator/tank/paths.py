@@ -8,8 +8,8 @@ from scipy.interpolate import CubicSpline
 from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.rig import Rig
-from neuromast_train.simulator.bodies import Body
-from neuromast_train.simulator.tank_scene import Scene
+from neuromast_train.simulator.tank.bodies import Body
+from neuromast_train.simulator.tank.scene import Scene
 
 PATH_POINTS = 257
 MOST_DRAWS, SHORTEST_SHARE = 200, 0.2

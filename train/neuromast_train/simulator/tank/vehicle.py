@@ -8,7 +8,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
 from neuromast.arrays import Array
-from neuromast_train.simulator.bodies import MovingDipoles
+from neuromast_train.simulator.tank.bodies import MovingDipoles
 
 SLIPS = (0.06, 0.12, 0.05)
 """The largest surge, sway and heave, as shares of the speed."""
