@@ -91,7 +91,7 @@ def _step(output: Path, recipe: str, words: list[object], whole: bool = True) ->
         return
     stamp.unlink(missing_ok=True)
     words = [*words, "--force"] if os.environ.get("FORCE") else words
-    print("neuromast", *words, file=sys.stderr, flush=True)
+    sys.stderr.write(f"neuromast {' '.join(map(str, words))}\n")
     if code := subprocess.call([sys.executable, "-m", "neuromast", *map(str, words)]):
         raise SystemExit(code)
     stamp.write_text(recipe)

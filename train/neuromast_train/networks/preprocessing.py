@@ -1,5 +1,6 @@
-"""Set a config's preprocessing from the training data, and leave its thresholds open."""
+"""Set how a network reads its input, from the training data. thresholds.py sets the rest."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,8 +22,10 @@ STEPS_PER_LENGTH = 75
 """The memories are tuned for an object that takes this many fixes to cross the region."""
 FASTEST_PACE, SLOWEST_PACE = 0.5, 256
 MEMORY_TIMES = {"lstm": (0.67, 3, 12), "mlp": (1, 2, 4, 7), "elm": (1.5, 3, 7)}
-LINEAR_FLOORS, SCALE_SHARES = 3.0, (0.15, 1.5)
+LINEAR_RANGE, SCALE_SHARES = 3.0, (0.15, 1.5)
 """Features are linear up to a few times the noise, within these shares of the signal's rms."""
+LEAST_NOISE = 0.02
+"""In units of the scale, so that noiseless recordings still give finite noise units."""
 FAR_SHARE = 0.25
 LEAST_QUIET_ROWS = 40
 SURVEYED_ROWS = 100_000
@@ -43,37 +46,30 @@ TELLING_FLUCTUATION = 1.5
 
 def pace_of(rig: Rig, clips: list[Clip]) -> float:
     """How many times slower than `STEPS_PER_LENGTH` the objects move."""
-    if rig.source.may_rest:
-        return 1.0
     # Truth from a camera jitters and repeats, so the speed is taken over a good stretch.
     places = np.concatenate([clip.truth[:SURVEYED_ROWS, :3] for clip in clips[:200]])
     step = np.ptp(rig.bounds, axis=0).max() / STEPS_PER_LENGTH
+    pace = 1.0
     for lag in 2 ** np.arange(11):
         moves = np.linalg.norm(places[lag:] - places[:-lag], axis=1)
         moves = moves[~np.isnan(moves)]
         if len(moves) and (move := np.quantile(moves, 0.6)) > 2 * step:
-            return float(min(lag * step / move, SLOWEST_PACE))
-    return 1.0
+            pace = float(min(lag * step / move, SLOWEST_PACE))
+            break
+    if speeds := rig.stated_background.speed:
+        # Slow passes fill most of the rows, but the vehicle's speed sets the pace of most passes.
+        pace = min(pace, np.ptp(rig.bounds[:, 0]) / speeds[1] * rig.fix_rate / STEPS_PER_LENGTH)
+    return pace
 
 
 def draft_config(rig: Rig, name: str, corpus: Corpus) -> ModelConfig:
-    vibrating, pace = rig.source.vibrating, pace_of(rig, corpus.train)
-    if rig.stated_background.speed:
-        # Slow passes fill most of the rows, but the vehicle's speed sets the pace of most passes.
-        pace = min(
-            pace,
-            np.ptp(rig.bounds[:, 0])
-            / rig.stated_background.speed[1]
-            * rig.fix_rate
-            / STEPS_PER_LENGTH,
-        )
-    # Pressure follows the weather and the depth, so its offset is never known.
-    drifting = not vibrating and (rig.pressure.any() or _offsets_wander(rig, corpus.train))
-    high_pass_rate, pace = drifting / max(HIGH_PASS_TIME * pace, 2), max(pace, FASTEST_PACE)
+    return (_for_tone if rig.source.vibrating else _for_motion)(rig, name, corpus)
 
-    def filtered(values: Array) -> Array:
-        return _high_passed(values, high_pass_rate) if drifting else values
 
+def _survey(
+    rig: Rig, name: str, corpus: Corpus, filtered: Callable[[Array], Array]
+) -> tuple[ModelConfig, Clip, Array]:
+    """A config that scales nothing yet, noisy training rows, and all the empty water."""
     data = Clip.join([replace(clip, values=filtered(clip.values)) for clip in corpus.train])
     data = data[:: len(data) // SURVEYED_ROWS + 1]
     data = data[data.code == 0]
@@ -83,61 +79,81 @@ def draft_config(rig: Rig, name: str, corpus: Corpus) -> ModelConfig:
     if corpus.noise:
         data.values = data.values + np.resize(water, data.values.shape)
     channels = _live_channels(rig, data.values, corpus.notes)
-    values, count = data.values[:, channels].astype(float), len(channels)
-    patterns, kept = np.empty((0, count)), np.empty(0)
-    if drifting and states_under_way(rig) and len(water) > count:
-        patterns, kept = _own_patterns(rig, channels, water[:, channels])
-        values -= np.nan_to_num(values) @ np.linalg.pinv(patterns) * (1 - kept) @ patterns
-    if vibrating:
-        baseline = np.zeros(count)
-        scale, power = np.zeros(count), np.nan_to_num(values[data.labelled]) ** 2
-        for kind in (kind[channels] for kind in rig.kinds if kind[channels].any()):
-            scale[kind] = np.median(np.sqrt(power[:, kind].mean(axis=1)))
-        noise = water if corpus.noise else data.noise
-        assert noise is not None
-        floor = np.sqrt(np.nanmean(noise[:, channels].astype(float) ** 2, axis=0))
-    else:
-        baseline, floor = _quiet_level(rig, channels, data, values)
-        swing = np.abs(values[data.labelled] - baseline)
-        # Spikes would inflate a plain rms.
-        swing = np.minimum(swing, np.nanquantile(swing, 0.995, axis=0))
-        rms = np.sqrt(np.nanmean(swing**2, axis=0)) + 1e-30
-        scale = rms * np.clip(LINEAR_FLOORS * np.median(floor / rms), *SCALE_SHARES)
-    length = float(np.ptp(rig.bounds, axis=0).max())
-    per_sensor = rig.sensor_masks[:, channels].sum(axis=1).max()
+    length, count = float(np.ptp(rig.bounds, axis=0).max()), len(channels)
+    per_sensor = int(rig.sensor_masks[:, channels].sum(axis=1).max())
     config = ModelConfig(
         name=name,
-        vibrating=vibrating,
+        vibrating=rig.source.vibrating,
         channels=channels,
-        most_missing=int(per_sensor) if name != "elm" and count >= 4 * per_sensor + 2 else 0,
-        baseline=baseline * (not drifting),
-        scale=scale,
-        rates=np.minimum(1, 1 / (pace * np.array(() if vibrating else MEMORY_TIMES[name]))),
-        noise=np.maximum(floor / scale, 1e-6 if vibrating else 0.02),
+        most_missing=per_sensor if name != "elm" and count >= 4 * per_sensor + 2 else 0,
+        baseline=np.zeros(count),
+        scale=np.ones(count),
+        noise=np.ones(count),
         centre=rig.bounds.mean(axis=0),
         half_length=length / 2,
         sigma=length / 100,
-        pace=pace,
-        normalised=name == "elm" and not vibrating,
-        high_pass_rate=high_pass_rate,
         bumps=_bump_counts(rig) if name == "elm" else np.empty(0, int),
     )
-    if len(patterns):
-        # The patterns stay orthogonal only if the channels keep their relative weights.
-        units = 1 / rig.channel_weights[channels]
-        scale, floor = (units * np.median(each / units) for each in (scale, floor))
-        config = replace(config, scale=scale, noise=floor / scale, background_kept=kept)
-    config = replace(config, fluctuation_noise=_fluctuation_noise(rig, config, corpus.train))
-    if not drifting and not vibrating and (corpus.under_way or states_under_way(rig)):
+    return config, data, water
+
+
+def _for_tone(rig: Rig, name: str, corpus: Corpus) -> ModelConfig:
+    """Each kind of channel is scaled to its typical amplitude."""
+    config, data, water = _survey(rig, name, corpus, lambda values: values)
+    channels, scale = config.channels, config.scale.copy()
+    power = np.nan_to_num(data.values[data.labelled][:, channels].astype(float)) ** 2
+    for kind in (kind[channels] for kind in rig.kinds if kind[channels].any()):
+        scale[kind] = np.median(np.sqrt(power[:, kind].mean(axis=1)))
+    draws = water if corpus.noise else data.noise
+    assert draws is not None
+    noise = np.sqrt(np.nanmean(draws[:, channels].astype(float) ** 2, axis=0))
+    return replace(config, scale=scale, noise=np.maximum(noise / scale, 1e-6))
+
+
+def _for_motion(rig: Rig, name: str, corpus: Corpus) -> ModelConfig:
+    pace = pace_of(rig, corpus.train)
+    # Pressure follows the weather and the depth, so its offset is never known.
+    drifting = bool(rig.pressure.any() or _offsets_wander(rig, corpus.train))
+    rate, pace = drifting / max(HIGH_PASS_TIME * pace, 2), max(pace, FASTEST_PACE)
+    config, data, water = _survey(rig, name, corpus, lambda values: _high_passed(values, rate))
+    channels = config.channels
+    values = data.values[:, channels].astype(float)
+    patterns, kept = np.empty((0, len(channels))), np.empty(0)
+    if not drifting and (corpus.under_way or states_under_way(rig)):
         patterns = rig.background[:, channels]
-    patterns = orthonormal(patterns / (config.scale * config.noise))
-    config = replace(config, background=patterns[patterns.any(axis=1)])
+    elif states_under_way(rig) and len(water) > len(channels):
+        patterns, kept = _own_patterns(rig, channels, water[:, channels])
+        values -= np.nan_to_num(values) @ np.linalg.pinv(patterns) * (1 - kept) @ patterns
+
+    baseline, noise = _quiet_level(rig, channels, data, values)
+    swing = np.abs(values[data.labelled] - baseline)
+    # Spikes would inflate a plain rms.
+    swing = np.minimum(swing, np.nanquantile(swing, 0.995, axis=0))
+    rms = np.sqrt(np.nanmean(swing**2, axis=0)) + 1e-30
+    scale = rms * np.clip(LINEAR_RANGE * np.median(noise / rms), *SCALE_SHARES)
+    noise = np.maximum(noise, LEAST_NOISE * scale)
+    if len(kept):
+        # Whitened patterns stay orthogonal only if the channels keep their relative weights.
+        units = 1 / rig.channel_weights[channels]
+        scale, noise = (units * np.median(each / units) for each in (scale, noise))
+    patterns = orthonormal(patterns / noise)
+    config = replace(
+        config,
+        baseline=baseline * (not drifting),
+        scale=scale,
+        noise=noise / scale,
+        pace=pace,
+        rates=np.minimum(1, 1 / (pace * np.array(MEMORY_TIMES[name]))),
+        normalised=name == "elm",
+        high_pass_rate=rate,
+        background=patterns[patterns.any(axis=1)],
+        background_kept=kept,
+    )
     if corpus.under_way and not states_under_way(rig):
         power, _ = background_power(config, scaled(config, data.values[data.labelled]))
-        config = replace(
-            config, background_onset=ONSET_RATIO * float(np.quantile(power, 1 - LOUD_SHARE))
-        )
-    return config
+        onset = ONSET_RATIO * float(np.quantile(power, 1 - LOUD_SHARE))
+        config = replace(config, background_onset=onset)
+    return replace(config, fluctuation_noise=_fluctuation_noise(rig, config, corpus.train))
 
 
 def _bump_counts(rig: Rig) -> Array:
@@ -182,6 +198,8 @@ def _offsets_wander(rig: Rig, clips: list[Clip]) -> bool:
 
 def _high_passed(values: Array, rate: float) -> Array:
     """The values nearly as the config's filter leaves them, which is enough to scale them by."""
+    if not rate:
+        return values
     values = centred(values)
     values -= np.nan_to_num(values[:1])
     return values - lfilter([rate], [1, rate - 1], np.nan_to_num(values), axis=0)
@@ -231,11 +249,11 @@ def _quiet_level(rig: Rig, channels: Array, data: Clip, values: Array) -> tuple[
     distance, heading = np.linalg.norm(offset, axis=2), data.truth[:, 3:]
     far = distance >= np.nanquantile(distance, 1 - FAR_SHARE, axis=0)
     ahead = offset[..., 0] * np.cos(heading) + offset[..., 1] * np.sin(heading) > 0
-    baseline, floor = np.nanmedian(values, axis=0), np.nanstd(values, axis=0)
+    baseline, noise = np.nanmedian(values, axis=0), np.nanstd(values, axis=0)
     for kind in (far, far & ahead, np.isnan(distance)):
         for channel, rows in enumerate((kind & ~np.isnan(values)).T):
             if len(quiet := values[rows, channel]) >= LEAST_QUIET_ROWS:
                 rms = MAD_TO_RMS * np.median(np.abs(quiet - np.median(quiet)))
-                if rms < floor[channel]:
-                    baseline[channel], floor[channel] = np.median(quiet), rms
-    return baseline, floor
+                if rms < noise[channel]:
+                    baseline[channel], noise[channel] = np.median(quiet), rms
+    return baseline, noise

@@ -13,12 +13,12 @@ from neuromast.networks.features import loudness
 from neuromast.networks.residual import ResidualCheck
 from neuromast.rig import Rig
 from neuromast_train.networks.data.batches import Batch
+from neuromast_train.networks.data.trials import USUAL, WATER
 from neuromast_train.networks.learning.layers import FloatNetwork, Layer
 from neuromast_train.networks.learning.rounds import SCORE_GAIN
 from neuromast_train.networks.preprocessing import STEPS_PER_LENGTH
 from neuromast_train.scoring import CHI_SQUARED_95, MOST_WRONG, WRONG_SIGMAS, is_wrong, mahalanobis
 
-WATER = "empty water"
 FALSE_ALARMS, FALSE_FIXES = 5e-4, 2.5e-3
 """The share of fixes that may be valid with no source: in empty water, and in any other scene.
 A rarer share would rest on a single burst."""
@@ -77,6 +77,10 @@ class Trial:
         return minimum_filter1d(scores, count, origin=(count - 1) // 2)
 
     @property
+    def is_under_way(self) -> bool:
+        return bool(self.under_way.mean() > 0.5)
+
+    @property
     def squared_sigmas(self) -> Array:
         return mahalanobis(self.miss, self.estimate.covariance)
 
@@ -92,8 +96,8 @@ def with_thresholds(
 ) -> tuple[ModelConfig, list[str]]:
     """The finished config, and a note on each scene that it could not be made safe in.
 
-    The first scene is the usual one. The ellipses decide which fixes are wrong, and the thresholds
-    which fixes the ellipses must hold, so each is set twice in turn.
+    The ellipses decide which fixes are wrong, and the thresholds which fixes the ellipses must
+    hold, so each is set twice in turn.
     """
     found = {name: FloatNetwork(layers).run(b.features, b.restart) for name, b in scenes.items()}
 
@@ -101,43 +105,43 @@ def with_thresholds(
         return {name: Trial.of(rig, config, found[name], batch) for name, batch in scenes.items()}
 
     trials = tried()
-    rows = [_sound(trial) for trial in trials.values()]
-    usual = next(iter(trials.values()))
-    median = _quantile(usual.estimate.score[rows[0]], 0.5)
-    floor = np.clip(_quantile(usual.estimate.score[usual.presence > 0], DOUBTED_SHARE), 0, SURE)
+    passing = {name: _sound(trial) for name, trial in trials.items()}
     for _ in range(2):
-        config = _widened(config, list(trials.values()), rows)
+        config = replace(config, sigma=config.sigma * _widening(config, trials, passing))
         trials = tried()
         residuals = np.concatenate([trial.residual[_sound(trial)] for trial in trials.values()])
         config = replace(config, most_residual=_quantile(residuals, SOUND_SHARE))
         scores = {name: trial.passing_scores(rig, config) for name, trial in trials.items()}
-        # A vibrating source's empty water is refused by its power, whatever the score.
-        needed = {
-            k: _least_score(k, t, scores[k]) for k, t in trials.items() if not config.vibrating
-        }
-        ways = {name: trial.under_way.mean() > 0.5 for name, trial in trials.items()}
-        at_rest, under_way = (
-            float(min(max([floor, *(s for k, s in needed.items() if way or not ways[k])]), median))
-            for way in (False, True)
-        )
-        config = replace(config, least_score=at_rest, least_score_under_way=under_way)
-        rows = [
-            (trial.presence > 0) & (scores[name] >= (under_way if ways[name] else at_rest))
-            for name, trial in trials.items()
-        ]
+        config, unsafe = _with_least_scores(config, trials, scores)
+        for name, trial in trials.items():
+            least = config.least_score_under_way if trial.is_under_way else config.least_score
+            passing[name] = (trial.presence > 0) & (scores[name] >= least)
     notes = [
         f"With {name}, too many fixes are valid though there is no source, even with half of the "
         "sound fixes refused. Train longer, or keep the region nearer the array."
-        for name, score in needed.items()
-        if score > median
+        for name in unsafe
     ]
     quiet = _quantile(trials[WATER].loudness[trials[WATER].presence < 0], SOUND_SHARE)
     return replace(config, quiet_limit=quiet), notes
 
 
-def _least_score(name: str, trial: Trial, scores: Array) -> float:
-    share = FALSE_ALARMS if name == WATER else FALSE_FIXES
-    return _quantile(np.where(trial.false, scores, -np.inf)[trial.presence != 0], 1 - share)
+def _with_least_scores(
+    config: ModelConfig, trials: Mapping[str, Trial], scores: Mapping[str, Array]
+) -> tuple[ModelConfig, list[str]]:
+    """Also the scenes that would need more than half of the sound fixes refused."""
+    usual = trials[USUAL]
+    lowest = np.clip(_quantile(usual.estimate.score[usual.presence > 0], DOUBTED_SHARE), 0, SURE)
+    highest = _quantile(usual.estimate.score[_sound(usual)], 0.5)
+    at_rest, under_way, unsafe = float(lowest), float(lowest), []
+    # A vibrating source's empty water is refused by its power, whatever the score.
+    for name, trial in () if config.vibrating else trials.items():
+        false = np.where(trial.false, scores[name], -np.inf)[trial.presence != 0]
+        needed = _quantile(false, 1 - (FALSE_ALARMS if name == WATER else FALSE_FIXES))
+        under_way = max(under_way, needed)
+        at_rest = at_rest if trial.is_under_way else max(at_rest, needed)
+        unsafe += [name] * (needed > highest)
+    at_rest, under_way = min(at_rest, highest), min(under_way, highest)
+    return replace(config, least_score=at_rest, least_score_under_way=under_way), unsafe
 
 
 def _sound(trial: Trial) -> Array:
@@ -146,18 +150,17 @@ def _sound(trial: Trial) -> Array:
     return there & (score >= min(0, _quantile(score[there], 0.5)))
 
 
-def _widened(config: ModelConfig, trials: Sequence[Trial], rows: Sequence[Array]) -> ModelConfig:
-    """With ellipses that hold in these rows of every scene, and leave few enough of them wrong."""
-    squares = [trial.squared_sigmas[some] for trial, some in zip(trials, rows, strict=True)]
-    holding = max(_quantile(each, IN_ELLIPSE[k > 0]) for k, each in enumerate(squares))
+def _widening(config: ModelConfig, trials: Mapping[str, Trial], rows: Mapping[str, Array]) -> float:
+    """The factor with which the ellipses hold in these rows of every scene, and few are wrong."""
+    squares = {name: trial.squared_sigmas[rows[name]] for name, trial in trials.items()}
+    holding = max(_quantile(each, IN_ELLIPSE[name != USUAL]) for name, each in squares.items())
     holding = (holding / CHI_SQUARED_95[config.dimensions]) ** 0.5 or 1.0
-    tail = max(_quantile(each, 1 - MOST_WRONG) for each in squares) ** 0.5 / WRONG_SIGMAS
+    tail = max(_quantile(each, 1 - MOST_WRONG) for each in squares.values()) ** 0.5 / WRONG_SIGMAS
     # The errors of one crossing are alike, and their size differs about as much as it is large
     # from one crossing to the next. So the margin is two standard errors of their mean.
     rows_each = 1 if config.vibrating else STEPS_PER_LENGTH * config.pace
-    margin = 1 + 2 / max(len(squares[0]) / rows_each, 1) ** 0.5
-    factor = max(margin * holding, min(tail, HEAVIEST_TAIL * holding))
-    return replace(config, sigma=config.sigma * factor)
+    margin = 1 + 2 / max(len(squares[USUAL]) / rows_each, 1) ** 0.5
+    return max(margin * holding, min(tail, HEAVIEST_TAIL * holding))
 
 
 def _quantile(values: Array, share: float) -> float:

@@ -11,25 +11,26 @@ from threadpoolctl import threadpool_limits
 
 from neuromast.errors import NeuromastError
 from neuromast.methods.registry import NETWORKS
-from neuromast.networks.config import ModelConfig
 from neuromast.recordings import Run, load_runs
 from neuromast.rig import Rig
 from neuromast_train.networks import store
 from neuromast_train.networks.data.batches import replay
 from neuromast_train.networks.data.clips import Clip, at_most, is_empty_water
 from neuromast_train.networks.data.corpus import Corpus, recorded_corpus
-from neuromast_train.networks.data.sampler import AugmentedSampler, sampler_for
+from neuromast_train.networks.data.sampler import sampler_for
 from neuromast_train.networks.data.simulated import simulated_corpus
+from neuromast_train.networks.data.trials import trial_scenes
 from neuromast_train.networks.data.turning import turned_clips
 from neuromast_train.networks.learning.elm import train_elm
-from neuromast_train.networks.learning.layers import FloatNetwork, Layer, rounded_layers
+from neuromast_train.networks.learning.layers import FloatNetwork, rounded_layers
 from neuromast_train.networks.learning.rounds import PLANS, steps_for, train_in_rounds
 from neuromast_train.networks.model_check import with_model_check
 from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.networks.report import write_report
 from neuromast_train.networks.scores import fixes_for, score
-from neuromast_train.networks.store import Checkpoint, Trained, load_trained
-from neuromast_train.networks.thresholds import WATER, with_thresholds
+from neuromast_train.networks.store import Checkpoint, Trained
+from neuromast_train.networks.thresholds import with_thresholds
+from neuromast_train.networks.warm_start import adapted_layers, starting_model
 
 Recording = Run | str | os.PathLike[str]
 DRAWN_WATER, HELD_WATER = 72_000, 4000
@@ -42,7 +43,6 @@ WATCHED_ROWS = 8000
 """Of the validation data, for the learning curve. Slow objects get more."""
 FITTED_ROWS = 30_000
 """Of the training data, for the sensor model's gains."""
-USUAL, STARTS = "the usual objects", 12
 
 
 def train_network(
@@ -72,7 +72,7 @@ def train_network(
             f"{rig.origin}: has {rig.enabled.sum()} channels, and a network takes {MOST_CHANNELS} "
             "at most; disable some sensors, or use mle"
         )
-    earlier = _starting_model(Path(start), name) if start else None
+    earlier = starting_model(Path(start), name) if start else None
     runs = read_runs(rig, recordings)
     water = [run for run in runs if is_empty_water(run)]
     if len(water) < len(runs):
@@ -110,7 +110,7 @@ def train_on(
     if earlier:
         # A model from any release keeps the memories that its first layer reads.
         config = replace(config, rates=config.rates[: len(earlier.config.rates)])
-        start = _adapted_layers(earlier, config)
+        start = adapted_layers(earlier, config)
     store.claim_folder(folder)
     watched = at_most(corpus.validation, round(WATCHED_ROWS * min(4, config.pace)))
     # The simulator's training data have no noise yet.
@@ -174,56 +174,3 @@ def train_on(
         store.save_trained(rig, trained, draft)
         write_report(draft, rig, description, Clip.join(held_out).truth, position, example)
     return trained
-
-
-def trial_scenes(
-    sampler: AugmentedSampler, corpus: Corpus, rows: int, seed: int
-) -> dict[str, list[Clip]]:
-    """The scenes that set the thresholds, by name. The usual one is the first."""
-    made, water = sampler.water, [clip for clip in corpus.validation if clip.empty.all()]
-    water = water or made.clips(rows, [seed, 7])
-    scenes = {
-        USUAL: [c for c in corpus.validation if not c.empty.all()],
-        WATER: water,
-    }
-    scenes |= corpus.trials
-    if corpus.source == "recordings" and not sampler.config.vibrating:
-        # A network errs most just after it starts, and a few clips hold only a few starts.
-        clips = at_most(scenes[USUAL], FITTED_ROWS // STARTS)
-        scenes["a late start"] = [c[len(c) * k // STARTS :] for c in clips for k in range(STARTS)]
-    if not (sampler.config.vibrating or sampler.config.high_pass_rate):
-        scenes["a poor zero"] = made.badly_zeroed(water, [seed, 7])
-    scenes |= {name: made.clips(rows, [seed, 10], name) for name in made.disturbances}
-    if corpus.under_way:
-        scenes |= {f"{scene} under way": sampler.under_way(c) for scene, c in scenes.items()}
-        scenes["objects that the vehicle passes"] = sampler.under_way(corpus.trials_under_way)
-    return scenes
-
-
-def _starting_model(folder: Path, name: str) -> Trained:
-    if name == "elm":
-        raise NeuromastError(f"{folder}: an elm is solved afresh, so it has no use for --start")
-    earlier = load_trained(folder)
-    if earlier.name != name:
-        raise NeuromastError(f"{folder}: holds an {earlier.name}; start an {name} from an {name}")
-    return earlier
-
-
-def _adapted_layers(earlier: Trained, config: ModelConfig) -> list[Layer]:
-    """Its layers, with zero weights for a new feature, and none for one that is gone."""
-    then, (first, *others) = earlier.config, earlier.layers
-    sizes = [
-        (c.vibrating, len(c.rates), c.most_missing > 0, c.output_count) for c in (then, config)
-    ]
-    if sizes[0] != sizes[1] or not np.array_equal(then.channels, config.channels):
-        raise NeuromastError(
-            f"{earlier.folder}: has other live channels, dimensions or source than this training; "
-            "disable dead sensors in the rig, and train the starting model on the same rig"
-        )
-    depth, shared = max(1, len(config.rates)), min(then.signal_count, config.signal_count)
-    memories, rest = np.split(first.kernel, [depth * then.signal_count])
-    kernel = np.zeros((depth, config.signal_count, first.units), np.float32)
-    kernel[:, :shared] = memories.reshape(depth, then.signal_count, -1)[:, :shared]
-    flags = np.zeros((config.feature_count - depth * config.signal_count, first.units), np.float32)
-    flags[: len(rest)] = rest[: len(flags)]
-    return [first._replace(kernel=np.vstack([*kernel, flags])), *others]
