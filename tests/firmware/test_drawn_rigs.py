@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from firmware.drawn_rigs import drawn_rig, missed_goldens
-from firmware.kit import line_rig
+from firmware.kit import line_rig, write_c
 from neuromast import Locator
 from neuromast.fixes import Fault, Reason
-from neuromast_train.simulator.vibrating import vibrating_run
+from neuromast_export.firmware.native import NativeLibrary
+from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes, vibrating_run
 
 SOURCE = np.array([0.03, 0.08, 0.0, 1.0])
-FIVE_CHANNELS, TONE_IN_STEP, MOVING = 12, 16, 25
+FIVE_CHANNELS, TONE_IN_STEP, MOVING, STRENGTH_AND_NO_NOISE = 12, 16, 25, 2101
 
 
 @pytest.mark.parametrize("seed", [FIVE_CHANNELS, TONE_IN_STEP, MOVING])
@@ -34,3 +35,14 @@ def test_a_fix_that_no_spare_channel_checks_is_refused_even_if_it_is_alone():
     assert Locator(rig).solve(amplitudes).valid.all()
     amplitudes[0, 0] = np.nan
     assert Locator(rig).solve(amplitudes).code[0] == Reason.TOO_FEW_CHANNELS
+
+
+def test_a_stated_strength_stands_in_for_a_spare_channel_only_where_the_noise_is_known(tmp_path):
+    rig, rng = drawn_rig(STRENGTH_AND_NO_NOISE), np.random.default_rng(0)
+    known = rig.with_channels(noise=[1e-5] * 5)
+    amplitudes = vibrating_amplitudes(known, random_states(rig, 200, rng), rng)
+    amplitudes[:, 0] = np.nan
+    assert Locator(known).solve(amplitudes).valid.mean() > 0.5
+    in_c = NativeLibrary(write_c(rig, tmp_path)).solve(rig, "mle", amplitudes)
+    for fixes in (Locator(rig).solve(amplitudes), in_c):
+        assert (fixes.code == Reason.TOO_FEW_CHANNELS).all()

@@ -6,6 +6,7 @@ uses only what a rig file states.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -35,15 +36,14 @@ def shaking(centre: Motion | Array, azimuth: float, swing: float, hertz: float) 
 def readings(rig: Rig, motion: Motion, radius: float, time: Array) -> Array:
     """What the channels feel at these ticks, (n, channels), in m/s and Pa."""
     omega = 2 * np.pi * (rig.source.frequency or np.inf)
-    poles: dict[float, list[Array]] = {}
 
+    @cache
     def poles_at(shift: float) -> list[Array]:
-        if shift not in poles:
-            before, after = (motion(time + shift + k * TIME_STEP).T for k in (-1, 1))
-            half = (after - before) * (SEPARATION / TIME_STEP / 2)
-            poles[shift] = [(before + after) / 2 + sign * half for sign in (1, -1)]
-        return poles[shift]
+        before, after = (motion(time + shift + k * TIME_STEP).T.copy() for k in (-1, 1))
+        half = (after - before) * (SEPARATION / TIME_STEP / 2)
+        return [(before + after) / 2 + sign * half for sign in (1, -1)]
 
+    @cache
     def field(point: tuple[float, ...], shift: float) -> tuple[Array, Array]:
         potential, velocity = np.zeros(len(time)), np.zeros((3, len(time)))
         for sign, pole in zip((1, -1), poles_at(shift), strict=True):

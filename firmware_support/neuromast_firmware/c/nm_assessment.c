@@ -223,6 +223,8 @@ int nm_assess(nm_solver_work *work, const nm_evidence *evidence, const nm_fit *f
             (position[i] - fit->position[i]) * (position[j] - fit->position[j]);
     }
     const float variance = nm_trace((float *)found.covariance);
+    if (!work->problem.has_variance && !nm_spare(&work->problem))
+        fix->reason = NM_REASON_TOO_FEW_CHANNELS; /* nothing measures the noise */
     if (!fix->reason) fix->reason = first_failed_check(work, evidence, fit, &found);
     const int suspect = nm_is_suspect(work, evidence, fit);
     if (NM_VIBRATING && suspect && is_informative(fix->reason) &&

@@ -57,7 +57,7 @@ class Assessor:
         self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[..., None]
         self._chance_residuals = hypotheses.threshold_table(rig).astype(fitter.dtype)
         self._suspect_residuals = hypotheses.threshold_table(rig, SUSPECT_SIGMAS)
-        self._least_spare = int(rig.source.amplitude is None)
+        self._none_spare = rig.spare_channels < 1
         self._quiet_power = float(fitter.thresholds.detection + noise_bound(rig.enabled.sum()))
         checks = (Reason.OUTSIDE_REGION, Reason.MISFIT, Reason.STRENGTH, Reason.ONE_SENSOR)
         reasons = fitter.thresholds.undetected, *checks, Reason.AMBIGUOUS, Reason.IMPRECISE
@@ -159,8 +159,10 @@ class Assessor:
         self, code: Array, evidence: Evidence, problem: FitProblem, found: Uncertainty
     ) -> None:
         """Name the cause behind a reason. `no_source` takes noise and no more."""
-        if problem.weights is not None or problem.background is not None:
-            too_few = problem.degrees_of_freedom < self._least_spare
+        if problem.weights is not None or problem.background is not None or self._none_spare:
+            # A stated strength checks a fit as a spare channel does, but cannot measure the noise.
+            checked = problem.strength is not None and problem.variance is not None
+            too_few = problem.degrees_of_freedom + checked < 1
             code[too_few & (code != Reason.GAP)] = Reason.TOO_FEW_CHANNELS
         if not np.count_nonzero(code):
             return
