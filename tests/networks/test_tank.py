@@ -12,9 +12,10 @@ from neuromast_train.simulator.tank import (
     moving_stream,
     repeated_runs,
 )
+from neuromast_train.simulator.tank import runs as runs_module
 from neuromast_train.simulator.tank.flow import Flow
 from neuromast_train.simulator.tank.manoeuvres import fringe_path, legs, outside_path
-from neuromast_train.simulator.tank.paths import random_path
+from neuromast_train.simulator.tank.paths import fly_by, random_path
 from scenes import physics
 from support import preset_with
 
@@ -154,6 +155,17 @@ def test_no_outside_path_is_one_that_the_array_cannot_tell_from_inside(tank):
         return ((ranges > 0.06) & (ranges < 0.14)).all(axis=1).sum()
 
     assert lookalikes(tank) > 0 == lookalikes(line)
+
+
+def test_no_fly_by_that_counts_as_outside_enters_the_region(monkeypatch):
+    rig, lines = parse_rig(CUBE, "cube"), []
+    tank = Tank(rig, TankOptions(under_way=True, ideal=True))
+    monkeypatch.setattr(runs_module, "fly_by", lambda *a, **k: lines.append(fly_by(*a, **k)))
+    for seed in range(12):
+        tank.outside_run(np.random.default_rng(seed))
+    places = np.hstack(lines).T
+    assert len(lines) > 8
+    assert (places != np.clip(places, *rig.bounds)).any(axis=1).all()
 
 
 def test_no_path_goes_through_a_hull_or_a_wall():

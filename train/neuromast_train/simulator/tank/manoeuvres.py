@@ -73,17 +73,23 @@ def fringe_path(rig: Rig, rng: np.random.Generator) -> Array:
 
 
 def outside_path(
-    rig: Rig, flow: Flow, weights: Array, radius: float, rng: np.random.Generator
+    rig: Rig,
+    flow: Flow,
+    weights: Array,
+    radius: float,
+    rng: np.random.Generator,
+    along_x: bool = False,
 ) -> Array | None:
     """A pass beside, above or behind the region. None if the array could not tell from inside.
 
-    A line of pressure sensors, for one, feels the same from every direction around it.
+    A line of pressure sensors, for one, feels the same from every direction around it. With
+    `along_x`, a fly-by through its middle misses the region too.
     """
     low, high = np.pad(rig.bounds, ((0, 0), (0, 3 - rig.dimensions)))
     for _ in range(ATTEMPTS):
         path = random_path(rig, rng, curved=rng.random() < 0.1)
         along = int(np.ptp(path, axis=1).argmax())
-        axis = rng.choice([k for k in (0, 1, 2, 2) if k != along])
+        axis = rng.choice([k for k in (0, 1, 2, 2) if k != along and (k or not along_x)])
         gap = (high - low).max() * OUTSIDE[0] * (OUTSIDE[1] / OUTSIDE[0]) ** rng.random() ** 2.5
         # A large body reaches into the region from further away.
         gap = max(gap, 2 * radius)

@@ -206,7 +206,9 @@ class Tank:
     def outside_run(self, rng: np.random.Generator) -> Run:
         """An object passes outside the region, so the truth is NaN throughout."""
         rig, passages = self.rig, []
-        path = outside_path(rig, self._true_flow, self._weights, self.scene.radius, rng)
+        path = outside_path(
+            rig, self._true_flow, self._weights, self.scene.radius, rng, self.options.under_way
+        )
         if path is not None and not self.options.under_way:
             passages.append(self.passage(rng, path))
         elif path is not None:
