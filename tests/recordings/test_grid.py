@@ -6,18 +6,23 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rosbags import rosbag1
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from neuromast import NeuromastError
+from neuromast import Fixes, Locator, NeuromastError
 from neuromast.cli.main import main
 from neuromast.recordings import load_runs, read_recording
 from neuromast.recordings.grid import Grid, Readings
-from recordings.lab import NAMES, RATE, RIG, TIME, VALUES, clock, lines, rig_with
+from neuromast.rig import parse_rig
+from neuromast.runtime.replay import Replay
+from neuromast_train.simulator.vibrating import vibrating_run
+from recordings.lab import NAMES, RATE, RIG, TEXT, TIME, VALUES, clock, lines, rig_with
 from support import SHARED_DATA, needs_shared_data
 
 KEPT = np.delete(np.arange(len(VALUES)), [250, 251, 254, 255, 256, 257, 700])
 WITH_GAPS = np.where(np.isin(np.arange(len(VALUES)), KEPT)[:, None], VALUES, np.nan)
+SPHERE = "radius = 0.02\namplitude = 0.002"
 CELLS = [[f"{value:.6f}" for value in row] for row in VALUES]
 
 
@@ -111,6 +116,31 @@ def test_a_gap_that_a_counter_shows_keeps_the_phase(tmp_path):
         assert list(read_recording(tmp_path / "a.csv", RIG))[-1].keeps_phase == keeps
 
 
+@pytest.mark.parametrize("period", [256, 300, 512, 1000])
+@pytest.mark.parametrize("second", [(0.03, 0.08), (-0.04, 0.12)], ids=["same place", "another"])
+def test_a_restart_that_looks_like_a_wrap_gives_no_wrong_fix(tmp_path, period, second):
+    """Two takes are pasted together, and the source's phase at the joint is reversed."""
+    rig = parse_rig(TEXT.replace("frequency = 20.0", "frequency = 20.0\nphase = 0.0\n" + SPHERE))
+    rng, places = np.random.default_rng(period), np.array([(0.03, 0.08), second])
+    first, later = (vibrating_run(rig, np.array([*p, 0, 0.5]), 2400, rng).samples for p in places)
+    values = np.concatenate([first[:period], later[period + 5 :][:period]])
+    file = tmp_path / "a.csv"
+    file.write_text(lines(np.arange(2 * period) % period, header=["seq", *NAMES], values=values))
+    replay = Replay(Locator(rig))
+    fixes = Fixes.join([replay.feed(piece).result.fixes for piece in read_recording(file, rig)])
+    assert fixes.valid[0] and fixes.signed[0]
+    fixes = fixes[fixes.valid]
+    assert (np.linalg.norm(fixes.position[:, None, :2] - places, axis=2).min(axis=1) < 0.005).all()
+    assert (abs(fixes.azimuth - 0.5) < 0.1).all()
+
+
+def test_a_wrap_keeps_the_phase_where_the_time_confirms_it_or_a_run_starts(tmp_path):
+    count = np.arange(1200) % 256
+    for name, column in (("time", TIME), ("run", np.arange(1200) // 256)):
+        (tmp_path / "a.csv").write_text(lines(column, count, header=[name, "seq", *NAMES]))
+        assert all(piece.keeps_phase for piece in read_recording(tmp_path / "a.csv", RIG))
+
+
 def test_one_reading_a_line_may_begin_in_mid_round_and_lose_a_line(read):
     rows = [f">{name}:{cell}\n" for row in CELLS for name, cell in zip(NAMES, row, strict=True)]
     del rows[8 * 500]
@@ -199,6 +229,22 @@ def test_a_bag_of_pressure_topics_or_of_an_array(tmp_path, storage):
     assert np.array_equal(load_runs(file, rig)[0].samples, WITH_GAPS[:400], equal_nan=True)
     with pytest.raises(NeuromastError, match=r"columns are '/depth/fluid_pressure', '/line/data"):
         load_runs(file, rig_with([f"/lime/data[{c}]" for c in range(8)]))
+
+
+def test_a_ros_1_bag(tmp_path):
+    store, kind = get_typestore(Stores.ROS1_NOETIC), "sensor_msgs/msg/FluidPressure"
+    time, header = store.types["builtin_interfaces/msg/Time"], store.types["std_msgs/msg/Header"]
+    with rosbag1.Writer(file := tmp_path / "a.bag") as writer:
+        links = [writer.add_connection(f"/p{c}", kind, typestore=store) for c in range(8)]
+        for k in KEPT[KEPT < 400].tolist():
+            stamp = header(k, time(*divmod((k + 4000) * 5_000_000, 10**9)), "hull")
+            for link, value in zip(links, VALUES[k], strict=True):
+                message = store.serialize_ros1(store.types[kind](stamp, value, 0.0), kind)
+                writer.write(link, 99 * 10**9 + k * 5_000_000, message)
+    assert np.array_equal(load_runs(file, RIG)[0].samples, WITH_GAPS[:400], equal_nan=True)
+    file.write_bytes(file.read_bytes()[:-5000])
+    with pytest.raises(NeuromastError, match=r"a\.bag: cannot be read as a ROS bag"):
+        load_runs(file, RIG)
 
 
 @needs_shared_data

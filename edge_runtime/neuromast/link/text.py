@@ -12,7 +12,7 @@ from neuromast.errors import NeuromastError
 from neuromast.link.receiver import Receiver
 from neuromast.link.wire import Frame
 from neuromast.recordings.clock import SPAN
-from neuromast.recordings.formats.serial_log import Line, SerialLog, parse_line
+from neuromast.recordings.formats.serial_log import Line, SerialLog
 from neuromast.recordings.grid import Grid
 from neuromast.recordings.pieces import Piece
 from neuromast.recordings.schema import Schema
@@ -47,7 +47,7 @@ class TextReceiver(Receiver):
         *ended, self._rest = (self._rest + data).replace(b"\r", b"\n").split(b"\n")
         if len(self._rest) > MAX_LINE:
             ended, self._rest = [*ended, self._rest], b""
-        lines = [parse_line(line.decode(errors="replace")) for line in ended if line.strip()]
+        lines = [line.decode(errors="replace") for line in ended if line.strip()]
         try:
             pieces = self._read(lines) if lines else []
         except NeuromastError as error:
@@ -65,15 +65,16 @@ class TextReceiver(Receiver):
         if unplugged:
             self._rest, self.mismatch = b"", None
 
-    def _read(self, lines: list[Line]) -> list[Piece]:
+    def _read(self, lines: list[str]) -> list[Piece]:
         if not self._log:
-            lines = self._head = (self._head + lines)[-max(MAX_HEAD, len(lines)) :]
-            shapes = Counter(line.shape for line in lines if line.shape)
+            head = self._head = [*self._head, *map(Line.of, lines)][-max(MAX_HEAD, len(lines)) :]
+            shapes = Counter(line.shape for line in head if line.shape)
             if max(shapes.values(), default=0) < ROUNDS_TO_LEARN:
                 return []
-            self._log, self._head = SerialLog(ORIGIN, Schema.recording(self.rig), lines), []
+            self._log, self._head = SerialLog(ORIGIN, Schema.recording(self.rig), head), []
+            lines = [line.prefix + line.text for line in head]
             self._grid = Grid(self.rig, ORIGIN, live=True)
-        readings = self._log.read(lines)
+        readings = self._log.read("\n".join(lines))
         tally, self._log.tally = self._log.tally, Counter()
         for name, count in tally.items():
             setattr(self.counters, name, getattr(self.counters, name) + count)

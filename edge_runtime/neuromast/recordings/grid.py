@@ -42,6 +42,8 @@ class Readings:
     keeps_phase: bool = True
     """False where rows may have been lost without a trace."""
     own_velocity: Array | None = None
+    wraps: Array | None = None
+    """True where only a wrap joins a row to the last. It could as well be a restart."""
 
     def __getitem__(self, rows: slice | Array) -> "Readings":
         arrays = {name: a[rows] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
@@ -96,7 +98,8 @@ class Grid:
             # A step in the times may be the clock's, and so says nothing of the source's phase.
             stepped = self._run is not None and self._run.number == part.run
             self._run = _Run(self._rig, self._origin, self._live, part.run)
-            self._run.keeps_phase = part.rows.keeps_phase and not stepped
+            if stepped or not part.rows.keeps_phase:
+                self._run.in_phase = 0
         self._run.add(part, after if after and not after.starts_run else None)
         yield from self._run.take()
 
@@ -137,7 +140,8 @@ class _Run:
 
     def __init__(self, rig: Rig, origin: Path | str, live: bool, number: int | float) -> None:
         self._rig, self._origin, self._live = rig, origin, live
-        self.number, self.keeps_phase = number, True
+        self.number, self.in_phase = number, np.inf
+        """Up to this index, it is sure how long after the run's first sample each one came."""
         self._clocks: dict[int, Clock] = {}
         self._shifts: dict[int, int] = {}
         self._unheard = rig.enabled.copy()
@@ -153,6 +157,8 @@ class _Run:
             ahead = after.time[_rows_of(after.rows, stream)] if after else np.empty(0)
             index[own] += clock.indices(part.time[own], ahead) + self._shift(stream)
             self._counted &= rows.count is not None and not clock.lost
+        if rows.wraps is not None:
+            self.in_phase = min([self.in_phase, *index[rows.wraps & (index > 0)][:1]])
         self._waiting.append([index, rows.samples, rows.truth, rows.own_velocity])
         if rows.stream is not None:
             self._unheard &= np.isnan(rows.samples).all(axis=0)
@@ -174,13 +180,15 @@ class _Run:
             tables = [t if t is None else np.fmax.reduceat(t[order], firsts) for t in tables]
         first, last = np.searchsorted(index, [self._end, np.inf if everything else self._complete])
         self._waiting = [_cut([index, *tables], last, None)] if last < len(index) else []
-        breaks = (np.flatnonzero(np.diff(index[first:last]) > 1) + first + 1).tolist()
+        apart = (np.diff(index[first:last]) > 1) | np.diff(index[first:last] < self.in_phase)
+        breaks = (np.flatnonzero(apart) + first + 1).tolist()
         origin, pieces = next(iter(self._clocks.values())).origin or 0.0, []
         for start, stop in pairwise([first, *breaks, last]) if first < last else ():
             gap, (samples, truth, own) = index[start] - self._end, _cut(tables, start, stop)
-            self.keeps_phase &= self._counted or not gap
+            if gap and not self._counted:
+                self.in_phase = min(self.in_phase, index[start])
             fresh = bool(self._fresh or gap > longest_gap(self._rig))
-            rest = fresh, truth, origin, self.keeps_phase, own
+            rest = fresh, truth, origin, bool(index[start] < self.in_phase), own
             pieces.append(piece := Piece(self.number, int(index[start]), samples, *rest))
             self._end, self._fresh = piece.end, False
         return pieces

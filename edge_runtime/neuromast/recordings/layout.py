@@ -63,7 +63,7 @@ class Layout:
         time, count = self.stamps.read(columns)
         truth = self._truth(columns, len(table))
         rows = Readings(samples, time, count, None, columns.get("run"), truth, self.stamps.source)
-        rows.own_velocity = self._own_velocity(columns, len(table))
+        rows.own_velocity, rows.wraps = self._own_velocity(columns, len(table)), self.stamps.wraps
         if self._senders is None:
             return rows
         filled = ~np.isnan(values)

@@ -72,7 +72,8 @@ def only(role: str, places: Sequence[int], columns: Columns, file: Path) -> int:
 
 
 def _by_order(columns: Columns, rig: Rig, file: Path) -> dict[str, int]:
-    places, roles = list(columns.unnamed), {}
+    clocks = timing.time_columns(columns, ()) + timing.counter_columns(columns, ())
+    places, roles = [place for place in columns.unnamed if place not in clocks], {}
     if isinstance(rig.time_column, int) and 0 < rig.time_column <= len(columns.in_order):
         places = [place for place in places if place != columns.in_order[rig.time_column - 1]]
     while len(places) > 1 and (kind := _counts(columns, places[0], rig)):

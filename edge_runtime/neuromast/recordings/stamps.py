@@ -27,6 +27,7 @@ class Stamps:
         """`taken` has the other roles' places, and any unnamed `time` or `count`."""
         self._rig, self._sampled = schema.rig, schema.sampled
         self.unit, self.source = "", "its times"
+        self._count, self._time = _Unwrapper(COUNTERS, 16), _Unwrapper(TIMERS)
         self.roles: dict[str, int] = {r: taken.pop(r) for r in ("time", "count") if r in taken}
         if schema.sampled and schema.rig.time_column is False:
             self.roles = {}
@@ -38,8 +39,7 @@ class Stamps:
             self._fraction = timing.UNITS[timing.stated_unit(columns.names[pair[1]])]
         used = {*taken.values(), *self.roles.values()}
         for place in timing.counter_columns(columns, used)[:1] if schema.sampled else ():
-            self.roles["count"] = place
-        self._count, self._time = _Unwrapper(COUNTERS, 16), _Unwrapper(TIMERS)
+            self.roles.setdefault("count", place)
         if (time := self.roles.get("time")) is not None:
             stated, name = columns.units.get(time, "").casefold(), columns.names[time]
             self.unit = stated if stated in timing.UNITS else timing.stated_unit(name)
@@ -48,6 +48,13 @@ class Stamps:
     def expect_seconds(self) -> None:
         """The format turns the time column into seconds, perhaps since midnight."""
         self.unit, self._time = "s", _Unwrapper([timing.DAY])
+
+    @property
+    def wraps(self) -> Array | None:
+        """The last rows at which a logger may have started again, though it looks like a wrap."""
+        each = [self._time.wraps] * ("time" in self.roles)
+        each += [self._count.wraps] * ("count" in self.roles)
+        return None if not each or any(rows is None for rows in each) else np.all(each, axis=0)
 
     def read(self, columns: dict[str, Array]) -> tuple[Array | None, Array | None]:
         """The seconds and the counts of the next rows."""
@@ -89,6 +96,7 @@ class _Unwrapper:
     def __init__(self, periods: Sequence[float], slack: float = np.inf) -> None:
         self._periods, self._last, self._added = np.array(periods), np.nan, 0.0
         self._slack = np.minimum(slack, 1 + self._periods / 20)
+        self.wraps: Array | None = None
 
     def __call__(self, values: Array) -> Array:
         known = np.concatenate([[self._last], carry_forward(values, self._last)])
@@ -98,4 +106,5 @@ class _Unwrapper:
         fitting = self._periods * ((steps > 0) & (steps <= self._slack))
         added[0], added[rows + 1] = self._added, fitting.max(axis=1)
         self._last, self._added = known[-1], added.sum()
+        self.wraps = (added[1:] > 0) & (added[1:] != timing.DAY)
         return values + added.cumsum()[1:]

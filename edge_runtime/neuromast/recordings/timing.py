@@ -52,6 +52,7 @@ def time_columns(columns: Columns, taken: Collection[int], sampled: bool = True)
 
     One called `time` always counts. Among `sampled` rows, other names count if the values run
     forwards, since `T` may be a temperature, and the one with the finest steps is the best.
+    A serial monitor's stamp, which has no column number, comes after the sketch's own clock.
     """
     free = [place for place in range(len(columns.names)) if place not in taken]
     plain = [p for p in columns.lookup.find("time") if p in free and "." not in columns.names[p]]
@@ -67,7 +68,7 @@ def time_columns(columns: Columns, taken: Collection[int], sampled: bool = True)
         forwards, backwards = (steps > 0).sum(), (steps < 0).sum()
         rising = 4 * backwards <= forwards and (sure or forwards > len(steps) / 20)
         if len(steps) and (rising or not sampled):
-            ranked.append((-forwards, not stated_unit(name), place))
+            ranked.append((place not in columns.in_order, -forwards, not stated_unit(name), place))
     return [place for *_, place in sorted(ranked)]
 
 

@@ -15,7 +15,7 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import listed
 from neuromast.recordings.formats import Progress, reading_as
-from neuromast.recordings.formats.spool import Spool, Take
+from neuromast.recordings.formats.spool import Spool, Take, by_column
 from neuromast.recordings.formats.variable_search import read_variables
 from neuromast.recordings.formats.variables import Variable, sliced, squeezed
 from neuromast.recordings.grid import Readings
@@ -61,11 +61,9 @@ def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -
             raise NeuromastError(
                 f"{rig.origin}: MATLAB allows no variable {name!r}; write another format"
             )
-    with Spool(file.parent) as spool, file.open("wb") as stream:
-        spool.add_tables(tables)
-        for column, name in enumerate(names):
-            values = spool.reader(column)(spool.length(column))
-            scipy.io.savemat(stream, {name: values}, oned_as="column")
+    with file.open("wb") as stream:
+        for name, (_, parts) in zip(names, by_column(tables, file.parent), strict=False):
+            scipy.io.savemat(stream, {name: np.concatenate(list(parts))}, oned_as="column")
 
 
 def _classic(file: Path, objects: dict[str, str]) -> list[Variable]:

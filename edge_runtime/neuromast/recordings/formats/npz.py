@@ -15,7 +15,7 @@ from neuromast.arrays import Array
 from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import BLOCK_VALUES
 from neuromast.recordings.formats import Progress, reading_as
-from neuromast.recordings.formats.spool import Spool, Take
+from neuromast.recordings.formats.spool import Spool, Take, by_column
 from neuromast.recordings.formats.variable_search import read_variables
 from neuromast.recordings.formats.variables import Variable, by_field, squeezed
 from neuromast.recordings.grid import Readings
@@ -44,16 +44,13 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
 
 
 def write(file: Path, rig: Rig, names: Sequence[str], tables: Iterable[Array]) -> None:
-    with Spool(file.parent) as spool, zipfile.ZipFile(file, "w") as archive:
-        spool.add_tables(tables)
-        for column, name in enumerate(names):
-            length, take = spool.length(column), spool.reader(column)
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, (length, parts) in zip(names, by_column(tables, file.parent), strict=False):
             header = {"descr": "<f8", "fortran_order": False, "shape": (length,)}
             # A bare ZipInfo has a fixed date, so that the same samples give the same bytes.
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 npy.write_array_header_1_0(member, header)
-                for chunk in _chunks(take, length):
-                    member.write(chunk.tobytes())
+                member.writelines(part.tobytes() for part in parts)
 
 
 def _chunks(take: Take, length: int) -> Iterator[Array]:

@@ -1,7 +1,7 @@
-"""From the lines of a text table to readings.
+"""The one parser of text. A workbook and a serial log are rewritten as tables for it.
 
-`TextTable._row` says what a line means. A block of plain numbers means the same to
-`read_numbers`, which is quicker.
+`TextTable._row` says what a line means. Lines of plain numbers mean the same to `read_numbers`,
+which is quicker.
 """
 
 import logging
@@ -9,7 +9,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -30,45 +31,55 @@ from neuromast.recordings.matching import ColumnsNotFound
 from neuromast.recordings.schema import Schema
 
 HEAD_LINES = MAX_TITLE_LINES + PREVIEW_ROWS
+FEW_LINES = 128
+"""Where a block is not all plain numbers, so many lines at a time may still be."""
 log = logging.getLogger(__name__)
 
 
-def read_lines(file: Path, schema: Schema, blocks: Iterable[list[str]]) -> Iterator[Readings]:
-    table = None
-    for lines in blocks:
-        if table is None:
-            table = TextTable(file, schema, lines[:HEAD_LINES])
-            lines = lines[table.line :]
-        yield table.layout.split(table.parse(lines))
+def head_of(text: str, lines: int = HEAD_LINES) -> list[str]:
+    return text.split("\n", lines)[:lines]
+
+
+def read_table(file: Path, schema: Schema, blocks: Iterator[str]) -> Iterator[Readings]:
+    """Each block holds whole lines, and no line end after its last."""
+    head = head_of(first := next(blocks))
+    if not (header := find_header(head, schema)):
+        raise ColumnsNotFound(str(unknown_format(file)))
+    line, separator, names, named = header
+    body = list(filter(str.strip, head[line:]))
+    # A row of units may stand below the header. An oscilloscope has its timing there.
+    below = cells.split(body[0], separator) if body and named else []
+    units = {place: cell.strip(" ()[]") for place, cell in enumerate(below)}
+    stated = [f"Increment = {units.get(place)}" for place in Names(names).find("increment")]
+    unnamed = [] if named else [place for place, name in enumerate(names) if not name]
+    table = TextTable(file, schema, separator, Columns(names, unnamed=unnamed, units=units), body)
+    for text, rates in timing.title_rates([*head[: line - named], *stated]):
+        if schema.sampled and not any(rate_agrees(schema.rig, rate) for rate in rates):
+            check_rate(file, schema.rig, rates[0], f"its title, {text!r},")
+    table.line = line
+    yield from map(table.read, chain([first[sum(map(len, head[:line])) + line :]], blocks))
 
 
 class TextTable:
-    """The header and spelling of a file, learnt from its first lines."""
+    """Learns from the first lines of its `body` what the columns hold, and how they are spelled."""
 
-    def __init__(self, file: Path, schema: Schema, head: list[str]) -> None:
-        self._file, self._schema = file, schema
-        if not (header := find_header(head, schema)):
-            raise ColumnsNotFound(str(unknown_format(file)))
-        self.line, self._separator, names = header.line, header.separator, header.names
-        body = filter(str.strip, head[self.line :][:PREVIEW_ROWS])
-        self._preview = rows = [cells.split(line, self._separator) for line in body]
-        self._cells, widths = len(names), Counter(map(len, rows))
+    def __init__(
+        self, file: Path, schema: Schema, separator: str, columns: Columns, body: list[str]
+    ) -> None:
+        self._file, self._schema, self._separator = file, schema, separator
+        self.line = 0
+        """How many lines stand above the next block."""
+        self._preview = rows = [cells.split(line, separator) for line in body[:PREVIEW_ROWS]]
+        self._cells, widths = len(columns.names), Counter(map(len, rows))
         # The header may have a name, or just a separator, for cells that the rows leave off.
         self._width = max(widths, key=widths.__getitem__, default=0)
-        unnamed = [] if header.named else [place for place, name in enumerate(names) if not name]
-        # A row of units may stand below the header. An oscilloscope has its timing there.
-        below = rows[0] if rows and header.named else []
-        units = {place: cell.strip(" ()[]") for place, cell in enumerate(below)}
-        stated = [f"Increment = {units.get(place)}" for place in Names(names).find("increment")]
-        self._instances = Instances.find(names, rows, schema)
+        self._instances = None if columns.unnamed else Instances.find(columns.names, rows, schema)
         if self._instances:
             self._preview = list(map(self._instances.spread, rows))
-            names, unnamed = self._instances.names, self._instances.in_order
-        columns = Columns(names, self._values, unnamed=unnamed, units=units)
-        self.layout = Layout(columns, schema, file)
-        for text, rates in timing.title_rates([*head[: self.line - header.named], *stated]):
-            if schema.sampled and not any(rate_agrees(schema.rig, rate) for rate in rates):
-                check_rate(file, schema.rig, rates[0], f"its title, {text!r},")
+            columns = replace(
+                columns, names=self._instances.names, unnamed=self._instances.in_order
+            )
+        self.layout = Layout(replace(columns, preview=self._values), schema, file)
         self._learn_spelling()
         self._empty_row, self._started, self._warned = 0, False, False
 
@@ -107,7 +118,9 @@ class TextTable:
                 self._converters |= {place: reader} if any(map(cells.is_word, set(column))) else {}
             elif role == "time" and any(":" in c or cells.with_unit(c)[1] for c in column):
                 unit = layout.stamps.unit or "s" * any(":" in cell for cell in column)
-                reader = self._converters[place] = partial(cells.seconds, mark=mark, unit=unit)
+                # A batch of rows may share a stamp.
+                reader = lru_cache(maxsize=1)(partial(cells.seconds, mark=mark, unit=unit))
+                self._converters[place] = reader
                 layout.stamps.expect_seconds()
             self._readers[place] = reader
         self._channels = layout.places[: layout.required]
@@ -133,32 +146,41 @@ class TextTable:
     def _run(self, cell: str, mark: str) -> float:
         return self._schema.label("run", cell) if cells.is_word(cell) else cells.number(cell, mark)
 
-    def parse(self, lines: list[str]) -> Array:
-        """The layout's columns of the next lines."""
-        first, self.line = self.line + 1, self.line + len(lines)
-        if (table := self._plain_numbers(lines)) is not None:
-            self._started = True
+    def read(self, text: str) -> Readings:
+        first = self.line + 1
+        self.line = first + text.count("\n")
+        if (table := self._plain_numbers(text)) is None:
+            lines = text.split("\n")
+            starts = range(0, len(lines), FEW_LINES)
+            table = np.concatenate([self._few(lines[k : k + FEW_LINES], first + k) for k in starts])
+        return self.layout.split(table)
+
+    def _few(self, lines: list[str], first: int) -> Array:
+        if (table := self._plain_numbers("\n".join(lines))) is not None:
             return table
         rows = [self._row(line, number) for number, line in enumerate(lines, first) if line.strip()]
         return np.array([row for row in rows if row]).reshape(-1, len(self._readers))
 
-    def _plain_numbers(self, lines: list[str]) -> Array | None:
+    def _plain_numbers(self, text: str) -> Array | None:
         separator, places = self._separator, self.layout.places
-        if self._instances or self._empty_row or not any(map(str.strip, lines)):
+        if self._instances or self._empty_row or not text or text.isspace():
             return None
-        surplus = self._width > self._cells and not all(ln.endswith(separator) for ln in lines)
+        surplus = self._width > self._cells and re.search(f"(?m)[^\n{separator}]$", text)
         if surplus or self._width > self._cells + 1 or self._width <= max(places):
             return None
         if self._marks != {"."}:
             if self._converters or separator == "," or self._marks != {","}:
                 return None
-            lines = "\n".join(lines).replace(".", "!").replace(",", ".").split("\n")
+            text = text.replace(".", "!").replace(",", ".")
         try:
-            table = read_numbers(lines, separator, self._width, places, self._converters)
+            table = read_numbers(text, separator, self._width, places, self._converters)
         except ValueError:
             return None
         # A row with no reading may be no row at all.
-        return None if np.isnan(table[:, : self.layout.required]).all(axis=1).any() else table
+        if np.isnan(table[:, : self.layout.required]).all(axis=1).any():
+            return None
+        self._started = True
+        return table
 
     def _row(self, line: str, number: int) -> list[float] | None:
         """None for a line that holds no reading, such as a comment or a repeated header."""

@@ -5,6 +5,7 @@ A table is some vectors, or one matrix. Where several groups each hold a table, 
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def read_variables(
     """With `ragged`, as after a logger was cut off, short vectors end in missing samples."""
     if len(variables) > MAX_VARIABLES:
         raise NeuromastError(f"{file}: holds over {MAX_VARIABLES:,} variables; split it")
-    with Spool() as spool:
+    with closing(Spool()) as spool:
         tables = _Finder(file, schema, variables, spool).tables()
         for number, table in enumerate(tables):
             for share, rows in table.rows(ragged):

@@ -16,7 +16,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook
 from neuromast.errors import NeuromastError
 from neuromast.recordings.columns import BLOCK_VALUES
 from neuromast.recordings.formats import Progress, reading_as
-from neuromast.recordings.formats.text_table import read_lines
+from neuromast.recordings.formats.text_table import read_table
 from neuromast.recordings.grid import Readings
 from neuromast.recordings.matching import ColumnsNotFound
 from neuromast.recordings.schema import Schema
@@ -38,7 +38,7 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
             blocks = _blocks(
                 sheet, lambda share, done=number: progress((done + share) / len(names))
             )
-            tables = read_lines(place, schema, blocks)
+            tables = read_table(place, schema, blocks)
             try:
                 first = next(tables)
             except ColumnsNotFound as refusal:
@@ -58,10 +58,10 @@ def read(file: Path, schema: Schema, progress: Progress) -> Iterator[Readings]:
             log.warning("skipped %s", reason)
 
 
-def _blocks(sheet: CalamineSheet, progress: Callable[..., None]) -> Iterator[list[str]]:
+def _blocks(sheet: CalamineSheet, progress: Callable[..., None]) -> Iterator[str]:
     rows, step, done = sheet.iter_rows(), max(1024, BLOCK_VALUES // 4 // sheet.width), 0
     while block := list(islice(rows, step)):
-        yield ["\t".join(map(_text, row)) for row in block]
+        yield "\n".join("\t".join(map(_text, row)) for row in block)
         done += len(block)
         progress(done / sheet.height)
 
