@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from neuromast import Fixes, Locator, Rig
 from neuromast.arrays import Array
 from neuromast.rig import load_preset
-from neuromast_train.bound import bound_errors
+from neuromast_train.coverage.bound import bound_errors
 from neuromast_train.scoring import Outcomes, area_under, position_error
 from neuromast_train.simulator.disturbances import Disturbances
 from neuromast_train.simulator.vibrating import (

@@ -20,7 +20,7 @@ from neuromast_train.networks.data.clips import Clip, clip_of
 from neuromast_train.networks.scores import score
 from neuromast_train.scoring import Outcomes
 from neuromast_train.simulator.tank import TankOptions, moving_runs, moving_stream
-from neuromast_train.tank_study.trials import PATH_KINDS
+from neuromast_train.study.tank.trials import PATH_KINDS
 
 SEED = 4242
 AFTERMATH = 16

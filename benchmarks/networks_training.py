@@ -34,8 +34,8 @@ from neuromast_train.networks.learning.oselm import BLOCK, RandomLayer, Sequenti
 from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.networks.store import Checkpoint
 from neuromast_train.simulator.tank.runs import PAPER_PATHS, moving_runs, repeated_runs
-from neuromast_train.tank_study.plan import COMPARED_ELM
-from neuromast_train.tank_study.trials import at_paper_steps
+from neuromast_train.study.tank.plan import COMPARED_ELM
+from neuromast_train.study.tank.trials import at_paper_steps
 from neuromast_train.tasks import Result
 
 TEST_RUNS, TEST_SEED = 300, 777

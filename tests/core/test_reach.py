@@ -9,8 +9,8 @@ from neuromast import Locator
 from neuromast.cli.main import main
 from neuromast.fixes import Reason
 from neuromast.rig import parse_rig
-from neuromast_train import coverage
-from neuromast_train.reach import AssumedSource, reach_of
+from neuromast_train.coverage import region
+from neuromast_train.coverage.reach import AssumedSource, reach_of
 from scenes import cruise
 from scenes import surroundings as water
 
@@ -33,7 +33,7 @@ def test_mle_locates_within_the_stated_range_and_feels_nothing_well_beyond(share
 def test_coverage_names_its_source_and_the_range_of_a_body_on_pressure(
     tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr(coverage, "PASSING_CELLS", 100)
+    monkeypatch.setattr(region, "PASSING_CELLS", 100)
     rig, file = cruise.reference_rig(), tmp_path / "hull.toml"
     file.write_text(rig.text)
     assert main(["coverage", str(file), "--speed", "0.6", "-o", str(tmp_path / "map.png")]) == 0

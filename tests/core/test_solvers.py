@@ -8,7 +8,7 @@ from neuromast import Locator, NeuromastError, load_rig
 from neuromast.fixes import Reason
 from neuromast.recordings import load_runs
 from neuromast.rig import parse_rig, preset_text
-from neuromast_train.bound import bound_errors
+from neuromast_train.coverage.bound import bound_errors
 from neuromast_train.scoring import area_under, azimuth_error, position_error
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
 from support import SHARED_DATA, inside_ellipse, needs_shared_data, preset_with

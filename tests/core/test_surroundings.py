@@ -11,7 +11,7 @@ from neuromast.fixes import Reason
 from neuromast.rig import load_preset, parse_rig, preset_text, solutions
 from neuromast.rig.response import solve_surroundings
 from neuromast_export.firmware.native import NativeLibrary
-from neuromast_train.coverage import coverage_figure, map_coverage
+from neuromast_train.coverage.region import coverage_figure, map_coverage
 from neuromast_train.simulator.vibrating import Sphere, flow_at, random_states, vibrating_flow
 from scenes import surroundings as water
 

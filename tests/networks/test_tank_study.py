@@ -6,9 +6,9 @@ import pytest
 
 from neuromast.cli.main import main
 from neuromast.errors import NeuromastError
-from neuromast_train import tank_study
-from neuromast_train.tank_study import plan
-from neuromast_train.tank_study.data import DataSet
+from neuromast_train.study import tank as tank_study
+from neuromast_train.study.tank import plan
+from neuromast_train.study.tank.data import DataSet
 from support import preset_with
 
 

@@ -7,7 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from neuromast import Rig
-from neuromast_train import blind_spots
+from neuromast_train.coverage import blind_spots
 from neuromast_train.plots.maps import error_maps
 from neuromast_train.plots.page import Page
 from neuromast_train.plots.style import PAPER_STYLE

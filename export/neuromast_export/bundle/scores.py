@@ -9,7 +9,7 @@ from neuromast import Bundle, Fixes, Locator, Rig
 from neuromast.arrays import Array
 from neuromast.fixes import Reason
 from neuromast.recordings import Run
-from neuromast_train.bound import bound_errors
+from neuromast_train.coverage.bound import bound_errors
 from neuromast_train.networks import Trained
 from neuromast_train.networks.data.clips import Clip, beyond_region, truth_of
 from neuromast_train.networks.scores import fixes_for, outcomes_of

@@ -19,7 +19,7 @@ from neuromast.recordings import Run
 from neuromast.rig import parse_rig
 from neuromast.rig.reader import MIN_CYCLES
 from neuromast.thresholds import Thresholds, noise_bound
-from neuromast_train.coverage import limit_over_region
+from neuromast_train.coverage.region import limit_over_region
 
 # Patterns are added until all but this share of the recorded fixes would be quiet water.
 LEFT_OVER = 0.01

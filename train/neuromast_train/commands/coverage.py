@@ -26,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from neuromast_train.blind_spots import CAPTION, HEADER, blind_spots
-    from neuromast_train.coverage import coverage_figure, map_coverage, map_passing
+    from neuromast_train.coverage.blind_spots import CAPTION, HEADER, blind_spots
+    from neuromast_train.coverage.reach import AssumedSource, reach_of
+    from neuromast_train.coverage.region import coverage_figure, map_coverage, map_passing
     from neuromast_train.evaluation.tables import as_lines
-    from neuromast_train.reach import AssumedSource, reach_of
     from neuromast_train.simulator.scene import simulated_scene
 
     rig = load_rig(args.rig)

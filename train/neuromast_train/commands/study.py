@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     if (args.output / RECORD).exists():
         raise NeuromastError(f"{args.output}: holds another study; choose another folder")
-    from neuromast_train.tank_study import run_tank_study
+    from neuromast_train.study.tank import run_tank_study
 
     run_tank_study(
         *(rig, args.output, args.quick, args.scheduler, args.workers, args.seed),

@@ -9,7 +9,7 @@ from neuromast import NeuromastError, Rig
 from neuromast.arrays import Array
 from neuromast.methods.registry import SOLVERS
 from neuromast.physics.dipole import dipole_moment
-from neuromast_train.bound import bound_errors
+from neuromast_train.coverage.bound import bound_errors
 from neuromast_train.evaluation.trials import MethodTrial, Trials
 
 DRAWS = 16_000

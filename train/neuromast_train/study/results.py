@@ -10,7 +10,7 @@ import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.writing import replacing
-from neuromast_train.bound import bound_errors
+from neuromast_train.coverage.bound import bound_errors
 from neuromast_train.scoring import POSITION_THRESHOLDS, azimuth_error, cell_medians, position_error
 from neuromast_train.study.conditions import Condition
 from neuromast_train.study.jobs import Job

@@ -11,8 +11,8 @@ from neuromast import Rig
 from neuromast.arrays import Array
 from neuromast.physics.dipole import dipole_moment
 from neuromast.thresholds import Thresholds
-from neuromast_train.bound import position_bound, signal_power
-from neuromast_train.passing_bound import passing_bound
+from neuromast_train.coverage.bound import position_bound, signal_power
+from neuromast_train.coverage.passing_bound import passing_bound
 from neuromast_train.simulator.tank.scene import SWIMMING, Scene
 from neuromast_train.simulator.vibrating import Sphere
 

@@ -11,9 +11,9 @@ from neuromast.rig import Rig
 from neuromast_train.networks.report import sample_path
 from neuromast_train.plots.maps import error_maps
 from neuromast_train.plots.page import Page
-from neuromast_train.tank_study.data import NOISE_LEVELS
-from neuromast_train.tank_study.plan import COMPARED_ELM, FULL, Size
-from neuromast_train.tank_study.results import Outcome
+from neuromast_train.study.tank.data import NOISE_LEVELS
+from neuromast_train.study.tank.plan import COMPARED_ELM, FULL, Size
+from neuromast_train.study.tank.results import Outcome
 
 PUBLISHED = {"paper-lstm": "0.72 ± 1.04", "paper-elm": "4.27 ± 3.33"}
 PUBLISHED_NOISE = {

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neuromast.arrays import Array
-from neuromast_train.tank_study.data import NOISE_LEVELS
-from neuromast_train.tank_study.trials import PATH_KINDS
+from neuromast_train.study.tank.data import NOISE_LEVELS
+from neuromast_train.study.tank.trials import PATH_KINDS
 from neuromast_train.tasks import Result
 
 COLUMNS = (

@@ -26,7 +26,7 @@ from neuromast_train.networks.data.clips import clip_of
 from neuromast_train.networks.data.corpus import Corpus
 from neuromast_train.networks.training import train_on
 from neuromast_train.simulator.tank import TankOptions, moving_runs
-from neuromast_train.tank_study.data import DataSet
+from neuromast_train.study.tank.data import DataSet
 from neuromast_train.tasks import Result
 
 PATH_KINDS = {

@@ -8,10 +8,10 @@ from neuromast.errors import NeuromastError
 from neuromast.rig import Rig, load_preset
 from neuromast.writing import check_folder, replacing_folder
 from neuromast_train.simulator.tank.scene import Scene
+from neuromast_train.study.tank.plan import EXPERIMENTS, FULL, QUICK, tasks_for
+from neuromast_train.study.tank.report import write_report
+from neuromast_train.study.tank.results import outcomes
 from neuromast_train.tables import write_csv
-from neuromast_train.tank_study.plan import EXPERIMENTS, FULL, QUICK, tasks_for
-from neuromast_train.tank_study.report import write_report
-from neuromast_train.tank_study.results import outcomes
 from neuromast_train.tasks import run_tasks
 
 RESULTS, REPORT, TASKS = "results.csv", "report.html", "tasks"

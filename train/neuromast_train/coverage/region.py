@@ -11,8 +11,8 @@ from scipy.stats import norm, qmc
 
 from neuromast import Rig
 from neuromast.arrays import Array
-from neuromast_train.bound import position_bound
-from neuromast_train.passing_bound import passing_bound
+from neuromast_train.coverage.bound import position_bound
+from neuromast_train.coverage.passing_bound import passing_bound
 from neuromast_train.plots.fixes import scene_figure
 from neuromast_train.scoring import CELL, POSITION_THRESHOLDS, area_under
 from neuromast_train.simulator.scene import simulated_scene

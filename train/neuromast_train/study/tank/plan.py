@@ -8,8 +8,8 @@ from typing import Any
 from neuromast.rig import Rig
 from neuromast_train.baselines.wolf import COMPARED_NODES, PAPER_ELM, PAPER_LSTM, Recipe
 from neuromast_train.simulator.tank.runs import PAPER_PATHS, PAPER_REPEATS
-from neuromast_train.tank_study import trials
-from neuromast_train.tank_study.data import FOLDS, DataSet
+from neuromast_train.study.tank import trials
+from neuromast_train.study.tank.data import FOLDS, DataSet
 from neuromast_train.tasks import Result
 
 EXPERIMENTS = ("comparison", "paths", "noise", "sweep")
