@@ -117,6 +117,11 @@ def test_runs_may_have_names_and_truth_may_have_units(read):
     np.testing.assert_allclose(runs[1].truth[7], [0.01, 0.25, 0, np.nan])
 
 
+def test_half_a_position_does_not_pass_for_empty_water(read):
+    (run,) = read(text_of([[*row, "0.1"] for row in ROWS], [*HEADER, "source_x"]))
+    assert (run.truth[:, 0] == 0.1).all() and np.isnan(run.truth[:, 1]).all()
+
+
 def test_the_rig_maps_names_and_a_disabled_sensor_may_be_absent(read):
     text = RIG.text.replace('name = "s1"', 'name = "s1"\ncolumns = ["Dev1/ai0", "Dev1/ai1"]')
     rig = parse_rig(text.replace('name = "s8"', 'name = "s8"\nenabled = false'))
@@ -135,6 +140,7 @@ REFUSED = {
     "has 0 samples": text_of([]),
     "is empty": "",
     "line 302: 'oops' under 's2_x'": text_of(changed(300, 3, "oops")),
+    "line 2: 'about 0' under 'time'": text_of(changed(0, 0, "about 0")),
     "line 302: '12 34' under": text_of(changed(300, 3, "12 34")),
     "line 302: has 18 cells": text_of(changed(300, 3, "0,5")),
     "decimals or thousands": text_of([["1,234"] * 16] * 300, HEADER[1:], "\t"),

@@ -34,6 +34,10 @@ SAME = {
     "semicolons": "File;Source X;Source Y\n007.txt;0,1;0,2\nb 1.5.txt;-0,05;0,125\nquiet.txt;;",
     "a title and notes": "Day 1\n\nnote,filename,x,y\n"
     + '"a, b",007.txt,0.1,0.2\n,,,\n,b 1.5.txt,-0.05,0.125\nnone,quiet.txt,NA,NA\n',
+    "numbers in notes": "file\tx\ty\tnote\n007.txt\t0.1\t0.2\twall 1\n"
+    + "b 1.5.txt\t-0.05\t0.125\t3 or 4 cm\nquiet.txt\t\t\tpump 2",
+    "a line break in a note": 'file,note,x,y\n007.txt,"wall\nnear",0.1,0.2\n'
+    + "b 1.5.txt,,-0.05,0.125\nquiet.txt,,,\n",
     "units": "file,source_x (mm),y_cm\n007.txt,100,20\nb 1.5.txt,-50,12.5\nquiet.txt\n",
     "a row of units": "file,x,y\n,mm,mm\n007.txt,100,200\nb 1.5.txt,-50,125\nquiet.txt,-,-\n",
     "no suffixes": CLEAN.replace(".txt", "").replace("007", "7").upper(),

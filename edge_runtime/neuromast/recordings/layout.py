@@ -84,7 +84,7 @@ class Layout:
     def _truth(self, columns: dict[str, Array], count: int) -> Array | None:
         """Four columns for each source, up to the last one that the table has."""
         sources = [ALL_TRUTH_COLUMNS[k : k + 4] for k in range(0, len(ALL_TRUTH_COLUMNS), 4)]
-        while sources and not set(sources[-1][:2]) <= columns.keys():
+        while sources and columns.keys().isdisjoint(sources[-1][:2]):
             sources.pop()
         if not sources:
             return None

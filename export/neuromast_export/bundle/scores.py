@@ -8,7 +8,6 @@ import numpy as np
 from neuromast import Bundle, Fixes, Locator, Rig
 from neuromast.arrays import Array
 from neuromast.fixes import Reason
-from neuromast.recordings import Run
 from neuromast_train.coverage.bound import bound_errors
 from neuromast_train.networks import Trained
 from neuromast_train.networks.data.clips import Clip, beyond_region, truth_of
@@ -53,27 +52,32 @@ class Scored:
 
 def score_solver(bundle: Bundle, method: str) -> Scored:
     """Figures on potential flow with white noise, the model that the solvers assume."""
-    rig, rng = bundle.rig, np.random.default_rng(SEED)
     locator = Locator(bundle, method)
-    limit = None
-    if rig.source.vibrating:
-        windows = TRACK_WINDOWS if method == "track" else 1
-        values = windows * rig.window_samples * len(rig.channels)
-        count = int(np.clip(MOST_VALUES / values, FEWEST_SOURCES, MOST_SOURCES))
-        truth = random_states(rig, count, rng)
-        sphere, length = scoring_sphere(rig, truth), windows * rig.window_samples
-        runs = (vibrating_run(rig, state, length, rng, sphere) for state in truth)
-        fixes = Fixes.join([locator.locate(run.samples)[-1] for run in runs])
-        limit = bound_errors(rig, truth, rng, sphere.strength) if method == "mle" else None
-    else:
-        fixes, truth = _follow(locator, TankOptions(ideal=True, under_way=states_under_way(rig)))
+    return (_score_places if bundle.rig.source.vibrating else _score_passages)(locator)
+
+
+def _score_places(locator: Locator) -> Scored:
+    rig, rng, method = locator.rig, np.random.default_rng(SEED), locator.method.name
+    windows = TRACK_WINDOWS if method == "track" else 1
+    values = windows * rig.window_samples * len(rig.channels)
+    count = int(np.clip(MOST_VALUES / values, FEWEST_SOURCES, MOST_SOURCES))
+    truth = random_states(rig, count, rng)
+    sphere, length = scoring_sphere(rig, truth), windows * rig.window_samples
+    runs = (vibrating_run(rig, state, length, rng, sphere) for state in truth)
+    fixes = Fixes.join([locator.locate(run.samples)[-1] for run in runs])
+    limit = bound_errors(rig, truth, rng, sphere.strength) if method == "mle" else None
     outcomes = Outcomes.of(fixes, truth, rig.dimensions)
     figures = outcomes.figures() | {"failures": _failures(rig, outcomes, limit)}
     if limit is not None:
         figures["limit_median_error"] = float(np.median(limit))
-    if not rig.source.vibrating:
-        figures["in_tank"] = Outcomes.of(*_follow(locator, TankOptions()), rig.dimensions).figures()
     return Scored(outcomes, figures)
+
+
+def _score_passages(locator: Locator) -> Scored:
+    rig = locator.rig
+    outcomes = _follow(locator, TankOptions(ideal=True, under_way=states_under_way(rig)))
+    figures = outcomes.figures() | {"failures": _failures(rig, outcomes, None)}
+    return Scored(outcomes, figures | {"in_tank": _follow(locator, TankOptions()).figures()})
 
 
 def network_outcomes(bundle: Bundle, model: Trained) -> Outcomes:
@@ -90,9 +94,9 @@ def score_on_recordings(bundle: Bundle, method: str, model: Trained) -> Scored:
         parts.append(locator.stream(first).push(samples))
         ends = np.rint(parts[-1].time * rig.sample_rate).astype(int) + 1 - first
         starts = np.maximum(ends - rig.window_samples, 0)
-        if method == "mle" and not rig.source.vibrating:
-            ends = (starts + ends + 1) // 2
-        truths.append(truth_of(rig, truth, starts, ends))
+        whole = np.isfinite(truth_of(rig, truth, starts, ends)[:, :1])
+        at = _position_samples(rig, parts[-1]) + 1 - first
+        truths.append(np.where(whole, truth_of(rig, truth, starts, at), np.nan))
     if not parts:
         # A model in format 1 kept the front end's evidence, and not the samples.
         parts, truths = (
@@ -117,26 +121,25 @@ def scoring_sphere(rig: Rig, states: Array) -> Sphere:
     return replace(sphere, radius=sphere.radius * np.cbrt(ASSUMED_SNR / np.median(snr)))
 
 
-def _follow(locator: Locator, options: TankOptions) -> tuple[Fixes, Array]:
-    """The fixes of some passages, and the truth of those during which the sphere moves."""
+def _follow(locator: Locator, options: TankOptions) -> Outcomes:
+    """The fixes of some passages, while the sphere is in the region."""
     fixes: list[Fixes] = []
     truths: list[Array] = []
     for number in range(MOST_PASSAGES):
         run = moving_runs(locator.rig, 1, SEED + number, options)[0]
         fixes.append(locator.locate(run.samples))
-        truths.append(_truth_behind(locator, run, len(fixes[-1])))
+        assert run.truth is not None
+        truths.append(run.truth[_position_samples(locator.rig, fixes[-1])])
         if sum(map(len, fixes)) > MOST_FIXES:
             break
     truth = np.concatenate(truths)
     present = beyond_region(locator.rig, truth) == 0
-    return Fixes.join(fixes)[present], truth[present]
+    return Outcomes.of(Fixes.join(fixes)[present], truth[present], locator.rig.dimensions)
 
 
-def _truth_behind(locator: Locator, run: Run, count: int) -> Array:
-    """`mle` describes the middle of its interval, and `track` the end."""
-    assert run.truth is not None
-    starts, ends = locator.rig.fix_spans(np.arange(count))
-    return run.truth[(starts + ends - 1) // 2 if locator.method.name == "mle" else ends - 1]
+def _position_samples(rig: Rig, fixes: Fixes) -> Array:
+    """The sample at which each fix says where the source was."""
+    return np.rint(fixes.position_time * rig.sample_rate).astype(int)
 
 
 def _failures(rig: Rig, outcomes: Outcomes, limit: Array | None) -> list[str]:

@@ -34,10 +34,12 @@ MOST_HOP = 2**24
 
 COMMON = ("math", "fix", "background", "stream", "link", "self_test")
 SOLVING = ("response", "fit", "integrity", "errors", "assessment")
+TONE = ("tone", "demodulation", "holes", "spectrum", "retuning", "evidence", "phase")
 FRONT_ENDS = {
-    "vibrating": ("tone", "demodulation", "holes", "spectrum", "retuning", "evidence", "phase"),
-    "moving": ("interval",),
+    "vibrating": (TONE, add_demodulation),
+    "moving": (("interval",), tables.add_intervals),
 }
+"""For each kind of source, its kernels, and what writes their tables."""
 
 
 @dataclass
@@ -63,7 +65,8 @@ def write_library(
     source.define(True, method_count=len(methods), has_network=bool(models))
     source.define(True, **{f"has_{m}": m in methods for m in METHOD_NAMES if m != "track"})
     if methods:
-        kernels += [*COMMON, *FRONT_ENDS[rig.source.kind]]
+        front_end, add_front_end = FRONT_ENDS[rig.source.kind]
+        kernels += [*COMMON, *front_end]
         default = next(name for name in (*ranking, *methods) if name in methods)
         tables.add_stream(source, rig, methods, default)
         if "mle" in methods or "qm" in methods:
@@ -72,8 +75,7 @@ def write_library(
         elif any(len(model.config.model_gains) for model in models.values()):
             kernels.append("response")
             tables.add_response(source, rig, rig.region_response(weights=rig.channel_weights))
-        if rig.source.vibrating:
-            add_demodulation(source, rig)
+        add_front_end(source, rig)
         if "mle" in methods:
             kernels.append("search")
             tables.add_search(source, SearchTable.load(bundle / SEARCH_TABLE))

@@ -72,6 +72,14 @@ def _interval_block(rig: Rig) -> int:
     return min(range(3, 17), key=lambda block: samples // block + samples % block)
 
 
+def add_intervals(source: GeneratedC, rig: Rig) -> None:
+    """The front end of a moving source."""
+    source.define(True, block=_interval_block(rig))
+    source.define(has_delays=bool(rig.delays.any()), even_gains=not np.ptp(np.abs(rig.gains)))
+    source.array("delay_samples", rig.delays * rig.sample_rate)
+    source.array("is_pressure", rig.pressure, "uint8")
+
+
 def add_stream(source: GeneratedC, rig: Rig, methods: Sequence[str], default: str) -> None:
     source.define(True, **{name: number for number, name in enumerate(methods)})
     source.define(
@@ -105,11 +113,6 @@ def add_stream(source: GeneratedC, rig: Rig, methods: Sequence[str], default: st
     source.array("inverse_gains", 1 / rig.gains)
     source.array("offsets", rig.offsets)
     source.array("ranges", rig.ranges)
-    if not rig.source.vibrating:
-        source.define(True, block=_interval_block(rig))
-        source.define(has_delays=bool(rig.delays.any()), even_gains=not np.ptp(np.abs(rig.gains)))
-        source.array("delay_samples", rig.delays * rig.sample_rate)
-        source.array("is_pressure", rig.pressure, "uint8")
     source.array("expected_variance", expected_variances(rig))
     # C has no empty arrays, so a rig without a background gets one pattern that it never reads.
     patterns = rig.weighted_background / np.where(rig.enabled, rig.channel_weights, 1)

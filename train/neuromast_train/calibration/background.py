@@ -12,13 +12,11 @@ import tomlkit
 
 from neuromast import Locator, NeuromastError, Rig
 from neuromast.arrays import Array
-from neuromast.frontend.spectrum import TAPERS, Demodulator
-from neuromast.locator import evidence_of
 from neuromast.physics.background import remove
 from neuromast.recordings import Run
 from neuromast.rig import parse_rig
-from neuromast.rig.reader import MIN_CYCLES
 from neuromast.thresholds import Thresholds, noise_bound
+from neuromast_train.calibration.sources import SourceReader
 from neuromast_train.coverage.region import limit_over_region
 
 # Patterns are added until all but this share of the recorded fixes would be quiet water.
@@ -26,8 +24,6 @@ LEFT_OVER = 0.01
 # A solver keeps at least this many spare channels.
 KEPT_SPARE = 2
 FEWEST_FIXES = 4
-# Only the loudest bins of each window are kept.
-LOUD_BINS = 32
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class LearntBackground:
 def learn_background(rig: Rig, runs: Sequence[Run]) -> LearntBackground:
     """Patterns that the rig already states are replaced."""
     plain = replace(rig, stated_background=rig.stated_background._replace(patterns=()))
-    parts = [(_bins if rig.source.vibrating else _intervals)(plain, run.samples) for run in runs]
+    parts = [SourceReader.of(plain).background(run.samples) for run in runs]
     readings, noise = (np.concatenate(column) for column in zip(*parts, strict=True))
     if len(readings) < FEWEST_FIXES:
         raise NeuromastError(
@@ -65,50 +61,6 @@ def learn_background(rig: Rig, runs: Sequence[Run]) -> LearntBackground:
     if noisy[-1] > LEFT_OVER:
         remarks.append("background: the array has too few channels for the rest; add sensors")
     return LearntBackground(text, remarks + _cost(plain, parse_rig(text, rig.origin)))
-
-
-def _intervals(rig: Rig, samples: Array) -> tuple[Array, Array]:
-    """Readings (fixes, 1, channels), and their noise (fixes, channels)."""
-    evidence = evidence_of(rig, samples)
-    whole = np.isfinite(evidence.values[:, rig.enabled]).all(axis=1)
-    noise = evidence.noise
-    if noise is None:
-        # Intervals too short to show their own noise show it from one to the next.
-        noise = np.abs(np.diff(evidence.values, axis=0, prepend=evidence.values[:1]))
-    return np.nan_to_num(evidence.values[whole, None]), np.nan_to_num(noise[whole])
-
-
-def _bins(rig: Rig, samples: Array) -> tuple[Array, Array]:
-    """Amplitudes (windows, bins, channels) at every frequency, and their noise.
-
-    A thruster's pattern is the same at any speed, so tones far from the source's count too.
-    """
-    length, demodulator = rig.window_samples, Demodulator(rig.window_samples)
-    numbers = np.arange(MIN_CYCLES, length // 2 - 1)
-    taper = np.cos(2 * np.pi * np.outer(demodulator.time, range(len(TAPERS[-1])))) @ TAPERS[-1]
-    transfer = rig.transfer(numbers * rig.sample_rate / length) * rig.gains
-    whole = samples[: len(samples) // length * length]
-    windows = whole.reshape(-1, length, samples.shape[1]).swapaxes(1, 2)
-    amplitudes, noise = [], []
-    for window in windows:
-        window = np.where(rig.enabled[:, None], window, 0)
-        if np.isfinite(window).all():
-            spectrum = np.fft.rfft(demodulator.without_drift(window) * taper)[:, numbers].T
-            spectrum *= np.sqrt(4 / length / (taper @ taper))
-            # The median of a complex normal's magnitude is 1.177 deviations of its parts.
-            level = np.median(np.abs(spectrum), axis=0) / 1.177
-            loudest = np.argsort((np.abs(spectrum / (level + 1e-300)) ** 2).sum(axis=1))[
-                -LOUD_BINS:
-            ]
-            amplitudes.append(
-                (spectrum / transfer * np.abs(transfer / rig.gains).min(axis=1, keepdims=True))[
-                    loudest
-                ]
-            )
-            noise.append(level / np.abs(rig.gains))
-    channels = len(rig.channels)
-    found = np.reshape(amplitudes, (len(amplitudes), min(LOUD_BINS, len(numbers)), channels))
-    return np.concatenate([found.real, found.imag], axis=1), np.reshape(noise, (-1, channels))
 
 
 def _directions(rig: Rig, whitened: Array) -> tuple[Array, list[float]]:

@@ -48,7 +48,7 @@ def with_common_terms(fit: CalibrationFit) -> Corrections:
         scale = np.exp(weights @ logs) if fitted or _is_clear(logs, weights) else 1.0
 
     lag, moments = 0.0, fit.moments[:, 0]
-    clocked = not rig.source.vibrating
+    clocked = rig.source.signed
     if rig.source.phase is not None:
         squares = np.sign((fit.moments**2).sum(axis=1))
         mean = weights @ squares

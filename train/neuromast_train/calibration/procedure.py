@@ -12,10 +12,11 @@ from neuromast_train.calibration.constraints import DEAF, with_common_terms, wit
 from neuromast_train.calibration.fit import CalibrationFit, CalibrationProblem
 from neuromast_train.calibration.judging import judge, millimetres, unexplained
 from neuromast_train.calibration.model import FlowModel
-from neuromast_train.calibration.readings import gather_sightings, has_truth, measure_quiet_water
+from neuromast_train.calibration.readings import gather_sightings, measure_quiet_water
 from neuromast_train.calibration.result import Calibration
 from neuromast_train.calibration.selection import FEWEST_PLACES, ROUGH_ROWS, explain
 from neuromast_train.calibration.shelf import Reordered
+from neuromast_train.calibration.sources import has_truth
 from neuromast_train.calibration.wiring import channel_order
 from neuromast_train.mistakes import check_metres, tone_frequency, tone_mistake
 

@@ -49,10 +49,10 @@ def run(args: argparse.Namespace) -> int:
     from neuromast_train.calibration import Calibration, calibrate
     from neuromast_train.calibration.background import learn_background
     from neuromast_train.calibration.own_flow import calibrate_own_flow, is_under_way, speed_run
-    from neuromast_train.calibration.readings import has_truth
     from neuromast_train.calibration.report import listings, write_report
     from neuromast_train.calibration.rig_file import text_for
     from neuromast_train.calibration.shelf import Shelf
+    from neuromast_train.calibration.sources import has_truth
 
     if not args.recordings and not args.background:
         raise NeuromastError("give recordings to calibrate on, or --background, or both")

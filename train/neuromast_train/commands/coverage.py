@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     if rig.is_linear:
         Locator(rig)  # The limit is local, so it would miss a mirror ambiguity that this refuses.
     source = AssumedSource.of(rig, args.radius, args.speed, args.strength)
-    noise = simulated_scene(rig)[1] if rig.sample_noise is None else rig.sample_noise
+    noise = simulated_scene(rig).noise if rig.sample_noise is None else rig.sample_noise
     noisy, strength = rig.with_channels(noise=noise * abs(rig.gains)), source.strength
 
     print(f"The source is {source}.")

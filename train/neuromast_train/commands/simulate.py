@@ -28,7 +28,6 @@ from neuromast_train.simulator.scene import simulated_scene
 from neuromast_train.simulator.several import moving_together, state_apart, vibrating_together
 from neuromast_train.simulator.tank import Tank, TankOptions
 from neuromast_train.simulator.tank.bodies import BODIES
-from neuromast_train.simulator.tank.scene import Scene
 from neuromast_train.simulator.vibrating import Sphere, vibrating_run
 
 DEFAULT_RUNS = 10
@@ -91,10 +90,14 @@ def run(args: argparse.Namespace) -> int:
     rig = opened.rig if isinstance(opened, Bundle) else opened
     if args.sources is None:
         args.sources = max(len(getattr(args, name) or [0]) for name in VIBRATING_ONLY)
-    _check(rig, args)
+    if rig.source.vibrating:
+        simulate, foreign, most = _vibrating, MOVING_ONLY, MOST_VALUES
+    else:
+        simulate, foreign, most = _moving, VIBRATING_ONLY, MOST_TANK_VALUES
+    _check(rig, args, foreign, most)
     if args.runs is None:
         args.runs = 1 if args.seconds or args.position else DEFAULT_RUNS
-    chunks = (_vibrating if rig.source.vibrating else _moving)(rig, args)
+    chunks = simulate(rig, args)
     if args.thruster or args.disturbance:
         chunks = _disturbed(rig, chunks, args)
     chunks = _with_progress(rig, chunks)
@@ -106,12 +109,13 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _check(rig: Rig, args: argparse.Namespace) -> None:
+def _check(rig: Rig, args: argparse.Namespace, foreign: Iterable[str], most: int) -> None:
+    """The `foreign` options are for the other kind of source. A run may have `most` values."""
     if (args.output is None) == (args.port is None):
         raise NeuromastError("give either -o FILE or --port URL")
     if args.output:
         check_replaceable(args.output)
-    for name in MOVING_ONLY if rig.source.vibrating else VIBRATING_ONLY:
+    for name in foreign:
         if getattr(args, name) is not None and getattr(args, name) is not False:
             option = name.replace("_", "-")
             raise NeuromastError(
@@ -140,7 +144,6 @@ def _check(rig: Rig, args: argparse.Namespace) -> None:
     if args.seed < 0:
         raise NeuromastError(f"--seed must be zero or more, not {args.seed}")
     values = max((args.seconds or 0) * rig.sample_rate, rig.window_samples) * len(rig.channels)
-    most = MOST_VALUES if rig.source.vibrating else MOST_TANK_VALUES
     if values > most or values * (args.runs or 1) > MOST_VALUES:
         raise NeuromastError(
             f"the limit is {most:.0e} values a run and {MOST_VALUES:.0e} in all; "
@@ -200,8 +203,7 @@ def _moving(rig: Rig, args: argparse.Namespace) -> Iterator[tuple[int, Run]]:
 def _disturbed(
     rig: Rig, chunks: Iterable[tuple[int, Run]], args: argparse.Namespace
 ) -> Iterator[tuple[int, Run]]:
-    strength, noise = simulated_scene(rig)
-    crossing = 1.0 if rig.source.vibrating else Scene.of(rig).crossing
+    strength, noise, crossing = simulated_scene(rig)
     index, current = 0, 0
     for number, chunk in chunks:
         index, current = index * (number == current), number

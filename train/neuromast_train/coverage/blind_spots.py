@@ -47,7 +47,7 @@ def blind_spots(rig: Rig, strength: float | None = None) -> list[BlindSpot]:
     """In the simulator's scene, or for this dipole moment. Empty where no rival is tested."""
     if rig.source.has_wake:
         return []
-    usual, noise = simulated_scene(rig)
+    usual, noise, _ = simulated_scene(rig)
     rig, rng = rig.with_channels(noise=noise * abs(rig.gains)), np.random.default_rng(0)
     try:
         locator = Locator(rig.with_one_source(), "mle")

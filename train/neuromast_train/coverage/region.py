@@ -53,7 +53,7 @@ class Coverage:
 
 def limit_over_region(rig: Rig, strength: float | None = None) -> Coverage:
     """In the simulator's scene, or for a source with this dipole moment."""
-    usual, noise = simulated_scene(rig)
+    usual, noise, _ = simulated_scene(rig)
     return map_coverage(rig.with_channels(noise=noise * abs(rig.gains)), strength or usual)
 
 

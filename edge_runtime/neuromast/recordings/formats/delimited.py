@@ -24,6 +24,7 @@ BLOCK_CHARACTERS = 2**22
 MAX_LINE = 2**20
 TAIL_CHARACTERS = 2**16
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_QUOTED = re.compile(r'(?<![^,;\t\n])"(?:[^"]|"")*+"(?![^,;\t\n])')
 _CONTROL = re.compile("[\0-\x08\x0e-\x19]")
 
 
@@ -67,8 +68,13 @@ def _blocks(file: Path, schema: Schema, progress: Progress) -> Iterator[str]:
                 elif schema.sampled and _ends_cut(above):
                     logging.getLogger(__name__).warning("%s: left out a cut last line", file)
                     text = text.rpartition("\n")[0]
-                yield text
+                # A sheet's notes may have line breaks in their cells.
+                yield text if schema.sampled else _QUOTED.sub(_in_one_line, text)
                 progress(raw.tell() / max(size, 1))
+
+
+def _in_one_line(cell: re.Match[str]) -> str:
+    return cell[0].replace("\n", " ")
 
 
 def _ends_cut(tail: str) -> bool:

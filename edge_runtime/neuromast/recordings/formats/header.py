@@ -34,7 +34,15 @@ def find_header(lines: list[str], schema: Schema) -> Header | None:
     """None if there are neither names nor numbers."""
     sample = late_sample(lines)
     shapes = {s: [_kinds(line, s) for line in sample] for s in SEPARATORS}
-    separator = max(shapes, key=lambda s: sum(kinds.count("") for kinds in shapes[s]))
+
+    def merit(separator: str) -> tuple[bool, int]:
+        """A note such as `wall 3` also splits into numbers, but then fits no header."""
+        numbers = sum(kinds.count("") for kinds in shapes[separator])
+        header = _naming(lines[: len(lines) // 2], separator, schema, 0) if numbers else None
+        named = header.names if header and schema.count(header.names) > 1 else []
+        return len(named) in map(len, shapes[separator]), numbers
+
+    separator = max(shapes, key=merit)
     rows = [kinds for kinds in shapes[separator] if "" in kinds]
     if not rows:
         headers = (_naming(lines, s, schema, 0) for s in SEPARATORS)

@@ -225,7 +225,7 @@ class TextTable:
         return values
 
     def _is_text(self, row: list[str]) -> bool:
-        worded = self._dated and re.fullmatch(r"\s*[^\W\d]\D*0?", row[0][:80])
+        worded = self._dated and re.fullmatch(r"X0|\s*[^\W\d]\D*", row[0][:80])
         if (worded or row[0].lstrip().startswith("#")) and cells.is_word(row[0]):
             return True
         if not self._schema.sampled:
