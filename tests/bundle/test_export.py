@@ -18,7 +18,7 @@ from support import neuromast, preset_with
 def exported(tmp_path_factory):
     folder = tmp_path_factory.mktemp("export")
     (folder / "my <rig>.toml").write_text(preset_text("dipole"))
-    make.build(folder / "my <rig>.toml", folder / "build", None)
+    make.build([folder / "my <rig>.toml"], folder / "build", None, [])
     return folder / "build" / "my <rig>"
 
 
@@ -45,7 +45,7 @@ def test_a_bundle_gives_its_rigs_fixes_and_records_its_accuracy(exported, dipole
 
 
 def test_an_unchanged_rig_is_not_built_again(exported, capsys):
-    make.build(exported.parent.parent / "my <rig>.toml", exported.parent, None)
+    make.build([exported.parent.parent / "my <rig>.toml"], exported.parent, None, [])
     assert "up to date" in capsys.readouterr().err
 
 

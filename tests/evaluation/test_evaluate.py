@@ -64,7 +64,8 @@ def test_from_a_folder_and_a_sheet_to_a_report(lab, capsys):
     assert main([*words, "-o", str(lab / "out"), "--force"]) == 0
     printed = capsys.readouterr()
     assert "mle: the 95% ellipses hold" in printed.out and "reading 41 recordings" in printed.err
-    assert {file.name for file in (lab / "out").glob("[!.]*")} == set(outputs.FILES)
+    written = {file.name for file in (lab / "out").glob("[!.]*")}
+    assert written == {name for name in outputs.FILES if not name.startswith("own_velocity")}
     rows = {
         r["method"]: r for r in csv.DictReader((lab / "out/results.csv").read_text().split("\n"))
     }
