@@ -99,20 +99,17 @@ static void find_motion(const nm_evidence *evidence, nm_row *effects,
 /* The noise variance behind the ellipse. */
 static float from_residual(const nm_problem *problem, float misfit, uncertainty *found) {
     const float *limits = nm_limits[nm_spare(problem)];
-    float powers[NM_CHANNELS], quieter = 0.0f;
-    NM_EACH(c, NM_CHANNELS) powers[c] = problem->data[c] * problem->data[c];
-    nm_sort(powers, NM_CHANNELS);
-    NM_EACH(c, NM_CHANNELS - NM_UNKNOWNS) quieter += powers[c];
-    const float loudest = powers[NM_CHANNELS - 1], stated = NM_MODEL_VARIANCE * loudest;
+    float stated = 0.0f;
+    NM_EACH(c, NM_MODEL_VARIANCE > 0.0f ? NM_CHANNELS : 0)
+        stated = nm_max(stated, NM_MODEL_VARIANCE * problem->data[c] * problem->data[c]);
     found->noise = found->test_variance = nm_noise_variance(problem, misfit, 0);
     found->allowed_misfit = limits[NM_UNMEASURED];
     if (!problem->has_variance) return misfit * limits[NM_STUDENT] + stated;
     float excess = nm_max(misfit - problem->variance * limits[NM_PLAUSIBLE] - NM_MODEL_VARIANCE, 0.0f);
-    float weight = nm_min(loudest / quieter, NM_COVARIANCE_MOST_EXCESS_WEIGHT);
     found->allowed_misfit = problem->variance * limits[NM_BOUND] +
                             (NM_VIBRATING ? NM_THRESHOLD_MISFIT_SHARE : limits[NM_UNMEASURED]);
     if (NM_VIBRATING) found->noise = problem->variance;
-    return problem->variance + excess * weight + stated;
+    return problem->variance + excess + stated;
 }
 
 NM_RARE void estimate_uncertainty(nm_solver_work *work, const nm_evidence *evidence,
@@ -131,14 +128,10 @@ NM_RARE void estimate_uncertainty(nm_solver_work *work, const nm_evidence *evide
 #else
     (void)evidence;
 #endif
-    float step_squared = nm_dot(fit->step, fit->step, SIZE);
-    NM_EACH(i, SIZE) {
-        NM_EACH(j, SIZE) {
-            if (NM_HAS_STRENGTH) found->covariance[i][j] *= NM_COVARIANCE_PADDED_SHRINK;
-            found->covariance[i][j] +=
-                fit->constraint_step[i] * fit->constraint_step[j] + found->motion[i][j];
-        }
-        found->covariance[i][i] += step_squared * step_squared * fit->inverse_range_squared;
+    NM_EACH(i, SIZE) NM_EACH(j, SIZE) {
+        if (NM_HAS_STRENGTH) found->covariance[i][j] *= NM_COVARIANCE_PADDED_SHRINK;
+        found->covariance[i][j] +=
+            fit->constraint_step[i] * fit->constraint_step[j] + found->motion[i][j];
     }
 }
 
@@ -237,8 +230,10 @@ int nm_assess(nm_solver_work *work, const nm_evidence *evidence, const nm_fit *f
     fix->snr_db = nm_decibels(nm_abs(1.0f - fit->misfit) / found.noise);
     fix->azimuth = nm_azimuth(fit->moment[1], fit->moment[0], evidence->is_signed);
     nm_add_known_errors(work, fit, fix, lasting);
+    const float step_squared = nm_dot(fit->step, fit->step, SIZE);
+    const float curvature = NM_ERRORS_SECOND_ORDER * variance * variance + step_squared * step_squared;
     NM_EACH(i, SIZE) {
-        lasting[i][i] += NM_ERRORS_SECOND_ORDER * variance * variance * fit->inverse_range_squared;
+        lasting[i][i] += curvature * fit->inverse_range_squared;
         NM_EACH(j, SIZE) found.covariance[i][j] += lasting[i][j];
     }
     nm_set_estimate(fix, position, found.covariance);

@@ -145,17 +145,15 @@ static void linearise(nm_solver_work *work, int terms, const float *position) {
 }
 
 static void other_source(nm_solver_work *work, const nm_fit *fit, int terms, account *found) {
-    const float *residual = work->rows[terms + SIZE];
     float position[SIZE];
     nm_copy(position, fit->position, sizeof position);
-    NM_EACH(step, NM_HYPOTHESES_SEARCH_STEPS + 1) {
+    NM_EACH(step, NM_HYPOTHESES_SEARCH_STEPS) {
         if (step) nm_advance(position, found->shift, work->geometry.inverse_range_squared);
         linearise(work, terms, position);
-        least_squares(work, terms + SIZE, terms);
+        found->residual = least_squares(work, terms + SIZE, terms);
         take_position(work, terms + SIZE, terms, found);
     }
-    NM_EACH(i, SIZE) found->shift[i] = position[i] - fit->position[i];
-    found->residual = nm_dot(residual, residual, NM_PADDED);
+    NM_EACH(i, SIZE) found->shift[i] += position[i] - fit->position[i];
     found->unknowns = terms - SIZE;
 }
 
@@ -169,23 +167,19 @@ int nm_is_suspect(nm_solver_work *work, const nm_evidence *evidence, const nm_fi
     if (fit->misfit > allowed + noise * bounds[nm_spare(problem)]) return 1;
     if (!NM_VIBRATING || !problem->has_variance) return 0;
     with_columns(work, fit, NM_HYPOTHESIS_PULSATING_PART, &found);
-    return fit->misfit - found.residual > allowed + noise * nm_thresholds[1];
+    return fit->misfit - found.residual > allowed + noise * bounds[1];
 }
 
 int nm_separation(nm_solver_work *work, const nm_fit *fit, float noise, float covered[][SIZE]) {
     const nm_problem *problem = &work->problem;
-    const float least = problem->has_variance ? problem->variance : 0.0f;
-    int winners = 0, likely = fit->misfit > nm_limits[nm_spare(problem)][NM_BOUND] * least;
+    int winners = 0;
     /* The other sources come last, since they overwrite the dipole's rows. */
     for (int rival = NM_ALTERNATIVES; rival < NM_HYPOTHESES; rival++) {
         account found;
-        if (rival >= NM_HYPOTHESIS_MONOPOLE && !likely) break;
         if (rival >= NM_HYPOTHESIS_MONOPOLE)
             other_source(work, fit, rival == NM_HYPOTHESIS_MONOPOLE ? 1 : QUADRUPOLE_TERMS, &found);
         else if (!with_columns(work, fit, rival, &found))
             continue;
-        if (rival == NM_HYPOTHESIS_PULSATING_PART)
-            likely |= fit->misfit - found.residual > nm_thresholds[1] * least;
         const float variance = nm_max(nm_noise_variance(problem, found.residual, found.unknowns), noise);
         if (problem->degrees_of_freedom <= found.unknowns) continue;
         const float threshold = nm_thresholds[found.unknowns > 0 ? found.unknowns : 0];

@@ -88,7 +88,7 @@ class Tabulated:
         return np.positive(self._rows[0], out)
 
     def gradient_at(self, geometry: None, moment: Array, out: Array) -> Array:
-        return np.einsum("mdcn,mn->dcn", self._rows[1:], moment, out=out)
+        return np.positive(dot(self._rows[1:], moment[:, None, None]), out)
 
     def inverse_range_squared(self, geometry: None) -> Array:
         return self._nearness

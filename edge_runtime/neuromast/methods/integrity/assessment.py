@@ -16,16 +16,21 @@ from neuromast.methods.integrity.hypotheses import ALTERNATIVES, Case, Patterns,
 from neuromast.physics.linalg import dot, trace
 from neuromast.thresholds import noise_bound
 
-# Beside the cost of a window's samples, rivals can be tried on the worst fifth of clean fits too.
+# Beside the cost of a window's samples, rivals can be tried often: whenever a statistic is in the
+# worst fifth of those of clean fits, which begins at this normal deviate.
 SUSPECT_SIGMAS = 0.84
 PENDING = Reason.NO_DATA
 """Marks the rows that a screening assessor leaves for a full one."""
 
-_WEAK = (Reason.IMPRECISE, Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.ONE_SENSOR)
-INFORMATIVE = np.isin(list(Reason), [Reason.OK, *_WEAK])
+INFORMATIVE = np.isin(
+    list(Reason),
+    [Reason.OK, Reason.IMPRECISE, Reason.OUTSIDE_REGION, Reason.AMBIGUOUS, Reason.ONE_SENSOR],
+)
 """By reason: whether a window holds a dipole, even if it is too weak for a fix of its own."""
-_MOTION_REASONS = (Reason.OUTSIDE_REGION, Reason.MISFIT, Reason.STRENGTH, Reason.IMPRECISE)
-EXPLAINED_BY_MOTION = np.isin(list(Reason), [*_MOTION_REASONS, Reason.AMBIGUOUS])
+EXPLAINED_BY_MOTION = np.isin(
+    list(Reason),
+    [Reason.OUTSIDE_REGION, Reason.MISFIT, Reason.STRENGTH, Reason.IMPRECISE, Reason.AMBIGUOUS],
+)
 
 
 class Assessment(NamedTuple):
@@ -34,10 +39,10 @@ class Assessment(NamedTuple):
     lasting: Array
     """The part of it that no averaging removes: the known errors, and the rivals that won."""
     uncertainty: Uncertainty
-    ratios: dict[Reason | None, Array]
-    """The likelihood ratio by which the dipole beats each alternative."""
-    excluded: dict[Reason | None, Array]
-    """Whether that is enough."""
+    corroboration: Array
+    """The likelihood ratio by which the dipole beats one faulty sensor alone."""
+    unambiguous: Array
+    """Whether it beats a dipole elsewhere."""
     suspects: Array
     """The rows whose residual is more than noise."""
 
@@ -47,13 +52,12 @@ class Assessor:
 
     def __init__(self, fitter: Fitter, screens: bool = False) -> None:
         rig = self._rig = fitter.rig
-        self._screens = screens
-        self.fitter, self._thresholds, self._ndim = fitter, fitter.thresholds, fitter.ndim
+        self.fitter, self._thresholds, self._screens = fitter, fitter.thresholds, screens
         self._noise, self._errors = CovarianceModel(fitter), KnownErrors(fitter)
         self._patterns = Patterns(fitter)
         # A wake would win as any rival, and it is among the known errors already.
         self._has_rivals = not rig.source.has_wake
-        self._least_ratios = {row.reason: row.least_ratio(rig) for row in ALTERNATIVES}
+        self._least_ratios = np.array([[row.least_ratio(rig)] for row in ALTERNATIVES])
         self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[..., None]
         self._chance_residuals = hypotheses.threshold_table(rig).astype(fitter.dtype)
         self._suspect_residuals = hypotheses.threshold_table(rig, SUSPECT_SIGMAS)
@@ -82,39 +86,45 @@ class Assessor:
         if position is not None:
             apart = position - fit.position
             covariance += apart[:, None] * apart
-        case, ratios, excluded = Case(self._patterns, problem, fit), {}, {}
-        for row in ALTERNATIVES:
-            ratio = likelihood_ratio(row.account(case).residual, fit.misfit, found.test_variance)
-            ratios[row.reason], excluded[row.reason] = ratio, ratio > self._least_ratios[row.reason]
-        self._object(code, fit, found, excluded)
+        variance, nearness = trace(covariance), fit.inverse_range_squared
+        case, residuals = (
+            Case(self._patterns, problem, fit),
+            np.empty((len(ALTERNATIVES), len(code))),
+        )
+        for number, row in enumerate(ALTERNATIVES):
+            residuals[number] = row.account(case).residual
+        ratios = likelihood_ratio(residuals, fit.misfit, found.test_variance)
+        beaten = ratios > self._least_ratios
+        self._object(code, fit, found, beaten, self._precise(variance, nearness))
 
         lasting = self._errors.covariance(problem, fit, gain_matrix, fixes.frequency)
         if floor is not None:
             lasting += self._identity * floor
-            vague = floor * fit.inverse_range_squared > self._thresholds.precision**2
-            code[vague & (code == Reason.OK)] = Reason.IMPRECISE
+            code[~self._precise(floor, nearness) & (code == Reason.OK)] = Reason.IMPRECISE
         suspects = self._suspects(evidence, problem, fit)
         if self._screens:
             code[suspects], suspects = PENDING, suspects[:0]
         if (
-            len(suspects)
-            and self._has_rivals
+            self._has_rivals
+            and len(suspects)
             and len(rows := suspects[INFORMATIVE[code[suspects]]])
         ):
             rows_of = problem.take(rows), fit.take(rows), found.noise[rows]
             covered = hypotheses.separation(self._patterns, *rows_of)
             lasting[..., rows] += covered
-            precise = self._precise(covariance[..., rows] + covered, rows_of[1])
+            precise = self._precise(variance[rows] + trace(covered), nearness[rows])
             code[rows[covered.any(axis=(0, 1)) & ~precise]] = Reason.MISFIT
         self._reword(code, evidence, problem, found)
 
-        covariance += self._identity * second_order_variance(covariance, fit.inverse_range_squared)
+        # The last step leaves an error of about its square over the distance.
+        unconverged = dot(fit.step, fit.step) ** 2 * nearness
+        covariance += self._identity * (second_order_variance(variance, nearness) + unconverged)
         covariance += lasting
         self._write(fixes, fit.position if position is None else position, covariance)
         fixes.snr[:] = 10 * np.log10(np.abs(1 - fit.misfit) / found.noise)
         fixes.strength[:] = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale
         fixes.azimuth[:] = self.azimuth(evidence, np.arctan2(fit.moment[1], fit.moment[0]))
-        return Assessment(covariance, lasting, found, ratios, excluded, suspects)
+        return Assessment(covariance, lasting, found, ratios[1], beaten[2], suspects)
 
     def azimuth(self, evidence: Evidence, angle: Array) -> Array:
         """An angle in [−π, π], wrapped to [0, 2π), or to [0, π) where the sign is unknown."""
@@ -131,29 +141,29 @@ class Assessor:
         bound = bounds.take(problem.degrees_of_freedom.astype(np.intp), mode="clip")
         suspect = fit.misfit > allowed + problem.variance * bound
         if self._has_rivals:
-            suspect |= fit.monopole_share > allowed + problem.variance * self._chance_residuals[1]
+            suspect |= fit.monopole_share > allowed + problem.variance * bounds[1]
         return suspect.nonzero()[0]
 
     def _object(
-        self, code: Array, fit: DipoleFit, found: Uncertainty, excluded: dict[Reason | None, Array]
+        self, code: Array, fit: DipoleFit, found: Uncertainty, beaten: Array, precise: Array
     ) -> None:
         """Give each fix without a reason that of the first check which it fails. NaN fails all."""
-        thresholds = self._thresholds
+        thresholds, (detected, corroborated, unambiguous) = self._thresholds, beaten
         plausible = fit.strength_cost <= thresholds.strength_gate * found.variance
         passed = np.zeros((len(self._reasons), len(code)), bool)
         passed[:-1] = (
-            excluded[Reason.NO_SOURCE],
+            detected,
             self.fitter.contains(fit.position),
             fit.misfit < found.allowed_misfit,
             plausible | (np.abs(fit.strength_error) < thresholds.strength_tolerance),
-            excluded[Reason.ONE_SENSOR],
-            excluded[Reason.AMBIGUOUS],
-            self._precise(found.covariance, fit),
+            corroborated,
+            unambiguous,
+            precise,
         )
         np.putmask(code, np.logical_not(code), self._reasons.take(passed.argmin(axis=0)))
 
-    def _precise(self, covariance: Array, fit: DipoleFit) -> Array:
-        return np.abs(trace(covariance) * fit.inverse_range_squared) < self._thresholds.precision**2
+    def _precise(self, variance: Array, inverse_range_squared: Array) -> Array:
+        return np.abs(variance * inverse_range_squared) < self._thresholds.precision**2
 
     def _reword(
         self, code: Array, evidence: Evidence, problem: FitProblem, found: Uncertainty
@@ -166,7 +176,7 @@ class Assessor:
             code[too_few & (code != Reason.GAP)] = Reason.TOO_FEW_CHANNELS
         if not np.count_nonzero(code):
             return
-        undetected = code == self._thresholds.undetected
+        undetected = code == self._reasons[0]
         if problem.variance is not None:
             quiet = problem.variance * self._quiet_power > 1
             if evidence.excess_noise is not None:
@@ -179,7 +189,7 @@ class Assessor:
             code[found.unsteady & EXPLAINED_BY_MOTION[code]] = Reason.UNSTEADY
 
     def _write(self, fixes: Fixes, position: Array, covariance: Array) -> None:
-        ndim = self._ndim
+        ndim = len(position)
         fixes.position[:, ndim:] = 0
         fixes.position[:, :ndim] = position.T
         fixes.covariance[:] = 0

@@ -10,6 +10,8 @@ import math
 import numpy as np
 
 from neuromast.arrays import Array
+from neuromast.methods.fit.fitter import DipoleFit
+from neuromast.methods.fit.projection import FitProblem
 
 # Volumes are in units of πa³, and lengths in a. A sphere displaces 2, with its added mass.
 BODY_VOLUME = 2.0
@@ -26,22 +28,19 @@ WAKE_MISFIT = 0.05
 CHANCE = 1e-3
 
 
-def body_variance(radius: float | None, inverse_range_squared: Array) -> Array:
+def body_variance(radius: float | None, problem: FitProblem, fit: DipoleFit) -> Array:
     """The mean square distance of the line's volume from the centre, in m².
 
     The array feels a length of the far wake that equals its distance from it.
     """
-    distance = inverse_range_squared**-0.5
+    distance = fit.inverse_range_squared**-0.5
     size = radius or UNSTATED_RADIUS * distance
     length = distance / size
     wake = WAKE_SECTION * length
     moments = BUBBLE_VOLUME * BUBBLE_MEAN_SQUARE + wake * length**2 / 3
-    return size**2 * moments / (BODY_VOLUME + BUBBLE_VOLUME + wake)
-
-
-def least_wake_misfit(degrees_of_freedom: Array) -> Array:
-    """A closer fit than this shows that the wake is smaller, in proportion.
-
-    A residual with k degrees of freedom has under a share x of its usual power x^(k/2) of the time.
-    """
-    return WAKE_MISFIT**2 * CHANCE ** (2 / np.maximum(degrees_of_freedom, 1))
+    # A closer fit than a wake allows shows that it is smaller, in proportion. A residual with k
+    # degrees of freedom has under a share x of its usual power x^(k/2) of the time.
+    spare = np.maximum(problem.degrees_of_freedom, 1)
+    least_misfit = WAKE_MISFIT**2 * CHANCE ** (2 / spare)
+    share = np.minimum(problem.noise_variance(fit.misfit) * spare / least_misfit, 1)
+    return share * size**2 * moments / (BODY_VOLUME + BUBBLE_VOLUME + wake)

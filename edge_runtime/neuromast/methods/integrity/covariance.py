@@ -11,9 +11,6 @@ from neuromast.methods.fit.projection import FitProblem
 from neuromast.physics.linalg import dot, gram, solve
 from neuromast.thresholds import noise_bound, residual_limits
 
-# Sensor errors gather in the loudest channels, where the fit absorbs them. The residual that noise
-# cannot explain is scaled from the other channels' power to theirs, by this factor at most.
-MOST_EXCESS_WEIGHT = 10.0
 # Noise counts as correlated from this ratio of its measured effect to its expected one. That is
 # 1 + 2√(2/48), for the 48 draws of the side bins.
 CORRELATED = 1.4
@@ -36,8 +33,6 @@ class Uncertainty(NamedTuple):
     test_variance: Array
     """The same or what the residual shows, raised to Student's tail where few draws measure it."""
     allowed_misfit: Array
-    excess_weight: Array
-    """The variance that each unit of unexplained residual adds."""
     motion: Array | None
     """The part of `covariance` that is the source's own path within the window."""
     unsteady: Array | None
@@ -48,25 +43,17 @@ class CovarianceModel:
     def __init__(self, fitter: Fitter) -> None:
         rig = fitter.rig
         self._rig, self._thresholds, self._ndim = rig, fitter.thresholds, fitter.ndim
-        self._identity = np.eye(fitter.ndim, dtype=fitter.dtype)[:, :, None]
         # Looking the limits up is quicker than computing them.
         self._limits = residual_limits(rig).astype(fitter.dtype)
         self._has_wake, self._model_variance = rig.source.has_wake, rig.model_variance
-        # Of the sorted powers: the loudest, and all but as many loud ones as there are unknowns.
-        rank = np.arange(len(rig.channels))[::-1]
-        self._ranked_sums = np.array([rank == 0, rank >= rig.unknowns], fitter.dtype)
 
     def estimate(
         self, evidence: Evidence, problem: FitProblem, fit: DipoleFit, gain_matrix: Array
     ) -> Uncertainty:
-        powers = np.square(problem.data.T, order="C")
-        powers.sort()
-        loudest, quieter = self._ranked_sums.dot(powers.T)
-        weight = np.minimum(loudest / quieter, MOST_EXCESS_WEIGHT)
         noise = tested = problem.noise_variance(fit.misfit)
-        variance, allowed_misfit = self._from_residual(problem, fit.misfit, weight)
+        variance, allowed_misfit = self._from_residual(problem, fit.misfit)
         if self._model_variance:
-            variance += self._model_variance * loudest
+            variance += self._model_variance * np.square(problem.data).max(axis=0)
         covariance = fit.unit_covariance * variance
         motion = unsteady = None
         if isinstance(evidence, ToneEvidence):
@@ -83,16 +70,13 @@ class CovarianceModel:
             covariance += fit.constraint_step[:, None] * fit.constraint_step
         if motion is not None:
             covariance += motion
-        # The last step leaves an error of about its square over the distance.
-        covariance += self._identity * (dot(fit.step, fit.step) ** 2 * fit.inverse_range_squared)
-        return Uncertainty(
-            covariance, variance, noise, tested, allowed_misfit, weight, motion, unsteady
-        )
+        return Uncertainty(covariance, variance, noise, tested, allowed_misfit, motion, unsteady)
 
-    def _from_residual(
-        self, problem: FitProblem, misfit: Array, weight: Array
-    ) -> tuple[Array, Array]:
-        """The variance behind the ellipse, and the misfit allowed."""
+    def _from_residual(self, problem: FitProblem, misfit: Array) -> tuple[Array, Array]:
+        """The variance behind the ellipse, and the misfit allowed.
+
+        What noise cannot explain counts in full, since the fit may have absorbed as much again.
+        """
         bound, plausible, unmeasured, student = self._limits.take(
             problem.degrees_of_freedom.astype(np.intp), axis=1, mode="clip"
         )
@@ -103,7 +87,7 @@ class CovarianceModel:
         if self._model_variance:
             expected += self._model_variance
         allowed = unmeasured if self._has_wake else self._thresholds.misfit_share
-        return noise + np.maximum(misfit - expected, 0) * weight, noise * bound + allowed
+        return noise + np.maximum(misfit - expected, 0), noise * bound + allowed
 
     def _noise_effects(self, problem: FitProblem, fit: DipoleFit, gain_matrix: Array) -> Array:
         """What a unit in each channel does to the position, and lastly along the fitted pattern.

@@ -4,17 +4,14 @@ Each gives a covariance of the position. Those that are known per channel go thr
 matrix. They widen the ellipse, and make no fix invalid.
 """
 
-import math
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
 from neuromast.arrays import Array
 from neuromast.methods.fit.fitter import DipoleFit, Fitter
 from neuromast.methods.fit.projection import LEAST_MISFIT, FitProblem
-from neuromast.methods.integrity.body import body_variance, least_wake_misfit
+from neuromast.methods.integrity.body import body_variance
 from neuromast.physics.linalg import dot, gram, trace
+from neuromast.physics.response import Response
 from neuromast.rig import Rig
 from neuromast.rig.response import plane_responses
 
@@ -30,9 +27,9 @@ MOST_SWING_VARIANCES = 9.0
 SECOND_ORDER = 24.0
 
 
-def second_order_variance(covariance: Array, inverse_range_squared: Array) -> Array:
-    """What the model's curvature adds along each axis, for covariances of the linear model."""
-    return SECOND_ORDER * trace(covariance) ** 2 * inverse_range_squared
+def second_order_variance(variance: Array, inverse_range_squared: Array) -> Array:
+    """What the model's curvature adds along each axis, for the linear model's total variance."""
+    return SECOND_ORDER * variance * variance * inverse_range_squared
 
 
 def model_misfit(rig: Rig, inverse_range_squared: Array) -> Array:
@@ -44,74 +41,43 @@ def model_misfit(rig: Rig, inverse_range_squared: Array) -> Array:
     return LEAST_MISFIT + rig.model_variance + (2 * swing**2 * inverse_range_squared) ** 2
 
 
-class FittedRows(NamedTuple):
-    problem: FitProblem
-    fit: DipoleFit
-    gain_matrix: Array
-    frequency: Array
-
-
 class KnownErrors:
     def __init__(self, fitter: Fitter) -> None:
         rig = self._rig = fitter.rig
         self._identity: Array = np.eye(fitter.ndim, dtype=fitter.dtype)[..., None]
-        self.planes = (
-            []
-            if rig.calibrated
-            else plane_responses(rig, rig.channel_weights, PLANE_TOLERANCE, fitter.dtype)
-        )
-        table: dict[Callable[[FittedRows], Array], bool] = {
-            self._gains: not rig.calibrated,
-            self._planes: bool(self.planes),
-            self._swing: not rig.source.has_wake,
-            self._body: rig.source.has_wake,
-        }
-        self._rows = [row for row, applies in table.items() if applies]
+        self.planes: list[Response] = []
+        """The change in the readings when each plane moves by its tolerance."""
+        if not rig.calibrated:
+            self.planes = plane_responses(rig, rig.channel_weights, PLANE_TOLERANCE, fitter.dtype)
 
     def covariance(
         self, problem: FitProblem, fit: DipoleFit, gain_matrix: Array, frequency: Array
     ) -> Array:
-        solution = FittedRows(problem, fit, gain_matrix, frequency)
-        total = self._rows[0](solution)
-        for row in self._rows[1:]:
-            total += row(solution)
+        """Of the source's own extent, the gains and the planes, (dimensions, dimensions, n)."""
+        if self._rig.source.has_wake:
+            total = self._identity * body_variance(self._rig.source.radius, problem, fit)
+        else:
+            total = self._identity * self._swing(problem, fit, frequency)
+        if not self._rig.calibrated:
+            shifts = gain_matrix * (GAIN_TOLERANCE * problem.data)
+            total += gram(shifts, shifts)
+        for plane in self.planes:
+            change = problem.weigh(plane.readings(fit.position, fit.moment)[None])
+            shifts = gram(gain_matrix, change)
+            total += gram(shifts, shifts)
         return total
 
-    def _gains(self, solution: FittedRows) -> Array:
-        shifts = solution.gain_matrix * solution.problem.data
-        return gram(shifts, shifts) * GAIN_TOLERANCE**2
-
-    def _planes(self, solution: FittedRows) -> Array:
-        problem, fit, gain_matrix, _ = solution
-        changes = np.array([plane.readings(fit.position, fit.moment) for plane in self.planes])
-        shifts = gram(gain_matrix, problem.weigh(changes))
-        return gram(shifts, shifts)
-
-    def _swing(self, solution: FittedRows) -> Array:
+    def _swing(self, problem: FitProblem, fit: DipoleFit, frequency: Array) -> Array:
         """A swing A shifts a fix by up to A²/r.
 
         The strength is πfa³A. Where neither it nor the model's error is stated, the sphere may
         swing by its own radius a.
         """
-        (problem, fit, _, frequency), source = solution, self._rig.source
-        variance = (source.amplitude or USUAL_SWING) ** 4 * fit.inverse_range_squared
+        source, nearness = self._rig.source, fit.inverse_range_squared
+        least = (source.amplitude or USUAL_SWING) ** 4 * nearness
         if source.amplitude or self._rig.calibrated:
-            return self._identity * variance
+            return least
         frequency = np.where(frequency > 0, frequency, source.nominal_frequency)
-        fourth_power: Array = (
-            np.sqrt(dot(fit.moment, fit.moment)) * problem.scale / (math.pi * frequency)
-        )
-        most = (
-            MOST_SWING_VARIANCES * trace(fit.unit_covariance) * problem.noise_variance(fit.misfit)
-        )
-        return self._identity * np.maximum(
-            np.minimum(fourth_power * fit.inverse_range_squared, most), variance
-        )
-
-    def _body(self, solution: FittedRows) -> Array:
-        problem, fit = solution[:2]
-        spare = problem.degrees_of_freedom
-        shown = problem.noise_variance(fit.misfit) * np.maximum(spare, 1)
-        share = np.minimum(shown / least_wake_misfit(spare), 1)
-        variance = body_variance(self._rig.source.radius, fit.inverse_range_squared)
-        return self._identity * (share * variance)
+        fourth_power = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale / (np.pi * frequency)
+        shown = trace(fit.unit_covariance) * problem.noise_variance(fit.misfit)
+        return np.maximum(np.minimum(fourth_power * nearness, MOST_SWING_VARIANCES * shown), least)

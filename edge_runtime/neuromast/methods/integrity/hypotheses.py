@@ -4,7 +4,7 @@ This is receiver autonomous integrity monitoring by solution separation, as sate
 it. A residual alone is a weak witness, because a wrong position absorbs most of a fault.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from neuromast.physics.dipole import Geometry
 from neuromast.physics.linalg import dot, solve
 from neuromast.physics.multipoles import Quadrupole
 from neuromast.rig import Rig
-from neuromast.thresholds import Thresholds, chi_squared_quantile, noise_bound
+from neuromast.thresholds import Thresholds, chi_squared_quantile
 
 # Each test errs 1 time in 100, as often as a normal deviate passes this.
 FALSE_ALARM_SIGMAS = 2.326
@@ -36,14 +36,17 @@ def likelihood_ratio(worse: Array | float, better: Array | float, variance: Arra
     return (worse - better) / variance
 
 
-def threshold(unknowns: int) -> float:
-    """What chance gives an account with so many more unknowns: χ², by Wilks's theorem."""
-    return chi_squared_quantile(max(unknowns, 1), FALSE_ALARM_SIGMAS)
+def threshold(unknowns: int, sigmas: float = FALSE_ALARM_SIGMAS) -> float:
+    """What chance gives an account with so many more unknowns: χ², by Wilks's theorem.
+
+    One that has no more of them, such as a monopole, has only to fit better.
+    """
+    return chi_squared_quantile(unknowns, sigmas) if unknowns > 0 else 0.0
 
 
 def threshold_table(rig: Rig, sigmas: float = FALSE_ALARM_SIGMAS) -> Array:
     """`threshold` for every number of unknowns that this rig can have."""
-    return chi_squared_quantile(np.arange(len(rig.channels) + 1).clip(1), sigmas)
+    return np.array([threshold(count, sigmas) for count in range(len(rig.channels) + 1)])
 
 
 class Account(NamedTuple):
@@ -129,12 +132,12 @@ class Case:
         return self._other_source(self._patterns.quadrupole)
 
     def _other_source(self, model: SourceModel) -> Account:
-        start = self._fit.position
-        position, there = self._patterns.fitter.walk(model, self._problem, start, SEARCH_STEPS)
-        ndim, terms = len(start), model.terms
-        covariance = there.inverse(terms)[terms:, 1:]
-        residual = dot(there.residual, there.residual)
-        return Account(residual, terms - ndim, position - start, covariance)
+        """Its last step is not taken: the linear model gives where it leads, and what is left."""
+        start, terms = self._fit.position, model.terms
+        position, there = self._patterns.fitter.walk(model, self._problem, start, SEARCH_STEPS - 1)
+        solved = there.inverse(terms)
+        shift, left = position + solved[terms:, 0] - start, there.powers(solved[:, 0])[1]
+        return Account(left, terms - len(start), shift, solved[terms:, 1:])
 
     def _with_columns(self, columns: Array) -> Account:
         """The dipole, linearised, with further patterns (k, channels, n) of unknown size."""
@@ -180,8 +183,6 @@ class Hypothesis(NamedTuple):
 
     The others are rivals, which must beat the dipole. The ellipse then covers their position too.
     """
-    searches: bool = False
-    """Whether it is another source, with a descent of its own."""
 
     def least_ratio(self, rig: Rig) -> float:
         """By which the dipole must beat it. Empty water lasts, so it must pass far less often."""
@@ -198,46 +199,25 @@ HYPOTHESES = (
     Hypothesis("a pulsating part", Case.pulsating_part),
     Hypothesis("a uniform flow or pressure", Case.uniform_part),
     Hypothesis("a source off the plane", Case.off_plane),
-    Hypothesis("a pulsating source", Case.monopole, searches=True),
-    Hypothesis("a quadrupole", Case.quadrupole, searches=True),
+    Hypothesis("a pulsating source", Case.monopole),
+    Hypothesis("a quadrupole", Case.quadrupole),
 )
 ALTERNATIVES = tuple(row for row in HYPOTHESES if row.reason)
 RIVALS = tuple(row for row in HYPOTHESES if not row.reason)
-COLUMNS = tuple(row for row in RIVALS if not row.searches)
-SEARCHES = tuple(row for row in RIVALS if row.searches)
 
 
 def separation(patterns: Patterns, problem: FitProblem, fit: DipoleFit, noise: Array) -> Array:
     """The covariance that covers each rival which wins, (dimensions, dimensions, n)."""
-    covered = _cover(COLUMNS, patterns, problem, fit, noise)
-    # Near the noise, another source looks like a pulsating part, and seldom wins unless that does.
-    least = 0.0 if problem.variance is None else problem.variance
-    likely = fit.monopole_share > threshold(1) * least
-    (rows,) = (likely | (fit.misfit > noise_bound(problem.degrees_of_freedom) * least)).nonzero()
-    if len(rows):
-        covered[..., rows] += _cover(
-            SEARCHES, patterns, problem.take(rows), fit.take(rows), noise[rows]
-        )
-    return covered
-
-
-def _cover(
-    rivals: Sequence[Hypothesis],
-    patterns: Patterns,
-    problem: FitProblem,
-    fit: DipoleFit,
-    noise: Array,
-) -> Array:
     case, covered = Case(patterns, problem, fit), np.zeros_like(fit.unit_covariance)
     # A stated model error may happen to look like any rival.
     unexcused = fit.misfit - patterns.fitter.rig.model_variance
-    for rival in rivals:
+    for rival in RIVALS:
         residual, unknowns, shift, unit_covariance = rival.account(case)
         if shift is None or unit_covariance is None:
             continue
         variance = np.maximum(problem.noise_variance(residual, unknowns), noise)
         wins = likelihood_ratio(unexcused, residual, variance) > threshold(unknowns)
         wins &= problem.degrees_of_freedom > unknowns
-        if wins.any():
+        if np.count_nonzero(wins):
             covered += np.where(wins, shift[:, None] * shift + unit_covariance * variance, 0)
     return covered

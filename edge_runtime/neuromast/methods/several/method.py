@@ -119,7 +119,7 @@ class SeveralSources(Method):
         rows, firsts = np.arange(len(evidence)).repeat(counts), np.cumsum(counts) - counts
         own = replace(evidence[rows], faults=alone.faults[rows], values=amplitudes[rows].real)
         positions = fit.position[:, rows]
-        elsewhere = np.where(found.excluded[Reason.AMBIGUOUS], np.inf, 0)[rows]
+        elsewhere = np.where(found.unambiguous, np.inf, 0)[rows]
         # With too few channels to try a further source, it cannot be excluded.
         elsewhere[(unexplained & (problem.degrees_of_freedom <= self.rig.unknowns))[rows]] = 0
         others = np.zeros(

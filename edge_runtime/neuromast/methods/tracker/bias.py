@@ -31,9 +31,8 @@ class ResidualAverage:
         self._residual += gain * (sign * residual - self._residual)
         self._variance = (1 - gain) ** 2 * self._variance + gain**2 * variance
 
-    def bias_variance(self, degrees_of_freedom: float, excess_weight: float) -> float:
+    def bias_variance(self, degrees_of_freedom: float) -> float:
         """The noise variance that would move a fix as far as the bias does."""
         noise = self._variance * degrees_of_freedom
         plausible = noise + SIGMAS * self._variance * math.sqrt(2 * degrees_of_freedom)
-        shown = CAUTION * max(float(self._residual @ self._residual) - plausible, 0.0)
-        return shown * excess_weight
+        return CAUTION * max(float(self._residual @ self._residual) - plausible, 0.0)

@@ -38,7 +38,6 @@ class Observations(NamedTuple):
     variance: Array
     bias_variance: Array
     """The part of `variance` that noise does not explain."""
-    excess_weight: Array
     corroboration: Array
     """The fitted power beyond the loudest sensor, in noise variances."""
     unambiguous: Array
@@ -125,8 +124,8 @@ class Tracker:
         self._remember(seen, row, residual, min(gain, 1.0), overlap)
         # A moving source passes other sensors all the time, so their errors do not last.
         if self._rig.source.may_rest:
-            spare, weight = problem.degrees_of_freedom[0], seen.excess_weight[row]
-            bias = max(seen.bias_variance[row], self._residuals.bias_variance(spare, weight))
+            shown = self._residuals.bias_variance(problem.degrees_of_freedom[0])
+            bias = max(seen.bias_variance[row], shown)
         corroborated = self._corroboration > CORROBORATION_MARGIN * self._least_ratio
         return Snapshot(seen.time[row], state, covariance, bias * unit_bias, corroborated)
 

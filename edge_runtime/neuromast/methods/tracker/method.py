@@ -64,9 +64,8 @@ class TrackMethod(Mle):
             fit,
             variance,
             np.maximum(variance - (0 if problem.variance is None else problem.variance), 0),
-            uncertainty.excess_weight,
-            found.ratios[Reason.ONE_SENSOR],
-            found.excluded[Reason.AMBIGUOUS],
+            found.corroboration,
+            found.unambiguous,
             motion.T,
             found.lasting.T,
             None if problem.strength is None else np.log(problem.strength * problem.scale),
@@ -101,7 +100,7 @@ class TrackMethod(Mle):
             Reason.IMPRECISE: covariance.trace() * inverse_range_squared >= thresholds.precision**2,
         }
         code = np.select(list(failures.values()), list(failures), Reason.OK)
-        curvature = second_order_variance(covariance, inverse_range_squared)
+        curvature = second_order_variance(covariance.trace(), inverse_range_squared)
         covariance += np.eye(ndim)[..., None] * curvature
 
         # A window that the filter passed over keeps its own fix if it contradicts the track.
