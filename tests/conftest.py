@@ -20,6 +20,15 @@ def tank():
     return load_preset("tank")
 
 
+@pytest.fixture(scope="module")
+def quick_scores():
+    """For tests that need a bundle and not its figures: export scores fewer sources."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("neuromast_export.bundle.scores.MOST_SOURCES", 40)
+        patch.setattr("neuromast_export.bundle.scores.MOST_PASSAGES", 4)
+        yield
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """In CI a skip is a failure, unless it wants the published data, which no checkout holds."""

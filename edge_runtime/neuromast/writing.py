@@ -169,9 +169,14 @@ def _blaming(target: Path) -> Iterator[None]:
     """Report a failure in a draft, such as a full disk, under the name that the user gave."""
     try:
         yield
-    except OSError as error:
-        elsewhere = error.filename is not None and not _in_workspace(Path(str(error.filename)))
-        if elsewhere:
+    except Exception as failure:
+        # A library may fail again as it tidies up, as Matplotlib does with half a PDF.
+        error: BaseException | None = failure
+        while isinstance(error, Exception) and not isinstance(error, OSError | NeuromastError):
+            error = error.__context__
+        if not isinstance(error, OSError):
+            raise
+        if error.filename is not None and not _in_workspace(Path(str(error.filename))):
             raise
         raise NeuromastError(f"{target}: {error.strerror or error}; write it elsewhere") from None
 

@@ -64,7 +64,9 @@ def test_a_newer_format_is_refused(bundle):
         load_bundle(bundle)
 
 
-def test_a_solver_out_of_tolerance_fails_the_export_and_leaves_the_old_bundle(bundle, monkeypatch):
+def test_a_solver_out_of_tolerance_fails_the_export_and_leaves_the_old_bundle(
+    bundle, monkeypatch, quick_scores
+):
     rig, before = preset_with(window=0.125), contents(bundle.parent)
     table = writer.tuned_table(rig)
     stuck = replace(table, points=np.roll(table.points, 40, axis=1), steps=1)

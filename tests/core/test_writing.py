@@ -199,3 +199,12 @@ def test_two_outputs_cannot_share_a_name(tmp_path, monkeypatch, capsys):
     (tmp_path / "rig.toml").write_text(preset_text("dipole"))
     assert main(["locate", "rig.toml", "in.npz", "-o", "z.png", "--plot", "./z.png"]) == 1
     assert "two outputs" in capsys.readouterr().err
+
+
+def test_a_full_disk_is_named_though_a_library_then_fails_in_its_own_way(tmp_path):
+    with pytest.raises(NeuromastError, match=r"a\.pdf: No space"), replacing(tmp_path / "a.pdf"):
+        try:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        finally:
+            raise AttributeError("'Stream' object has no attribute 'pos'")
+    assert not list(tmp_path.iterdir())

@@ -119,7 +119,9 @@ def test_two_moving_objects_each_have_their_truth(tank, tmp_path, monkeypatch):
     assert figures["found_share"] > 0.4 and figures["median_error"] < 0.005
 
 
-def test_a_bundle_keeps_its_count_and_is_checked_with_one_source(tank, tmp_path, capsys):
+def test_a_bundle_keeps_its_count_and_is_checked_with_one_source(
+    tank, tmp_path, capsys, quick_scores
+):
     (tmp_path / "two.toml").write_text(with_count(tank, 2).text)
     assert main(["export", str(tmp_path / "two.toml"), "-o", str(tmp_path / "b")]) == 0
     bundle = load_bundle(tmp_path / "b")

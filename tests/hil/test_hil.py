@@ -3,7 +3,10 @@
 import json
 import re
 import shutil
+import signal
+import subprocess
 import sys
+from functools import cache
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,13 +18,24 @@ from neuromast.bundle import checksum
 from neuromast.cli.main import main
 from neuromast.link import wire
 from neuromast_export.bundle import export_bundle
-from neuromast_export.hil import targets
+from neuromast_export.hil import runner, targets
 from neuromast_train.networks import load_trained
 from neuromast_train.networks.learning.layers import integer_kernel
 from support import ROOT, require_tool
 
 STORED = ROOT / "tests/bundle/format1/trained"
 SCENARIOS = ("sweep", "empty water", "dead sensor", "damaged frames", "reset")
+pytestmark = pytest.mark.usefixtures("quick_scores", "one_image")
+
+
+@pytest.fixture(scope="module")
+def one_image(tmp_path_factory):
+    """Three tests boot the same firmware, which is built once."""
+    build = targets.build_image
+    built = cache(lambda sources: build(sources, tmp_path_factory.mktemp("image") / "a.elf"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(targets, "build_image", lambda c, image: shutil.copy(built(c), image))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -90,16 +104,11 @@ def test_it_needs_no_terminal_and_no_inherited_socket(hil, bundle, target, monke
     assert not any(hil(bundle, "--target", target, "--method", "qm", "--sweep", "4").values())
 
 
-def test_a_network_passes_in_c(hil, tank_bundle):
-    assert hil(tank_bundle, "--target", "c", "--method", "lstm") == all_passed(
-        "lstm", more=[("lstm", "under way")]
+def test_a_solver_and_a_network_in_c_follow_an_object_under_way(hil, tank_bundle, capsys):
+    assert hil(tank_bundle, "--target", "c", "--method", "mle,lstm") == all_passed(
+        "mle", "lstm", more=[("mle", "under way"), ("lstm", "under way")]
     )
-
-
-def test_a_solver_in_c_follows_an_object_under_way(hil, tank_bundle, capsys):
-    outcome = hil(tank_bundle, "--target", "c", "--method", "mle")
-    assert outcome == all_passed("mle", more=[("mle", "under way")])
-    assert int(re.search(r"under way +(\d+)/", capsys.readouterr().out)[1]) > 5
+    assert int(re.search(r"mle +under way +(\d+)/", capsys.readouterr().out)[1]) > 5
 
 
 def test_the_emulated_cortex_m4_passes(hil, bundle):
@@ -148,6 +157,32 @@ def test_a_silent_port_fails_with_a_report(bundle, tmp_path, capsys):
     assert "no answer to a hello" in capsys.readouterr().err
     assert ElementTree.parse(junit).find("testsuite").get("failures") == "1"
     assert (bundle.with_name("line-hil") / "port" / "report.html").is_file()
+
+
+def test_a_run_that_breaks_off_leaves_the_last_report_and_its_own_logs(
+    hil, bundle, tmp_path, monkeypatch, capsys
+):
+    started, start, judge = [], subprocess.Popen, runner.judge
+
+    def remembered(*words, **options):
+        started.append(start(*words, **options))
+        return started[-1]
+
+    def kill_the_target(*parts):
+        started[-1].kill()
+        return judge(*parts)
+
+    monkeypatch.setattr(subprocess, "Popen", remembered)
+    monkeypatch.setattr(runner, "judge", kill_the_target)
+    words = bundle, "--method", "qm", "--sweep", 2
+    assert "ended with status" in hil(*words)["link", "answers"]
+    before = {file: file.read_bytes() for file in (tmp_path / "out").glob("[!.]*")}
+
+    monkeypatch.setattr(runner, "judge", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert main(["hil", *map(str, words), "-o", str(tmp_path / "out")]) == 130
+    assert before == {file: file.read_bytes() for file in before}
+    assert '"valid"' in (tmp_path / "out" / "unfinished" / "fixes.jsonl").read_text()
+    assert "logs are in" in capsys.readouterr().err and started[-1].poll() is not None
 
 
 def test_files_that_are_not_its_own_stay(bundle, tmp_path, capsys):

@@ -1,5 +1,7 @@
 """The binary formats, against files that their own libraries wrote or read."""
 
+import io
+
 import h5py
 import numpy as np
 import pytest
@@ -135,6 +137,15 @@ def test_a_damaged_chunk_of_a_log_is_a_gap(dipole, tmp_path):
     (run,) = load_runs(file, dipole)
     assert np.isnan(run.samples[10_000:20_000]).all()
     assert np.array_equal(run.samples[20_000:], VALUES[20_000:])
+
+
+def test_a_full_temporary_folder_is_not_blamed_on_the_recording(
+    dipole, tmp_path, columns, monkeypatch
+):
+    scipy.io.savemat(tmp_path / "a.mat", columns)
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda dir: io.FileIO("/dev/full", "r+"))
+    with pytest.raises(NeuromastError, match=r"too full to unpack .*a\.mat; .* TMPDIR"):
+        load_runs(tmp_path / "a.mat", dipole)
 
 
 def test_a_failed_write_leaves_the_old_file(dipole, tmp_path):

@@ -84,7 +84,7 @@ def _keeping_logs(draft: Path, folder: Path) -> Iterator[None]:
     """A run that breaks off leaves the last report whole, and its own logs apart from it."""
     try:
         yield
-    except NeuromastError:
+    except BaseException:
         if logs := [draft / name for name in TARGET_FILES if (draft / name).exists()]:
             with replacing_folder(folder, TARGET_FILES) as kept:
                 for log in logs:

@@ -57,7 +57,8 @@ def runtime_target(bundle: Bundle, folder: Path) -> Iterator[Target]:
         if not POSIX:
             # Windows ends a process at once, so its last lines need a moment first.
             time.sleep(0.5)
-    target.printed = [json.loads(line) for line in lines.read_bytes().splitlines()]
+    # A runtime that was killed may have left its last line unfinished.
+    target.printed = [json.loads(line) for line in lines.read_bytes().split(b"\n")[:-1]]
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """One module per file format, each with `read(file, schema, progress)` and some with `write`."""
 
+import errno
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -62,6 +64,10 @@ def reading_as(file: Path, kind: str) -> Iterator[None]:
     except (NeuromastError, ModuleNotFoundError, PermissionError):
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise NeuromastError(
+                f"{tempfile.gettempdir()}: is too full to unpack {file}; make room, or set TMPDIR"
+            ) from None
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise NeuromastError(
             f"{file}: cannot be read as {kind} ({cause}); check its suffix, or save it again"
