@@ -16,6 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from neuromast import Fixes, Locator
+from neuromast.fixes import Reason
 from neuromast.recordings import Run
 from neuromast.rig import parse_rig
 from neuromast_train.calibration.background import learn_background
@@ -51,9 +52,17 @@ def beside_a_thruster(count: int, rng: np.random.Generator) -> Iterator[str]:
         samples = vehicle.thrusting(plain, speeds, level, rng, truth)
         for state, rig in (("not learnt", plain), ("learnt", learnt)):
             fixes = Locator(rig).locate(samples)
-            yield str(
-                Row.of(f"{scene}, {state}", fixes, np.nan * targets if truth is None else truth)
+            if truth is None:
+                yield str(Row.of(f"{scene}, {state}", fixes, np.nan * targets))
+                continue
+            # A thruster that is not learnt is a source too, and its frequency names it.
+            named = (np.abs(fixes.frequency - speeds) < np.abs(fixes.frequency - solvers.HERTZ)) & (
+                rig is plain
             )
+            row = Row.of(
+                f"{scene}, {state}", fixes, np.where(named[:, None], vehicle.THRUSTER, truth)
+            )
+            yield f"{row} of the thruster: {(named & fixes.valid).sum()}"
 
 
 def several_sources(count: int, rng: np.random.Generator) -> Iterator[str]:
@@ -69,18 +78,23 @@ def several_sources(count: int, rng: np.random.Generator) -> Iterator[str]:
         "two at any frequencies": (band, 2, lambda: {"hertz": vehicle.two_frequencies(rng)}),
         "one, with count = 2": (two, 1, dict),
         "three in step": (vehicle.dipole_for(3), 3, dict),
+        "two, on 16 pressure sensors": (vehicle.pressure_line(16, count=2), 2, dict),
+        "two, on 8 pressure sensors": (vehicle.pressure_line(8, count=2), 2, dict),
     }
     for name, (rig, sources, options) in scenes.items():
         places = np.array([vehicle.apart(sources, rng) for _ in range(count)])
         locator = Locator(rig)
-        fixes = Fixes.join(
-            [locator.locate(vehicle.several(rig, p, rng, **options())) for p in places]
-        )
+        record = vehicle.on_pressure if rig.pressure.any() else vehicle.several
+        fixes = Fixes.join([locator.locate(record(rig, p, rng, **options())) for p in places])
         misses = vehicle.misses(fixes, places)
         exact = fixes.valid.reshape(count, -1).sum(axis=1) == sources
         found = (misses.max(axis=1) < 0.01) & exact
         row = Row.of(name, fixes, vehicle.nearest_source(fixes, places))
-        yield f"{row} all found: {found.mean():.1%}; median {np.median(misses) * 1e3:.2f} mm"
+        empty = (fixes.code == Reason.NO_TONE).mean()
+        yield (
+            f"{row} all found: {found.mean():.1%}; median {np.median(misses) * 1e3:.2f} mm; "
+            f"no_source: {empty:.1%}"
+        )
 
     locator, seconds = Locator(replace(two, fix_rate=10.0)), 10
     ticks = np.arange(seconds * solvers.RATE) / solvers.RATE

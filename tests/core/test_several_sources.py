@@ -15,6 +15,8 @@ from scenes.vehicle import (
     dipole_for,
     misses,
     nearest_source,
+    on_pressure,
+    pressure_line,
     several,
     two_frequencies,
     with_source_keys,
@@ -62,6 +64,22 @@ def test_poor_sensors_make_no_second_source():
     counts = Locator(TWO).locate(samples).valid.reshape(60, 2).sum(axis=1)
     assert counts.max() == 1
     assert counts.mean() > 0.95
+
+
+def test_a_source_too_faint_to_tell_from_gain_errors_leaves_its_slot_ambiguous():
+    rng = np.random.default_rng(6)
+    pair = np.array([[-0.1, 0.05, 0.0], [0.15, 0.3, 0.0]])
+    fixes = Locator(TWO).locate(np.concatenate([several(TWO, pair, rng) for _ in range(20)]))
+    assert fixes.valid[::2].all()
+    assert Reason.NO_TONE not in fixes.code
+
+
+def test_a_line_that_cannot_separate_two_sources_gives_no_wrong_fix_of_them():
+    rig, rng = pressure_line(8, count=2), np.random.default_rng(7)
+    places = np.array([apart(2, rng) for _ in range(1500)])
+    fixes = Locator(rig).locate(np.concatenate([on_pressure(rig, p, rng) for p in places]))
+    assert Row.of("pressure", fixes, nearest_source(fixes, places)).wrong == 0
+    assert Reason.NO_TONE not in fixes.code
 
 
 def test_a_pair_too_close_to_separate_gives_no_confident_point_between_them():

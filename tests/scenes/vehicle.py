@@ -1,5 +1,6 @@
 """A vehicle under way, its thruster, and several sources at once."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +10,8 @@ from neuromast.arrays import Array
 from neuromast.rig import parse_rig
 from scenes.physics import readings, sampled, shaking
 from scenes.solvers import HERTZ, NOISE, RADIUS, SECOND, SWING, Take, edited, shaker, towed
+from scenes.sources import PRESSURE, amplitudes, dipole
+from scenes.surroundings import tone
 
 TANK_NOISE = 9e-4
 THRUSTER = np.array([-0.33, 0.06, 0.03])
@@ -130,6 +133,21 @@ def nearest_source(fixes: Fixes, places: Array) -> Array:
     own = places.repeat(len(fixes) // len(places), axis=0)
     distances = np.linalg.norm(own - np.nan_to_num(fixes.position)[:, None], axis=2)
     return own[np.arange(len(own)), distances.argmin(axis=1)]
+
+
+def pressure_line(sensors: int, count: int) -> Rig:
+    """The preset `pressure` with this many sensors along its 40 cm, for `count` sources."""
+    text = with_source_keys(PRESSURE, f"count = {count}").text
+    head, *tables = re.split(r"(?m)^(?=\[)", text)
+    kept = [table for table in tables if not table.startswith(("[[sensor]]", "[node]"))]
+    sensor = '[[sensor]]\nname = "p{}"\nkind = "pressure"\nposition = [{}, 0.0]\n'
+    places = enumerate(np.linspace(-0.2, 0.2, sensors))
+    return parse_rig("".join([head, *kept, *(sensor.format(*place) for place in places)]))
+
+
+def on_pressure(rig: Rig, places: Array, rng: np.random.Generator) -> Array:
+    """Raw samples of a source at each place, all in step."""
+    return tone(rig, sum(amplitudes(rig, dipole(place, rng)) for place in places), rng)
 
 
 def dipole_for(count: int, **changes: str) -> Rig:

@@ -41,8 +41,7 @@ static void exclude_silent(nm_solver_work *work, const nm_evidence *evidence, co
         fit = nm_search(work, evidence, &work->trial);
         nm_assess(work, evidence, fit, NULL, &work->trial);
         const float left = fit->residual / problem->variance;
-        const int quiet = left < nm_limits[nm_spare(problem)][NM_BOUND];
-        const float variance = quiet ? 1.0f : NM_SILENCE_STUDENT * left / (float)nm_spare(problem);
+        const float variance = nm_noise_variance(problem, fit->residual, 0) / problem->variance;
         if (work->trial.reason || !((before - left) / variance > NM_THRESHOLD_EXCLUSION)) continue;
         if (left < least) *fix = work->trial;
         least = nm_min(least, left);

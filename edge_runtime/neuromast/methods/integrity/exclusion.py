@@ -1,6 +1,7 @@
 """Leave out a dead sensor that still gives noise. Only a fit shows that it should have felt more.
 
-This is the one hypothesis whose position is adopted, since it foretells what the sensor reads.
+It is the hypothesis of a faulty sensor, in the one case whose position is adopted: a dead sensor
+foretells what it reads.
 """
 
 from collections.abc import Callable
@@ -20,9 +21,6 @@ from neuromast.thresholds import Thresholds, noise_bound
 
 # A channel under 4σ may be silent.
 SILENT_POWER = 16.0
-# Where the new fit leaves more than noise, the same chance takes about this many times the ratio,
-# by Student's tail for eight spare channels.
-STUDENT = 10.0
 # Spare channels that must remain, so that the new fit still proves something.
 SPARE_CHANNELS = 4
 # Each trial is a whole fit, so a row tries only this many quiet sensors: those that fit worst.
@@ -60,8 +58,8 @@ def without_silent_sensor(
     rows, channels = rows[testable], channels[testable]
     before = fit.residual[rows] / problem.variance[rows]
     valid, smaller, refit = solve(_without(evidence[rows], channels))
-    left, spare = refit.residual / smaller.variance, smaller.degrees_of_freedom
-    variance = np.where(left < noise_bound(spare), 1, STUDENT * left / spare)
+    left = refit.residual / smaller.variance
+    variance = smaller.noise_variance(refit.residual) / smaller.variance
     least = Thresholds.of(rig).exclusion
     wins = np.flatnonzero(valid & (likelihood_ratio(before, left, variance) > least))
     if not len(wins):

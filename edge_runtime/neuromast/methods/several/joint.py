@@ -16,12 +16,8 @@ class JointModel:
     """
 
     def __init__(self, dipole: Response, problem: FitProblem, sources: int, parts: int) -> None:
-        self._dipole, self._weigh, self._sources, self._parts = (
-            dipole,
-            problem.weigh,
-            sources,
-            parts,
-        )
+        self._dipole, self._weigh = dipole, problem.weigh
+        self._sources, self._parts = sources, parts
         self.terms = parts * dipole.dimensions * sources
         self.inverse_range_squared = dipole.inverse_range_squared
 

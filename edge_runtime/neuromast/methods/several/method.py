@@ -29,9 +29,6 @@ from neuromast.thresholds import noise_bound
 
 BLOCK_INTERVALS = 512
 POLISHING_STEPS = 2
-# A pair hides in the noise while its spread s changes the readings, by about (s/r)², no more than a
-# shift by the fix's deviation σ does. So each of the two may lie √(rσ/2) away along each axis.
-UNRESOLVED_PAIR = 0.5
 
 
 class SeveralSources(Method):
@@ -58,7 +55,7 @@ class SeveralSources(Method):
         return fixes
 
     def _estimate(self, evidence: Evidence) -> Fixes:
-        found, problem, fit, assessment = self._find_sources(evidence)
+        found, problem, fit, assessment, complete = self._find_sources(evidence)
         undetected = found.code == self._fitter.thresholds.undetected
         # Overtones and hum take no slot, unless the interval has nothing else to show.
         spurious = undetected | (found.code == Reason.FREQUENCY)
@@ -80,7 +77,8 @@ class SeveralSources(Method):
             np.resize(np.arange(self._count, dtype=np.uint8), len(fixes)),
         )
         # A slot is known to be empty only if the others account for all, and one more would show.
-        accounted = found.valid & (problem.degrees_of_freedom > self.rig.unknowns) | spurious
+        accounted = found.valid & complete & (problem.degrees_of_freedom > self.rig.unknowns)
+        accounted |= spurious
         accounted &= (found.code != Reason.FREQUENCY) | bool(self.rig.source.band)
         doubtful = np.repeat([not accounted[rows].all() for rows in shown], self._count)
         empty.code[doubtful] = Reason.AMBIGUOUS
@@ -104,8 +102,10 @@ class SeveralSources(Method):
         """The slot of each row that is shown, for each interval."""
         return [list(range(len(rows))) for rows in shown]
 
-    def _find_sources(self, evidence: Evidence) -> tuple[Fixes, FitProblem, DipoleFit, Assessment]:
-        """A fix for every source in the evidence, with what it rests on."""
+    def _find_sources(
+        self, evidence: Evidence
+    ) -> tuple[Fixes, FitProblem, DipoleFit, Assessment, Array]:
+        """A fix for every source, what it rests on, and whether its row leaves only noise."""
         fitter, alone = self._fitter, self.blank_fixes(evidence)
         assessor = self._single.assessors[fitter]
         problem, fit, found = self._single.solve_block(assessor, evidence, alone)
@@ -126,6 +126,7 @@ class SeveralSources(Method):
             ((max(counts) - 1) * self.rig.unknowns, len(self.rig.channels), len(rows))
         )
         for row, sources in separated.items():
+            unexplained[row] = not sources.complete
             span = slice(firsts[row], firsts[row] + counts[row])
             if counts[row] == 1:
                 elsewhere[span] = np.minimum(elsewhere[span], sources.elsewhere)
@@ -136,11 +137,9 @@ class SeveralSources(Method):
         problem, fixes = fitter.whiten(own, others if len(others) else None), self.blank_fixes(own)
         fit = fitter.descend(problem, positions, POLISHING_STEPS)
         fit = fit._replace(elsewhere=fit.misfit + elsewhere / problem.scale**2)
-        # Where the rig allows for a further source, one may be a pair too close to tell apart.
-        noise = problem.noise_variance(fit.misfit) * (np.array(counts)[rows] < self._count)
-        variance = fit.unit_covariance.trace() * noise
-        floor = UNRESOLVED_PAIR * np.sqrt(variance / fit.inverse_range_squared)
-        return fixes, problem, fit, assessor.assess(fixes, own, problem, fit, floor=floor)
+        floor = _unresolved_pair(problem, fit) * (np.array(counts)[rows] < self._count)
+        assessment = assessor.assess(fixes, own, problem, fit, floor=floor)
+        return fixes, problem, fit, assessment, ~unexplained[rows]
 
     def _separate(
         self, evidence: Evidence, amplitudes: Array, problem: FitProblem, fit: DipoleFit
@@ -258,3 +257,15 @@ class SeveralTracks(SeveralSources):
             if track or found.valid[row]:
                 self._slots.last[slot] = sighting
         return dict(zip(rows, slots, strict=True))
+
+
+def _unresolved_pair(problem: FitProblem, fit: DipoleFit) -> Array:
+    """Where the rig allows for a further source, this one may be a pair. Each one's variance.
+
+    A pair hides in the noise while its spread s changes the readings, by about (s/r)², no more than
+    a shift by half the fix's deviation does. With too few channels to try a further source, that
+    term may go unseen, and the next is (s/r)³.
+    """
+    variance = fit.unit_covariance.trace() * problem.noise_variance(fit.misfit)
+    order = np.where(problem.degrees_of_freedom > len(fit.jacobian), 2, 3)
+    return (variance * fit.inverse_range_squared / 4) ** (1 / order) / fit.inverse_range_squared

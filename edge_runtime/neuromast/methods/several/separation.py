@@ -15,18 +15,17 @@ from neuromast.methods.fit.projection import LEAST_MISFIT, FitProblem
 from neuromast.methods.fit.search import SearchTable
 from neuromast.methods.fit.starts import ELSEWHERE_SHARE, ELSEWHERE_SIGMAS
 from neuromast.methods.integrity.errors import GAIN_TOLERANCE, model_misfit
+from neuromast.methods.integrity.hypotheses import likelihood_ratio
 from neuromast.methods.several.joint import JointModel
 from neuromast.physics.linalg import solve
 from neuromast.thresholds import noise_bound
 
 # Descents from pairs of table points, and from one table point beside the sources found so far.
 PAIR_STARTS, FURTHER_STARTS = 6, 4
+# A start may lie several steps away, since each covers at most half of its distance.
 STEPS = 13
+# A larger table is thinned until it has about this many pairs to score.
 MOST_PAIRS = 15_000
-# Errors of the sensors pass for a further source at most this often.
-CHANCE_GAIN = 1e-4
-# A source is doubtful if one more explains this many variances, and leaves none in its place.
-SUSPECT_GAIN = 20.0
 
 
 class JointFit(NamedTuple):
@@ -56,16 +55,10 @@ class ModelOrder(NamedTuple):
     """The residual that the sources themselves may leave."""
     level: float
     """The noise variance, or what the residual shows if that is more."""
-    least_gain: float
-    """What its last source must explain."""
 
     @property
     def positions(self) -> Array:
         return self.fits.positions[self.best]
-
-    @property
-    def nearness(self) -> Array:
-        return self.fits.inverse_range_squared[self.best]
 
     @property
     def residual(self) -> float:
@@ -85,6 +78,8 @@ class Sources(NamedTuple):
     """For each, how much more residual the best account without it leaves."""
     explained: bool
     """Whether together they leave no more than one source may."""
+    complete: bool
+    """Whether they leave only noise, in which no further source can hide."""
 
 
 class Separator:
@@ -98,30 +93,26 @@ class Separator:
         """For one row. `data` is (parts, channels), and `position` that of the best one source."""
         models = self._fit_models(problem, data, position)
         # A model with too few sources takes the others for errors, so the choice runs downwards.
-        level = least_gain = np.inf
-        doubtful = np.zeros(len(models), bool)
+        level = np.inf
         while len(models) > 1:
             fewer, model = models[-2:]
-            level, least_gain = min(level, model.level), min(least_gain, model.least_gain)
-            gain = fewer.residual - model.residual
-            if gain <= fewer.floor or self._gain_errors_explain(problem, data, fewer):
-                gain = 0.0
-            if gain > least_gain:
+            level = min(level, model.level)
+            ratio = likelihood_ratio(fewer.residual, model.residual, level)
+            needed = ratio > self._thresholds.detection and ratio * level > fewer.floor
+            if needed and not self._gain_errors_explain(problem, data, fewer):
                 break
-            displaced = _distances(fewer.positions, model.positions) > self._reach(fewer)
-            doubtful = displaced & (gain > SUSPECT_GAIN * level)
             models.pop()
         model = models[-1]
         explained = model.residual < model.allowed + self._thresholds.misfit_share * (data**2).sum()
-        elsewhere = np.where(doubtful, 0, self._elsewhere(model))
-        return Sources(model.positions, model.fits.moments[model.best], elsewhere, explained)
+        moments = model.fits.moments[model.best]
+        return Sources(model.positions, moments, self._elsewhere(model), explained, model.explains)
 
     def _fit_models(self, problem: FitProblem, data: Array, position: Array) -> list[ModelOrder]:
         """Of one source, then two and so on, until one explains the data or the channels run out.
 
         It goes one past `source.count`, so that a surplus source does not spoil the others.
         """
-        thresholds, unknowns = self._thresholds, self._fitter.rig.unknowns
+        unknowns = self._fitter.rig.unknowns
         noise = 0.0 if problem.variance is None else float(problem.variance[0])
         spare = int(problem.degrees_of_freedom[0])
         quadrature = (len(data) - 1) * (spare + unknowns)
@@ -131,14 +122,12 @@ class Separator:
             best = int(fits.residual.argmin())
             # Errors of the model are in step with the source, so they gather in one part.
             shown = (fits.residual[best] - noise * quadrature) / spare
-            student = spare * (CHANCE_GAIN ** (-2 / spare) - 1)
             model = ModelOrder(
                 fits,
                 best,
                 allowed=noise * float(noise_bound(np.array(spare + quadrature))),
                 floor=float(model_misfit(self._fitter.rig, fits.inverse_range_squared[best].max())),
                 level=max(noise, shown, LEAST_MISFIT / spare),
-                least_gain=max(thresholds.detection * max(noise, shown), student * (shown - noise)),
             )
             models.append(model)
             spare -= unknowns
@@ -159,13 +148,15 @@ class Separator:
         return bool(cost < noise_bound(np.array(len(data) * (data.shape[1] - len(rows)))))
 
     def _elsewhere(self, model: ModelOrder) -> Array:
-        lacking = _distances(model.positions, model.fits.positions) > self._reach(model)
-        return np.where(lacking, model.fits.residual[:, None], np.inf).min(axis=0) - model.residual
-
-    def _reach(self, model: ModelOrder) -> Array:
-        """The squared distance beyond which a place is distinct from each source's."""
-        spread = np.nan_to_num(model.fits.spreads[model.best]) * model.level
-        return np.maximum(ELSEWHERE_SIGMAS**2 * spread, ELSEWHERE_SHARE**2 / model.nearness)
+        """For each source, how much more the best descent leaves that ended with none near it."""
+        fits, best = model.fits, model.best
+        spread = np.nan_to_num(fits.spreads[best]) * model.level
+        reach = np.maximum(
+            ELSEWHERE_SIGMAS**2 * spread, ELSEWHERE_SHARE**2 / fits.inverse_range_squared[best]
+        )
+        squares = ((model.positions[:, None] - fits.positions[:, None]) ** 2).sum(axis=-1)
+        lacking = squares.min(axis=-1) > reach
+        return np.where(lacking, fits.residual[:, None], np.inf).min(axis=0) - model.residual
 
     def _starts(self, table: Array, data: Array, fits: JointFit) -> Array:
         """Positions of one source more than `fits` has, (starts, sources, dimensions).
@@ -183,15 +174,13 @@ class Separator:
             first, second = self._peaks(_scores(table[anchors], table, data), PAIR_STARTS, anchors)
             return np.concatenate([starts, points[np.c_[anchors[first], second]]])
         # Any source found so far may also be two that lie close together.
-        for position, scale in zip(
-            fits.positions[best], fits.inverse_range_squared[best] ** -0.5, strict=True
-        ):
-            others = fits.positions[best][(fits.positions[best] != position).any(axis=1)]
-            if len(others) == fits.positions.shape[1] - 1:
-                starts += [
-                    np.r_[others, [position - h, position + h]]
-                    for h in np.eye(self._ndim) * scale / 4
-                ]
+        for number, nearness in enumerate(fits.inverse_range_squared[best]):
+            others, centre = (
+                np.delete(fits.positions[best], number, 0),
+                fits.positions[best, number],
+            )
+            halves = np.eye(self._ndim) * nearness**-0.5 / 4
+            starts += [np.r_[others, [centre - half, centre + half]] for half in halves]
         return np.array(starts)
 
     def _peaks(self, scores: Array, count: int, anchors: Array | None = None) -> Array:
@@ -253,8 +242,3 @@ def _scores(anchors: Array, table: Array, data: Array) -> Array:
     normal = (1 + 1e-4) * np.eye(ndim)[..., None] - np.einsum("ikn,jkn->ijn", overlap, overlap)
     added = (solve(np.concatenate([normal, shares], axis=1)) * shares).sum(axis=(0, 1))
     return added.reshape(len(anchors), points) + (explained**2).sum(axis=(1, 2))[:, None]
-
-
-def _distances(sources: Array, others: Array) -> Array:
-    """The squared distance from each source to the nearest of `others`, (..., sources)."""
-    return ((sources[:, None] - others[..., None, :, :]) ** 2).sum(axis=-1).min(axis=-1)

@@ -10,8 +10,6 @@ import numpy as np
 
 from neuromast.arrays import Array
 
-# The averaged residual may pass its mean by this many deviations, and still be noise.
-SIGMAS = 1.0
 # A fit absorbs much of an error, and by chance nearly all. So what it leaves counts this often.
 CAUTION = 2.0
 
@@ -33,6 +31,6 @@ class ResidualAverage:
 
     def bias_variance(self, degrees_of_freedom: float) -> float:
         """The noise variance that would move a fix as far as the bias does."""
-        noise = self._variance * degrees_of_freedom
-        plausible = noise + SIGMAS * self._variance * math.sqrt(2 * degrees_of_freedom)
+        # Noise gives χ²: its mean, and here one deviation more.
+        plausible = self._variance * (degrees_of_freedom + math.sqrt(2 * degrees_of_freedom))
         return CAUTION * max(float(self._residual @ self._residual) - plausible, 0.0)

@@ -24,8 +24,6 @@ SHORTEST_STEP = 0.12
 # The power that sensors beyond the loudest feel is summed over windows, with this memory. Noise
 # alone gives a window about this many variances of it.
 CORROBORATION_MEMORY, CHANCE_CORROBORATION = 0.75, 3.0
-# The sum varies √(1/(1 − 0.75²)) times as much as one window does.
-CORROBORATION_MARGIN = 1.5
 
 
 class Observations(NamedTuple):
@@ -126,7 +124,10 @@ class Tracker:
         if self._rig.source.may_rest:
             shown = self._residuals.bias_variance(problem.degrees_of_freedom[0])
             bias = max(seen.bias_variance[row], shown)
-        corroborated = self._corroboration > CORROBORATION_MARGIN * self._least_ratio
+        # A sum with the memory λ varies 1/√(1 − λ²) times as much as one window does.
+        corroborated = (
+            self._corroboration * (1 - CORROBORATION_MEMORY**2) ** 0.5 > self._least_ratio
+        )
         return Snapshot(seen.time[row], state, covariance, bias * unit_bias, corroborated)
 
     def _remember(
@@ -157,10 +158,8 @@ class Tracker:
         if not (step @ step) ** 2 * inverse_range_squared <= noise[:ndim, :ndim].trace() + floor:
             return None
         # A position that fits clearly worse than the window's best is a false minimum.
-        if (
-            likelihood_ratio(residual @ residual, seen.fit.misfit[row], variance)
-            > self._least_ratio
-        ):
+        ratio = likelihood_ratio(residual @ residual, seen.fit.misfit[row], variance)
+        if ratio > self._least_ratio:
             return None
         noise += np.diag([floor] * ndim + [floor * inverse_range_squared])
         state = wanted @ change

@@ -33,9 +33,6 @@ class TrackMethod(Mle):
         self._period = max(rig.window_samples / rig.sample_rate, 1 / rig.fix_rate)
         # A moving source is reported where it is at the interval's end, not its middle.
         self._ahead = 0.0 if rig.source.may_rest else 0.5 - 0.5 / rig.window_samples
-        # On an array with false minima, a moving source crosses places where two paths fit alike.
-        # A track may go on along the wrong one, so it only refines the fixes that `mle` accepts.
-        self._validates = rig.source.may_rest or self.table.starts == 1
         self._thresholds = self.double.thresholds
         self._tracker = self.new_tracker()
 
@@ -73,7 +70,7 @@ class TrackMethod(Mle):
 
     def report(self, fixes: Fixes, seen: Observations, tracks: dict[int, Snapshot | None]) -> None:
         """Overwrite the fixes of these rows with their tracks."""
-        kept = {k: t for k, t in tracks.items() if t and (self._validates or fixes.code[k] == 0)}
+        kept = {row: track for row, track in tracks.items() if track}
         if not kept:
             return
         ndim, thresholds, rows = self.rig.dimensions, self._thresholds, np.array(list(kept))

@@ -15,13 +15,13 @@ AGILITY = np.array([0.0, 1e-4, 1e-3, 1e-2, 6e-2])
 START_SPEED = np.array([0.0, 4e-3, 2e-2, 6e-2, 0.2])
 # and the random change of the log strength.
 STRENGTH_WANDER = np.array([1e-3, 1e-3, 3e-3, 2e-2, 0.2])
-# A moving source's strength is its speed through the water, which a straight path does not fix.
-LEAST_MOVING_WANDER = 0.05
 # Even a still source may creep this share of its distance per period, which bounds the memory.
 CREEP = 3e-4
+# A source changes its manner once in 500 periods, and four in five are still when first seen.
 SWITCH_CHANCE = 0.002
 STILL_PRIOR = 0.8
-# A measurement this many variances from every model's prediction is another source.
+# A measurement this many variances from every model's prediction is another source. Chance gives
+# χ² with three degrees of freedom that much about once in 10⁶.
 JUMP = 30.0
 
 
@@ -36,7 +36,6 @@ class MotionFilter:
         self._covariances = np.zeros((models, 2 * ndim + 1, 2 * ndim + 1))
         self._covariances[:, self._observed, self._observed] = noise
         self._covariances[:, self._speed, self._speed] = (START_SPEED[:, None] * distance) ** 2
-        self._wander = np.maximum(STRENGTH_WANDER, 0 if may_rest else LEAST_MOVING_WANDER)
         still = STILL_PRIOR * may_rest
         self._probabilities = np.r_[still, np.full(models - 1, (1 - still) / (models - 1))]
 
@@ -60,7 +59,7 @@ class MotionFilter:
         added[:, place, speed] += process_noise * periods / 2
         added[:, speed, place] += process_noise * periods / 2
         added[:, speed, speed] += process_noise
-        added[:, ndim, ndim] += self._wander**2 * periods
+        added[:, ndim, ndim] += STRENGTH_WANDER**2 * periods
 
     def update(self, measured: Array, noise: Array) -> bool:
         """Take in a measurement. False, and no change, if no model can explain it."""
