@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -79,7 +80,8 @@ def test_the_node_feeds_the_runtime_through_to_correct_fixes(table, tmp_path):
 
 def test_overruns_are_counted_and_keep_the_clock(tmp_path):
     # At this rate a period is no whole number of microseconds, and the index passes 16 bits.
-    rig = node_rig('adc = "builtin"', rate=2048)
+    text = node_rig('adc = "builtin"', rate=2048).text
+    rig = parse_rig(re.sub(r'(?s)\[\[sensor]]\nname = "s2".*(?=\[node])', "", text))
     counts, sent = boot(rig, tmp_path, 34.1, stall="100 7", block="3000 2000")
     decoder = wire.Decoder()
     frames, arrived = decoder.feed(sent), np.zeros(len(counts), bool)

@@ -22,7 +22,9 @@ from support import SHARED_DATA, needs_shared_data
 
 KEPT = np.delete(np.arange(len(VALUES)), [250, 251, 254, 255, 256, 257, 700])
 WITH_GAPS = np.where(np.isin(np.arange(len(VALUES)), KEPT)[:, None], VALUES, np.nan)
-SPHERE = "radius = 0.02\namplitude = 0.002"
+PHASED = parse_rig(
+    TEXT.replace("[source]", "[source]\nphase = 0\nradius = 0.02\namplitude = 0.002")
+)
 CELLS = [[f"{value:.6f}" for value in row] for row in VALUES]
 
 
@@ -120,7 +122,7 @@ def test_a_gap_that_a_counter_shows_keeps_the_phase(tmp_path):
 @pytest.mark.parametrize("second", [(0.03, 0.08), (-0.04, 0.12)], ids=["same place", "another"])
 def test_a_restart_that_looks_like_a_wrap_gives_no_wrong_fix(tmp_path, period, second):
     """Two takes are pasted together, and the source's phase at the joint is reversed."""
-    rig = parse_rig(TEXT.replace("frequency = 20.0", "frequency = 20.0\nphase = 0.0\n" + SPHERE))
+    rig = PHASED
     rng, places = np.random.default_rng(period), np.array([(0.03, 0.08), second])
     first, later = (vibrating_run(rig, np.array([*p, 0, 0.5]), 2400, rng).samples for p in places)
     values = np.concatenate([first[:period], later[period + 5 :][:period]])
@@ -132,6 +134,13 @@ def test_a_restart_that_looks_like_a_wrap_gives_no_wrong_fix(tmp_path, period, s
     fixes = fixes[fixes.valid]
     assert (np.linalg.norm(fixes.position[:, None, :2] - places, axis=2).min(axis=1) < 0.005).all()
     assert (abs(fixes.azimuth - 0.5) < 0.1).all()
+
+
+def test_rows_lost_without_a_trace_within_a_window_give_no_backwards_fix():
+    samples = vibrating_run(PHASED, np.array([0.03, 0.08, 0, 0.5]), 1200, np.random.default_rng(0))
+    fixes = Locator(PHASED).locate(np.delete(samples.samples, np.s_[300:305], axis=0))
+    assert fixes.valid.tolist() == [True, False, True, True, True]
+    assert fixes.signed[0] and np.allclose(fixes.azimuth[fixes.valid], 0.5, atol=0.05)
 
 
 def test_a_wrap_keeps_the_phase_where_the_time_confirms_it_or_a_run_starts(tmp_path):

@@ -3,7 +3,8 @@
 A tone shows its phase only up to half a turn. If the clocks of the source and the sensors part,
 the phase first strays from the stated one, and then agrees with it again while it points
 backwards. So the sign is given only while the phase has never strayed, and cannot have drifted by
-half a turn unseen.
+half a turn unseen. Nor may the tone have broken off within a window, as it does where rows were
+lost without a trace.
 """
 
 import math
@@ -36,7 +37,7 @@ class PhaseMonitor:
         """Mark the rows whose sign is known, and those that contradict the stated phase."""
         if self._abandoned:
             return
-        columns = evidence.time, evidence.phase, evidence.phase_margin
+        columns = evidence.time, evidence.phase, evidence.phase_margin, evidence.code
         rows = zip(*(column.tolist() for column in columns), strict=True)
         evidence.signed, contradicted = np.array([self._step(*row) for row in rows]).T
         evidence.code[contradicted & (evidence.code == 0)] = Reason.PHASE
@@ -46,9 +47,10 @@ class PhaseMonitor:
         evidence.amplitudes *= np.exp(1j * turn)[:, None]
         evidence.values = evidence.amplitudes.real
 
-    def _step(self, time: float, phase: float, margin: float) -> tuple[bool, bool]:
+    def _step(self, time: float, phase: float, margin: float, code: int) -> tuple[bool, bool]:
         """Whether the sign is known, and whether the phase is misstated. NaN is no measurement."""
         allowed = self._thresholds.phase_tolerance + margin
+        self._strayed |= self._confirmed and code == Reason.FREQUENCY
         if margin >= math.pi / 2:
             return False, False
         if math.isnan(margin):

@@ -34,6 +34,7 @@ static void bound_drift(nm_phase_monitor *monitor, float phase, float margin) {
 void nm_monitor_phase(nm_phase_monitor *monitor, nm_evidence *evidence, nm_fix *fix) {
     const float time = monitor->first_time + seconds_since(monitor, 0), phase = evidence->phase;
     const float allowed = NM_THRESHOLD_PHASE_TOLERANCE + evidence->phase_margin;
+    if (monitor->confirmed && fix->reason == NM_REASON_FREQUENCY) monitor->strayed = 1;
     if (nm_is_nan(allowed)) {
         evidence->is_signed = !monitor->strayed && monitor->drift * time < NM_PI / 2;
     } else {

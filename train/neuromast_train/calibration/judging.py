@@ -157,7 +157,7 @@ def _why_unusable(result: Calibration, unexplained_share: float, places: int) ->
         return f"{what}; the model fits, so check [source], or bring a stronger source nearer"
     return (
         f"{what}; {unexplained_share:.0%} of the signal is unexplained, so check the sensors' "
-        "positions and the truth, and look for a hull or an obstacle that the rig omits"
+        "order and positions and the truth, and look for a hull or an obstacle that the rig omits"
     )
 
 

@@ -140,7 +140,7 @@ def _fit_agreeing_places(
             raise NeuromastError(
                 f"{problem.model.rig.origin}: no gains, lags or boundaries fit the recordings, "
                 f"which leave {usual:.0%} of the signal unexplained; check that the truth is in "
-                "metres and in the array's frame"
+                "metres and in the array's frame, and that no channels are swapped"
             )
         threshold = max(DISAGREES * np.median(whole), LEAST_DISAGREEMENT)
         room = min(most_left_out - len(result.left_out), len(problem.places) - FEWEST_PLACES)
