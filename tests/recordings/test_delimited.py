@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from neuromast import NeuromastError
 from neuromast.recordings import load_runs
-from neuromast.recordings.formats import cells, delimited
+from neuromast.recordings.formats import cells, delimited, numbers
 from neuromast.rig import parse_rig
 from support import preset_with
 
@@ -31,9 +31,10 @@ def with_times(spell, name="time"):
     return text_of([[spell(k / 2048), *row[1:]] for k, row in enumerate(ROWS)], [name, *HEADER[1:]])
 
 
-@pytest.fixture(params=[2**21, 9000], ids=["one block", "many blocks"])
+@pytest.fixture(params=[2**21, 9000], ids=["one block, by Arrow", "many blocks, by NumPy"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(numbers, "ARROW_CHARACTERS", 2**21 - request.param)
 
     def read(text, rig=RIG):
         (tmp_path / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode())

@@ -13,7 +13,7 @@ from scipy.io import wavfile
 
 from neuromast import NeuromastError
 from neuromast.recordings import load_runs
-from neuromast.recordings.formats import delimited
+from neuromast.recordings.formats import delimited, numbers
 from neuromast.rig import parse_rig
 from recordings.lab import (
     NAMES,
@@ -34,9 +34,10 @@ DATES = ["01/02/2026"] * len(TIME)
 BATCHES = [clock(36_000 + t // 0.035 * 0.035) for t in TIME]
 
 
-@pytest.fixture(params=[2**21, 40_000], ids=["one block", "many blocks"])
+@pytest.fixture(params=[2**21, 40_000], ids=["one block, by Arrow", "many blocks, by NumPy"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", request.param)
+    monkeypatch.setattr(numbers, "ARROW_CHARACTERS", 2**21 - request.param)
 
     def read(text, rig=RIG):
         (tmp_path / "a.txt").write_text(text, encoding="utf-8")
@@ -90,6 +91,10 @@ SAME = {
     "monitor with a sketch's clock": monitored(lines(range(0, 6000, 5))),
     "labels": labelled(NAMES, range(7, -1, -1)),
     "other labels": monitored(labelled("abcdefgh", separator="\t")).replace("a:", "a: "),
+    "printed lists": "".join(f"{row}\n" for row in VALUES.tolist()),
+    "a line for the time and for each half": "".join(
+        f"t:{5 * k}\nA:{row[:4]}\nB:{row[4:]}\n" for k, row in enumerate(VALUES.tolist())
+    ),
     "labels and a message": labelled(NAMES).replace("\n", "\nbattery: 11.9 V\n", 1),
     **{f"lvm, X_Columns {kind}": lvm(kind, segment=400) for kind in ("One", "No", "Multi")},
     "lvm with decimal commas": lvm().replace(".", ","),

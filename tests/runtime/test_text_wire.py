@@ -70,7 +70,7 @@ def test_labels_that_name_the_channels_give_their_order(rig, joint):
     assert [row.tolist() for row in rows.values()] == [list(range(16))] * 40
 
 
-@pytest.mark.parametrize("lead", ["{k},", "{us},", "t:{us},ch:"])
+@pytest.mark.parametrize("lead", ["{k},", "{us},", "t:{us},ch:", "I (5) adc: t:{us},ch:"])
 def test_a_clock_or_a_counter_shows_the_lines_that_vanished(rig, lead):
     kept = [k for k in range(900) if k not in (300, 301, 650)]
     stamps = (lead.format(k=k % 256, us=round(k * 1e6 / rig.sample_rate)) for k in kept)

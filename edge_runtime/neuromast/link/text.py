@@ -72,7 +72,7 @@ class TextReceiver(Receiver):
             if max(shapes.values(), default=0) < ROUNDS_TO_LEARN:
                 return []
             self._log, self._head = SerialLog(ORIGIN, Schema.recording(self.rig), head), []
-            lines = [line.prefix + line.text for line in head]
+            lines = [line.whole for line in head]
             self._grid = Grid(self.rig, ORIGIN, live=True)
         readings = self._log.read("\n".join(lines))
         tally, self._log.tally = self._log.tally, Counter()

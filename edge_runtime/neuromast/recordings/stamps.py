@@ -52,9 +52,8 @@ class Stamps:
     @property
     def wraps(self) -> Array | None:
         """The last rows at which a logger may have started again, though it looks like a wrap."""
-        each = [self._time.wraps] * ("time" in self.roles)
-        each += [self._count.wraps] * ("count" in self.roles)
-        return None if not each or any(rows is None for rows in each) else np.all(each, axis=0)
+        each = [own.wraps for own in (self._time, self._count) if own.wraps is not None]
+        return np.all(each, axis=0) if each and len(each) == len(self.roles) else None
 
     def read(self, columns: dict[str, Array]) -> tuple[Array | None, Array | None]:
         """The seconds and the counts of the next rows."""

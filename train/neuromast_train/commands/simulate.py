@@ -90,6 +90,7 @@ def run(args: argparse.Namespace) -> int:
     rig = opened.rig if isinstance(opened, Bundle) else opened
     if args.sources is None:
         args.sources = max(len(getattr(args, name) or [0]) for name in VIBRATING_ONLY)
+    foreign: Iterable[str]
     if rig.source.vibrating:
         simulate, foreign, most = _vibrating, MOVING_ONLY, MOST_VALUES
     else:

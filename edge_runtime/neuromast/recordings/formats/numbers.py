@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def read_numbers(
     `words` has a function for each of those columns that holds text.
     """
     if separator == " " or len(text) < ARROW_CHARACTERS:
-        converters = {place: len for place in range(width) if place not in places} | words
+        converters: Any = {place: len for place in range(width) if place not in places} | words
         lines, delimiter = text.split("\n"), separator.strip(" ") or None
         table = np.loadtxt(
             lines, float, None, delimiter, converters, ndmin=2, encoding=None, quotechar='"'

@@ -28,7 +28,7 @@ _PREFIX = r"""((?x: [^>]{0,40}+>                          # 10:00:00.035 -> and 
       | (?:[\d/-]{8,10}[\ T])?\d\d:\d\d:\d\d\.\d+:?\ (?=\S*\.\d+,)
     ){0,6}+)"""
 _NUMBER = r"([-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++|(?i:nan|inf))(?:[eE][-+]?+[0-9]++)?+)"
-_SEPARATOR = r"[\s,;:=\[\]]"
+_SEPARATOR = r"[\s,;\[\]]"
 _MISSING = re.compile(r"\bovf\b|(?<=,)(?=,)|(?<=[:=])(?= *(?:[,;]|$))")
 _STAMP = re.compile(r"\d\d:\d\d:\d\d(?:[.,:]\d+)?|(?<=[(\[])\ *\d+\.?\d*(?=[)\]](?!:))")
 _LABEL = re.compile(r"(?<![\w./])([A-Za-z_][\w/.]{0,60}(?: (?:\d+|[A-Za-z]))?) ?[:=]")
@@ -47,6 +47,7 @@ class Shape(NamedTuple):
 
 
 class Line(NamedTuple):
+    whole: str
     prefix: str
     text: str
     shape: Shape | None
@@ -55,7 +56,7 @@ class Line(NamedTuple):
     @classmethod
     def of(cls, line: str) -> "Line":
         _, prefix, text = re.split(_PREFIX, line, maxsplit=1)
-        return cls(prefix, text.strip(), _shape(_MISSING.sub("nan", text)))
+        return cls(line, prefix, text.strip(), _shape(_MISSING.sub("nan", text)))
 
 
 def _shape(text: str) -> Shape | None:
@@ -70,15 +71,17 @@ def _shape(text: str) -> Shape | None:
         names += stamp + [
             f"{label}.{k + 1}" if label and count > 1 else label for k in range(count)
         ]
-        tokens += [re.escape(label)] * bool(label) + [_NUMBER] * len(numbers)
-    return Shape(tuple(names), f"{_SEPARATOR}++".join(tokens)) if names else None
+        lead = rf"(?<![\w.]){re.escape(label)} ?[:=]{_SEPARATOR}*+" if label else ""
+        lead += f"{_NUMBER}:" * len(stamp)
+        tokens += [lead + f"{_SEPARATOR}++".join([_NUMBER] * count)] if lead or count else []
+    return Shape(tuple(names), f"{_SEPARATOR}*+".join(tokens)) if names else None
 
 
 def is_serial_log(head: list[str]) -> bool:
-    """Whether most lines have a logger's prefix or `label:value` pairs."""
+    """Whether most lines have a logger's prefix, `label:value` pairs or a list's brackets."""
     lines = list(map(Line.of, late_sample(head)))
-    dressed = [line for line in lines if line.shape and (line.prefix or any(line.shape.names))]
-    return 2 * len(dressed) > len(lines)
+    marks = [ln.prefix or any(ln.shape.names) or ln.text[0] == "[" for ln in lines if ln.shape]
+    return 2 * sum(map(bool, marks)) > len(lines)
 
 
 class SerialLog:
@@ -98,7 +101,7 @@ class SerialLog:
         self._banners = {line.text for line in head[:first] if self._is_message(line.text)}
         self._length = len(head[first].text)
         self._restart()
-        rows, _ = self._rewritten([line.prefix + line.text for line in head])
+        rows, _ = self._rewritten([line.whole for line in head])
         self._restart()
         self._table = TextTable(file, schema, "\t", self._columns(schema, head[:first], rows), rows)
 
@@ -115,7 +118,7 @@ class SerialLog:
         unnamed = [] if schema.count(names) else [place for place in own if names[place] != "-"]
         # A number in brackets may count the lines instead.
         stamps = [row.rpartition("\t")[2] for row in rows]
-        counts = all(map(str.isdecimal, stamps)) and timing.counts_samples(np.array(stamps, float))
+        counts = ":" not in "".join(stamps) and timing.counts_samples(np.array(stamps, float))
         return Columns([*names, "sample" if counts else "timestamp"], numbered=own, unnamed=unnamed)
 
     def _restart(self) -> None:
@@ -163,7 +166,7 @@ class SerialLog:
         return rows, marks
 
     def _skip(self, line: Line) -> None:
-        if not (line.prefix or line.text):
+        if not line.whole.strip():
             return
         self.misfits += bool(line.shape)
         if self._is_message(line.text):
@@ -198,6 +201,7 @@ def _from_first_channel(shapes: list[Shape], schema: Schema) -> list[Shape]:
     names = [shape.names[-1] for shape in shapes]
     lookup = Names(names)
     order = [place for wanted in schema.required.values() for place in lookup.find(*wanted)]
-    order = order or sorted(range(len(shapes)), key=lambda k: natural_order(names[k]))
+    readings = [k for k, name in enumerate(names) if name.casefold() not in ("t", "time")]
+    order = order or sorted(readings, key=lambda k: natural_order(names[k]))
     turned = (np.diff(order) < 0).sum() == 1 and order[-1] < order[0]
     return shapes[order[0] :] + shapes[: order[0]] if turned else shapes
