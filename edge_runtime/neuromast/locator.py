@@ -17,7 +17,7 @@ from neuromast.methods.base import Method
 from neuromast.methods.mle import Mle
 from neuromast.methods.none import NoMethod
 from neuromast.methods.registry import make_method
-from neuromast.own_velocity import OwnVelocity, WithMeans
+from neuromast.own_velocity import OwnVelocity
 from neuromast.rig import Rig
 
 log = logging.getLogger(__name__)
@@ -56,8 +56,6 @@ class Locator:
             )
         self.method = method
         self._extractor = make_extractor(self.rig, _peak_solver)
-        if self._own_velocity and not self.rig.source.reads_offsets:
-            self._extractor = WithMeans(self.rig, self._extractor)
 
     def _default_method(self) -> str:
         if self.bundle:

@@ -88,7 +88,7 @@ class BandExtractor(ToneExtractor):
             )
         peaks = self.evidence(tone, faults[rows], steps[rows], ends[rows], cycles)
         peaks.code[self._overtones(pooled, rows, cycles)] = Reason.FREQUENCY
-        return self.with_other_tones(self._choose(peaks, rows), windows)
+        return self.completed(self._choose(peaks, rows), windows, holed)
 
     def _tapered(self, spectra: Array, usable: Array) -> Array:
         """The band's bins under the strongest taper, less the background: (n, bins, channels)."""
@@ -176,10 +176,8 @@ class BandExtractor(ToneExtractor):
 
         A rig that looks for several sources keeps every peak.
         """
-        mains, several = (
-            is_mains(peaks.frequency, MAINS_BINS / self.seconds),
-            self.rig.source.count > 1,
-        )
+        mains = is_mains(peaks.frequency, MAINS_BINS / self.seconds)
+        several = self.rig.source.count > 1
         code, snr = peaks.code.copy(), 10 * np.log10(peaks.snr)
         (contested,) = ((code == 0) & (mains | (np.bincount(rows)[rows] > 1))).nonzero()
         if self._solver and not several and len(contested):

@@ -69,22 +69,18 @@ class ToneExtractor:
             tone = self.measure_at(windows, spectra, holed, rows, cycles, usable)
             retuned = self.evidence(tone, faults[rows], steps[rows], ends[rows], cycles)
             self._adopt(evidence, rows, retuned)
-        return self.with_other_tones(evidence, windows)
+        return self.completed(evidence, windows, holed)
 
-    def with_other_tones(self, evidence: ToneEvidence, windows: Windows) -> ToneEvidence:
-        """Look at every frequency in each window whose rows all may pass for empty water."""
+    def completed(self, evidence: ToneEvidence, windows: Windows, holed: Array) -> ToneEvidence:
+        """Add what the whole of each row's window shows: its means, and any other tone."""
         assert evidence.excess_noise is not None
+        _, firsts, numbers = np.unique(evidence.time, return_index=True, return_inverse=True)
+        evidence.means = np.where(evidence.faults, np.nan, windows.means(holed)[numbers])
         empty = np.where(evidence.code, evidence.code == Reason.NO_TONE, ~evidence.excess_noise)
-        firsts = np.flatnonzero(np.diff(evidence.time, prepend=-np.inf))
         for number in np.flatnonzero(np.logical_and.reduceat(empty, firsts)).tolist():
-            start, row = windows.starts[number], firsts[number]
-            samples, usable = (
-                windows.samples[start:][: windows.length],
-                np.isfinite(evidence.values[row]),
-            )
-            evidence.other_tone[evidence.time == evidence.time[row]] = self._other_tones(
-                samples, usable
-            )
+            samples = windows.samples[windows.starts[number] :][: windows.length]
+            usable = np.isfinite(evidence.values[firsts[number]])
+            evidence.other_tone[numbers == number] = self._other_tones(samples, usable)
         return evidence
 
     @cached_property

@@ -28,6 +28,7 @@ class Windows:
         self.segments = Segments.of(samples, starts, self.length) if may_share else None
         """None unless the windows overlap enough to share their work."""
         self._extremes: list[Array] = []
+        self._sums = np.empty((len(starts), samples.shape[1]))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -35,18 +36,19 @@ class Windows:
     def each(self, measure: Callable[[Array], Array]) -> Array:
         """`measure` of each window (samples, channels), stacked.
 
-        The extremes are taken on the way, while the window is in the processor's cache.
+        The extremes and sums are taken on the way, while the window is in the processor's cache.
         """
         whole = self.length // LANES * LANES
         lanes = np.empty((2, len(self), LANES * self.samples.shape[1]))
         results, window = [], np.empty((self.length, self.samples.shape[1]))
-        folded = window[:whole].reshape(-1, lanes.shape[2])
+        folded, ones = window[:whole].reshape(-1, lanes.shape[2]), np.ones(self.length)
         for row, start in enumerate(self.starts.tolist()):
             # A plain copy reads main memory far quicker than a reduction does.
             window[:] = self.samples[start : start + self.length]
             if whole:
                 np.minimum.reduce(folded, out=lanes[0, row])
                 np.maximum.reduce(folded, out=lanes[1, row])
+            self._sums[row] = ones @ window
             results.append(measure(window))
         rest = self.samples.take(self.starts[:, None] + np.arange(whole, self.length), axis=0)
         lanes = lanes.reshape(2, len(self), LANES, -1)[:, :, : whole and LANES]
@@ -61,6 +63,16 @@ class Windows:
         values = self.samples[self.starts[rows, None] + np.arange(self.length), columns[:, None]]
         values[~(np.abs(values) < health.LARGEST_SAMPLE)] = np.nan
         return values
+
+    def means(self, holed: Array) -> Array:
+        """Each channel's mean in m/s or Pa, (windows, channels), for `survey`'s holes."""
+        if self.segments:
+            parts = self.segments.products(np.ones((self.length, 1)))
+            self._sums = self.segments.combine(np.add, parts[..., 0])
+        means = self._sums / self.length
+        if holed.any():
+            means[holed] = np.nanmean(self.channels(holed), axis=1)
+        return (means - self.rig.offsets) / self.rig.gains
 
     def survey(self) -> tuple[Array, Array, Array]:
         """Each channel's fault, whether it has holes to bridge, and its converter's step.

@@ -49,7 +49,7 @@ class FitProblem(NamedTuple):
             rows *= self.weights
         return rows if self.background is None else remove(self.background, rows)
 
-    def noise_variance(self, misfit: Array | float, extra_unknowns: int = 0) -> Array:
+    def noise_variance(self, misfit: Array | float, extra_unknowns: Array | int = 0) -> Array:
         """The stated noise variance, or what this residual power shows if that is more."""
         shown = misfit / np.maximum(self.degrees_of_freedom - extra_unknowns, 1)
         return shown if self.variance is None else np.maximum(shown, self.variance)

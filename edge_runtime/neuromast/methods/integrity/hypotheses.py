@@ -16,7 +16,7 @@ from neuromast.methods.fit.fitter import DipoleFit, Fitter
 from neuromast.methods.fit.projection import FitProblem, SourceModel, normal_equations, unit_sides
 from neuromast.physics.background import orthonormal, remove
 from neuromast.physics.dipole import Geometry
-from neuromast.physics.linalg import dot, solve
+from neuromast.physics.linalg import dot, gram, solve
 from neuromast.physics.multipoles import Quadrupole
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds, chi_squared_quantile
@@ -90,23 +90,18 @@ class Case:
 
     def sensor_alone(self) -> Account:
         """A source beside one sensor can mimic any fault of that sensor, so others must feel it."""
-        data, background = self._problem.data, self._problem.background
-        if background is None:
+        data = self._problem.data
+        if self._problem.background is None:
             return Account(1 - np.maximum.reduce(self._patterns.sensors.dot(data * data)))
-        rest = data.copy()[None]
-        remove(orthonormal(self._worst_sensor(np.atleast_3d(background), data)), rest)
-        return Account(dot(rest[0], rest[0]))
+        rest = remove(orthonormal(self._worst_sensor(data)), data.copy()[None])[0]
+        return Account(dot(rest, rest))
 
     def dipole_elsewhere(self) -> Account:
         return Account(np.inf if self._fit.elsewhere is None else self._fit.elsewhere)
 
     def faulty_sensor(self) -> Account:
-        fitted = orthonormal(self._fit.jacobian)
-        if self._problem.background is not None:
-            background = np.atleast_3d(self._problem.background)
-            background = np.broadcast_to(background, (len(background), *fitted.shape[1:]))
-            fitted = np.concatenate([background, fitted])
-        return self._with_columns(self._worst_sensor(fitted, self._residual))
+        leverage = dot(self._fit.jacobian, self._pseudo_inverse)
+        return self._with_columns(self._worst_sensor(self._residual, leverage))
 
     def pulsating_part(self) -> Account:
         return self._with_columns(
@@ -145,18 +140,20 @@ class Case:
             return Account(np.inf)
         ndim, residual = len(self._fit.moment), self._residual
         normal = normal_equations(np.concatenate([self._fit.jacobian, columns, residual[None]]))
-        normal[range(len(normal)), range(len(normal))] += RIDGE
+        normal[:, :-1] += RIDGE * np.eye(len(normal), dtype=normal.dtype)[..., None]
         sides = unit_sides(len(normal), ndim, ndim, residual.shape[1], normal.dtype)
         solved = solve(np.concatenate([normal, sides], axis=1))
         left = np.abs(dot(residual, residual) - dot(solved[:, 0], normal[:, -1]))
         return Account(left, len(columns), solved[ndim : 2 * ndim, 0], solved[ndim : 2 * ndim, 1:])
 
-    def _worst_sensor(self, fitted: Array, residual: Array) -> Array:
+    def _worst_sensor(self, residual: Array, leverage: Array | float = 0.0) -> Array:
         """Columns for the channels of the sensor whose fault would explain most of the residual.
 
-        An orthonormal basis was `fitted`, which spread each channel's fault over the others.
+        A fit spreads a share of each channel's fault over the others, which is its leverage.
         """
-        room = np.maximum(1 - dot(fitted, fitted), LEAST_ROOM)
+        if self._problem.background is not None:
+            leverage = leverage + np.square(np.atleast_3d(self._problem.background)).sum(axis=0)
+        room = np.maximum(1 - leverage, LEAST_ROOM)
         worst = (self._patterns.sensors @ (residual * residual / room)).argmax(axis=0)
         channels = self._patterns.channels_of[worst].T[:, None]
         return self._problem.weigh(
@@ -168,11 +165,16 @@ class Case:
         return self._patterns.fitter.response.geometry(self._fit.origin)
 
     @cached_property
+    def _pseudo_inverse(self) -> Array:
+        jacobian = self._fit.jacobian
+        return solve(np.concatenate([gram(jacobian, jacobian), jacobian], axis=1))
+
+    @cached_property
     def _residual(self) -> Array:
         """What the dipole leaves, with its strength free."""
         jacobian, moment = self._fit.jacobian, self._fit.moment
         rest = self._problem.data - dot(jacobian[: len(moment)], moment[:, None])
-        return rest - dot(jacobian, solve(normal_equations(np.concatenate([jacobian, rest[None]]))))
+        return rest - dot(jacobian, gram(self._pseudo_inverse, rest[None]))
 
 
 class Hypothesis(NamedTuple):
@@ -208,16 +210,14 @@ RIVALS = tuple(row for row in HYPOTHESES if not row.reason)
 
 def separation(patterns: Patterns, problem: FitProblem, fit: DipoleFit, noise: Array) -> Array:
     """The covariance that covers each rival which wins, (dimensions, dimensions, n)."""
-    case, covered = Case(patterns, problem, fit), np.zeros_like(fit.unit_covariance)
+    case = Case(patterns, problem, fit)
+    accounts = [found for rival in RIVALS if (found := rival.account(case)).shift is not None]
+    residuals, counts, shifts, unit_covariances = map(np.array, zip(*accounts, strict=True))
+    unknowns, least = counts[:, None], np.array([[threshold(found.unknowns)] for found in accounts])
+    variances = np.maximum(problem.noise_variance(residuals, unknowns), noise)
     # A stated model error may happen to look like any rival.
     unexcused = fit.misfit - patterns.fitter.rig.model_variance
-    for rival in RIVALS:
-        residual, unknowns, shift, unit_covariance = rival.account(case)
-        if shift is None or unit_covariance is None:
-            continue
-        variance = np.maximum(problem.noise_variance(residual, unknowns), noise)
-        wins = likelihood_ratio(unexcused, residual, variance) > threshold(unknowns)
-        wins &= problem.degrees_of_freedom > unknowns
-        if np.count_nonzero(wins):
-            covered += np.where(wins, shift[:, None] * shift + unit_covariance * variance, 0)
-    return covered
+    wins = likelihood_ratio(unexcused, residuals, variances) > least
+    wins &= problem.degrees_of_freedom > unknowns
+    covers = shifts[:, :, None] * shifts[:, None] + unit_covariances * variances[:, None, None]
+    return covers.sum(axis=0, where=wins[:, None, None])
