@@ -29,6 +29,9 @@ _PREFIX = r"""((?x: [^>]{0,40}+>                          # 10:00:00.035 -> and 
     ){0,6}+)"""
 _NUMBER = r"([-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++|(?i:nan|inf))(?:[eE][-+]?+[0-9]++)?+)"
 _SEPARATOR = r"[\s,;\[\]]"
+_NUMBERS = re.compile(f"{_SEPARATOR}*+(?:{_NUMBER}{_SEPARATOR}++)*")
+_STAMPED = re.compile(f" *{_NUMBER}:")
+_TO_SPACES = str.maketrans(",;[]", "    ")
 _MISSING = re.compile(r"\bovf\b|(?<=,)(?=,)|(?<=[:=])(?= *(?:[,;]|$))")
 _STAMP = re.compile(r"\d\d:\d\d:\d\d(?:[.,:]\d+)?|(?<=[(\[])\ *\d+\.?\d*(?=[)\]](?!:))")
 _LABEL = re.compile(r"(?<![\w./])([A-Za-z_][\w/.]{0,60}(?: (?:\d+|[A-Za-z]))?) ?[:=]")
@@ -43,7 +46,7 @@ class Shape(NamedTuple):
     names: tuple[str, ...]
     """One for each number, which is empty where it has no label."""
     pattern: str
-    """Matches those lines, with a group for each number."""
+    """Matches those lines and a space after them, with a group for each number."""
 
 
 class Line(NamedTuple):
@@ -60,21 +63,20 @@ class Line(NamedTuple):
 
 
 def _shape(text: str) -> Shape | None:
-    parts, names, tokens = ["", *_LABEL.split(text)], [], []
+    parts, names, pattern = ["", *_LABEL.split(text)], [], ""
     for label, rest in zip(parts[::2], parts[1::2], strict=True):
+        pattern += f"{re.escape(label)} ?[:=]{_SEPARATOR}*+" if label else ""
         # Teleplot may put a stamp before the value.
-        stamp = ["time"] * bool(label and ":" in rest)
-        numbers = re.findall(r"[^\s,;\[\]]+", rest.replace(":", " ", len(stamp)))
-        if not all(map(re.compile(_NUMBER).fullmatch, numbers)):
+        if label and (stamp := _STAMPED.match(rest)):
+            names, pattern, rest = [*names, "time"], f"{pattern}{_NUMBER}:", rest[stamp.end() :]
+        if not _NUMBERS.fullmatch(rest + " "):
             return None
-        count = len(numbers) - len(stamp)
-        names += stamp + [
-            f"{label}.{k + 1}" if label and count > 1 else label for k in range(count)
-        ]
-        lead = rf"(?<![\w.]){re.escape(label)} ?[:=]{_SEPARATOR}*+" if label else ""
-        lead += f"{_NUMBER}:" * len(stamp)
-        tokens += [lead + f"{_SEPARATOR}++".join([_NUMBER] * count)] if lead or count else []
-    return Shape(tuple(names), f"{_SEPARATOR}*+".join(tokens)) if names else None
+        count = len(rest.translate(_TO_SPACES).split())
+        names += (
+            [f"{label}.{k + 1}" for k in range(count)] if label and count > 1 else [label] * count
+        )
+        pattern += f"{_NUMBER}{_SEPARATOR}++" * count
+    return Shape(tuple(names), pattern) if names else None
 
 
 def is_serial_log(head: list[str]) -> bool:
@@ -91,7 +93,7 @@ class SerialLog:
         counts = Counter(line.shape for line in head if line.shape)
         shapes = [shape for shape, count in counts.items() if 2 * count > max(counts.values())]
         shapes = _from_first_channel(shapes, schema)
-        either = "|".join(f"{shape.pattern}{_SEPARATOR}*+" for shape in shapes)
+        either = "|".join(shape.pattern for shape in shapes)
         # After the prefix, its groups are the table's columns.
         self._match = re.compile(f"{_PREFIX}{_SEPARATOR}*+(?:{either})").fullmatch
         ends = list(accumulate(len(shape.names) for shape in shapes))
@@ -144,7 +146,9 @@ class SerialLog:
         marks: list[int] = []
         width = len(self._labels)
         for line in lines:
-            if not (match := self._match(line) or self._match(_MISSING.sub("nan", line))):
+            if not (
+                match := self._match(line + " ") or self._match(_MISSING.sub("nan", line) + " ")
+            ):
                 self._skip(Line.of(line))
                 continue
             prefix, *numbers = match.groups("nan")
