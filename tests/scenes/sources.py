@@ -11,7 +11,7 @@ from neuromast import Rig
 from neuromast.arrays import Array
 from neuromast.rig import parse_rig
 from scenes.physics import readings, sampled, shaking
-from scenes.solvers import NOISE, Scene, Take, Trial, edited, unstated
+from scenes.solvers import HERTZ, NOISE, SECOND, Scene, Take, Trial, edited, unstated
 from scenes.surroundings import boundary_tables, tone
 
 Poles = list[tuple[Array, float]]
@@ -159,6 +159,50 @@ def crosstalk(felt: Array, rng: np.random.Generator) -> Array:
     return 0.95 * felt + 0.05 * np.roll(felt, 1)
 
 
+def waveforms(felt_at: Callable[[Array, np.random.Generator], Array]) -> Scene:
+    """`felt_at` gives the velocity sensors' readings throughout one window."""
+
+    def scene(count: int, rng: np.random.Generator) -> Iterator[Take]:
+        for first in range(0, count, 100):
+            places = np.array([nearby(rng) for _ in range(min(100, count - first))])
+            felt = np.concatenate([felt_at(centre, rng) for centre in places])
+            yield Take(VELOCITY, sampled(VELOCITY, felt, NOISE, rng), places)
+
+    return scene
+
+
+def whirling(centre: Array, rng: np.random.Generator) -> Array:
+    """On an ellipse whose width is up to 0.3 of its length, as a loose shaker rod does."""
+    way, angle = heading(rng), 2 * np.pi * HERTZ * SECOND + rng.uniform(0, 7)
+    axes = way, np.cross(way, [0, 0, 1])
+    along, across = (amplitudes(VELOCITY, dipole(centre, rng, axis)) for axis in axes)
+    return np.outer(np.cos(angle), along) + np.outer(np.sin(angle), rng.uniform(0, 0.3) * across)
+
+
+def sweeping(centre: Array, rng: np.random.Generator) -> Array:
+    """The frequency changes by up to 2 Hz within the window, as a motor's does under load."""
+    turns = HERTZ * SECOND + rng.uniform(-1, 1) * (SECOND - 0.5) ** 2 + rng.uniform()
+    return np.outer(np.cos(2 * np.pi * turns), amplitudes(VELOCITY, dipole(centre, rng)))
+
+
+def saturating(centre: Array, rng: np.random.Generator) -> Array:
+    """Every sensor's response flattens towards 0.5 mm/s, which near sources exceed."""
+    carrier = np.cos(2 * np.pi * HERTZ * SECOND + rng.uniform(0, 7))
+    return 5e-4 * np.tanh(np.outer(carrier, amplitudes(VELOCITY, dipole(centre, rng))) / 5e-4)
+
+
+def blocked_port(centre: Array, rng: np.random.Generator) -> Array:
+    """A bubble in one port halves what it passes."""
+    felt = amplitudes(PRESSURE, dipole(centre, rng))
+    felt[rng.integers(len(felt))] /= 2
+    return felt
+
+
+def under_a_surface(centre: Array, rng: np.random.Generator) -> Array:
+    """The rig states the plate, and not the free surface 20 cm above."""
+    return amplitudes(PRESSURE, dipole(centre, rng), [(1, 0.0, 1), (2, 0.2, -1)])
+
+
 def foreign(rig: Rig, poles: Callable) -> Trial:
     return Trial(made_of(rig, poles), ("mle",), foreign=True)
 
@@ -178,6 +222,9 @@ SCENES = {
     "one sensor turned by 20°": Trial(spoilt(turned_sensor), ("mle",)),
     "5% crosstalk": Trial(spoilt(crosstalk), ("mle",)),
     "an unstated floor 15 cm below": Trial(spoilt(lambda felt, _: felt, [(2, -0.15, 1)]), ("mle",)),
+    "a source that whirls": Trial(waveforms(whirling), ("mle",)),
+    "a tone that sweeps": Trial(waveforms(sweeping), ("mle",)),
+    "sensors that saturate softly": Trial(waveforms(saturating), ("mle",)),
 }
 # These often fit a dipole to within the noise, so they show the array's limit and are not judged.
 LIMITS = {
@@ -186,4 +233,7 @@ LIMITS = {
         tones(VELOCITY, lambda at, rng: amplitudes(VELOCITY, pulsating(at, rng)), 0.1), ("mle",)
     ),
     "pressure: a pivoting fin": foreign(PRESSURE, fin),
+    "pressure: a dipole with a pulsating part": foreign(PRESSURE, partly_pulsating),
+    "pressure: one port half blocked": Trial(tones(PRESSURE, blocked_port), ("mle",)),
+    "pressure: an unstated surface 20 cm above": Trial(tones(PRESSURE, under_a_surface), ("mle",)),
 }

@@ -40,15 +40,15 @@ class Windows:
         """
         whole = self.length // LANES * LANES
         lanes = np.empty((2, len(self), LANES * self.samples.shape[1]))
-        results, window = [], np.empty((self.length, self.samples.shape[1]))
-        folded, ones = window[:whole].reshape(-1, lanes.shape[2]), np.ones(self.length)
+        results, ones = [], np.ones(self.length)
         for row, start in enumerate(self.starts.tolist()):
-            # A plain copy reads main memory far quicker than a reduction does.
-            window[:] = self.samples[start : start + self.length]
+            window = self.samples[start : start + self.length]
+            # The product comes first, since it reads main memory far quicker than a reduction does.
+            self._sums[row] = ones @ window
             if whole:
+                folded = window[:whole].reshape(-1, lanes.shape[2])
                 np.minimum.reduce(folded, out=lanes[0, row])
                 np.maximum.reduce(folded, out=lanes[1, row])
-            self._sums[row] = ones @ window
             results.append(measure(window))
         rest = self.samples.take(self.starts[:, None] + np.arange(whole, self.length), axis=0)
         lanes = lanes.reshape(2, len(self), LANES, -1)[:, :, : whole and LANES]
