@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from neuromast import Locator, NeuromastError, load_bundle
+from neuromast.cli.main import main
 from neuromast.rig import preset_text
 from neuromast_export import make
 from neuromast_export.bundle import export_bundle, writer
 from neuromast_export.bundle.staging import staged
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes
-from support import neuromast, preset_with
+from support import preset_with
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,7 @@ def test_a_solver_out_of_tolerance_fails_the_export_and_leaves_the_old_bundle(
 ):
     rig, before = preset_with(window=0.125), contents(bundle.parent)
     table = writer.tuned_table(rig)
-    stuck = replace(table, points=np.roll(table.points, 40, axis=1), steps=1)
+    stuck = replace(table, points=np.roll(table.points, 40, axis=1), steps=2)
     monkeypatch.setattr(writer, "tuned_table", lambda rig: stuck)
     with pytest.raises(NeuromastError, match=r"not written. Out of tolerance: mle"):
         export_bundle(rig, bundle)
@@ -83,11 +84,10 @@ def test_replacing_a_bundle_keeps_what_the_user_put_in_it(bundle):
     assert list(contents(bundle).values()) in ([b"new", b"mine"], [b"mine", b"new"])
 
 
-def test_a_folder_that_is_no_bundle_is_never_replaced(tmp_path):
+def test_a_folder_that_is_no_bundle_is_never_replaced(tmp_path, capsys):
     (tmp_path / "rig.toml").write_text(preset_text("dipole"))
     (tmp_path / "manifest.json").write_text('{"name": "a web app"}')
     before = contents(tmp_path)
-    done = neuromast("export", tmp_path / "rig.toml", "-o", tmp_path)
-    assert done.returncode == 1
-    assert "is not a bundle" in done.stderr
+    assert main(["export", str(tmp_path / "rig.toml"), "-o", str(tmp_path)]) == 1
+    assert "is not a bundle" in capsys.readouterr().err
     assert contents(tmp_path) == before

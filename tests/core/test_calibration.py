@@ -13,7 +13,7 @@ from neuromast_train.simulator.tank import TankOptions, moving_runs
 from neuromast_train.simulator.vibrating import random_states, vibrating_amplitudes, vibrating_run
 from scenes import labs
 from scenes import surroundings as water
-from support import SHARED_DATA, needs_shared_data, neuromast, preset_with
+from support import SHARED_DATA, needs_shared_data, preset_with
 
 
 def spoilt(rig, rng, offset=1e-3):
@@ -139,7 +139,7 @@ def test_what_no_term_describes_invents_no_wall_and_leaves_honest_ellipses(scene
     assert figures["coverage"] > 0.88 and figures["wrong"] <= 1 and figures["valid_share"] > 0.5
 
 
-def test_the_command_keeps_comments_in_place_and_the_original_file(dipole, tmp_path):
+def test_the_command_keeps_comments_in_place_and_the_original_file(dipole, tmp_path, capsys):
     rng = np.random.default_rng(4)
     text = dipole.text.replace(
         '[[sensor]]\nname = "s2"', '# the wobbly one\n[[sensor]]\nname = "s2"'
@@ -147,13 +147,13 @@ def test_the_command_keeps_comments_in_place_and_the_original_file(dipole, tmp_p
     text = text.replace('name = "s1"', 'name = "s1"\nGain = 1.0  # from the data sheet')
     (tmp_path / "rig.toml").write_text(text)
     write_recording(tmp_path / "a.npz", dipole, enumerate(known_places(spoilt(dipole, rng), rng)))
-    assert neuromast("calibrate", "rig.toml", "a.npz", cwd=tmp_path).returncode == 0
+    assert command(tmp_path, tmp_path / "a.npz") == 0
     written = (tmp_path / "rig-calibrated.toml").read_text()
     assert '# the wobbly one\n[[sensor]]\nname = "s2"' in written
     assert all(line[line.index("#") :] in written for line in text.splitlines() if "#" in line)
     assert (tmp_path / "rig.toml").read_text() == text
     (tmp_path / "rig-calibrated.toml").write_text(written + "# checked\n")
-    assert "was changed" in neuromast("calibrate", "rig.toml", "a.npz", cwd=tmp_path).stderr
+    assert command(tmp_path, tmp_path / "a.npz") and "was changed" in capsys.readouterr().err
 
 
 @needs_shared_data

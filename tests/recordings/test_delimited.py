@@ -34,7 +34,7 @@ def with_times(spell, name="time"):
 @pytest.fixture(params=[2**21, 9000], ids=["one block, by Arrow", "many blocks, by NumPy"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", request.param)
-    monkeypatch.setattr(numbers, "ARROW_CHARACTERS", 2**21 - request.param)
+    monkeypatch.setattr(numbers, "ARROW_CHARACTERS", 2**30 * (request.param < 2**21))
 
     def read(text, rig=RIG):
         (tmp_path / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode())

@@ -37,7 +37,7 @@ BATCHES = [clock(36_000 + t // 0.035 * 0.035) for t in TIME]
 @pytest.fixture(params=[2**21, 40_000], ids=["one block, by Arrow", "many blocks, by NumPy"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", request.param)
-    monkeypatch.setattr(numbers, "ARROW_CHARACTERS", 2**21 - request.param)
+    monkeypatch.setattr(numbers, "ARROW_CHARACTERS", 2**30 * (request.param < 2**21))
 
     def read(text, rig=RIG):
         (tmp_path / "a.txt").write_text(text, encoding="utf-8")

@@ -34,11 +34,12 @@ def find_header(lines: list[str], schema: Schema) -> Header | None:
     """None if there are neither names nor numbers."""
     sample = late_sample(lines)
     shapes = {s: [_kinds(line, s) for line in sample] for s in SEPARATORS}
+    worded = [line for line in lines[: len(lines) // 2] if line[:1] not in "-0123456789"]
 
     def merit(separator: str) -> tuple[bool, int]:
         """A note such as `wall 3` also splits into numbers, but then fits no header."""
         numbers = sum(kinds.count("") for kinds in shapes[separator])
-        header = _naming(lines[: len(lines) // 2], separator, schema, 0) if numbers else None
+        header = _naming(worded, separator, schema, 0) if numbers else None
         named = header.names if header and schema.count(header.names) > 1 else []
         return len(named) in map(len, shapes[separator]), numbers
 

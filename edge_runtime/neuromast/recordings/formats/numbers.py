@@ -1,5 +1,6 @@
 """Lines that hold nothing but plain numbers, read at once by a library."""
 
+import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from neuromast.arrays import Array
 
 ARROW_CHARACTERS = 2**21 if find_spec("pyarrow") else np.inf
-"""From this length Arrow repays its import. It is thrice as quick, but only hosts have it."""
+"""From this length Arrow repays its import, and from a 64th its call. Only hosts have it."""
 
 
 def read_numbers(
@@ -19,7 +20,8 @@ def read_numbers(
 
     `words` has a function for each of those columns that holds text.
     """
-    if separator == " " or len(text) < ARROW_CHARACTERS:
+    least = ARROW_CHARACTERS / (64 if "pyarrow" in sys.modules else 1)
+    if separator == " " or len(text) < least:
         converters: Any = {place: len for place in range(width) if place not in places} | words
         lines, delimiter = text.split("\n"), separator.strip(" ") or None
         table = np.loadtxt(
