@@ -63,7 +63,8 @@ class Line(NamedTuple):
 
 
 def _shape(text: str) -> Shape | None:
-    parts, names, pattern = ["", *_LABEL.split(text)], [], ""
+    names: list[str] = []
+    parts, pattern = ["", *_LABEL.split(text)], ""
     for label, rest in zip(parts[::2], parts[1::2], strict=True):
         pattern += f"{re.escape(label)} ?[:=]{_SEPARATOR}*+" if label else ""
         # Teleplot may put a stamp before the value.
