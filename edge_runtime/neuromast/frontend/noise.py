@@ -12,14 +12,16 @@ from neuromast.frontend import health
 from neuromast.frontend.spectrum import Tone
 from neuromast.rig import Rig
 
-# A channel's own noise estimate replaces the shared one between these ratios to it.
+# A channel's own noise estimate replaces the shared one between these ratios to it. An estimate
+# from 48 draws errs by √(2/48) = 0.2, so the first is five deviations.
 OWN_NOISE = (2.0, 4.0)
-# The same, for the shared estimate against the rig's stated noise, which is a floor.
+# The same, for the shared estimate against the rig's stated noise, which is a floor. A median
+# of 16 channels errs by 0.065, so the first is three deviations.
 LOUDER_THAN_STATED = (1.2, 1.5)
 # A channel is left out at this many times its kind's noise power, unless its signal is far above.
 NOISY_RATIO = 100.0
 CLEAR_SIGNAL = 1e4
-# Without noise to dither it, a converter misreads a value by this share of its step, rms.
+# Without noise to dither it, a converter misreads a value by this share of its step, rms: 1/√12.
 STEP_BIAS = 0.3
 
 

@@ -12,7 +12,8 @@ MAINS_HZ = (50.0, 60.0)
 MAINS_WANDER = 0.006
 # A faint tone's frequency is known to this many bins.
 MAINS_BINS = 0.3
-# The peak's power, in noise variances beyond the mean of two per channel.
+# The peak's power in noise variances, beyond twice the noise's mean. It is half of the threshold of
+# detection, since Hann's taper costs a third, and a tone between two bins a quarter.
 PEAK_POWER = 32.0
 HANN = TAPERING[:, 1] / np.linalg.norm(TAPERING[:, 1, NOISE_BINS])
 

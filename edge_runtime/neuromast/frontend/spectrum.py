@@ -19,12 +19,14 @@ from neuromast.physics.background import remove_weighted
 NOISE_BINS = 12
 # Cosine-series terms of no taper, Hann's, and Nuttall's with a continuous first derivative.
 TAPERS = ((1.0,), (0.5, 0.5), (0.355768, 0.487396, 0.144232, 0.012604))
-# For each taper: the nearest bin whose noise is its own, and how many bins make one free draw.
+# For each taper w: the nearest bin whose noise is its own, and how many bins make one free draw,
+# which is mean(w⁴)/mean(w²)².
 FIRST_NOISE_BIN = (1, 2, 3)
 BINS_PER_DRAW = (1.0, 1.9, 2.7)
 # A steady current and its drift are a polynomial of this degree.
 DRIFT_DEGREE = 2
-# A bin with this many times the median power holds another tone, and says nothing of the noise.
+# A bin with this many times the median power holds another tone. The noise of one channel, whose
+# power is exponential, reaches it with the chance 2⁻⁸.
 OTHER_TONE = 8.0
 # Below one, so that chance in two bins seldom rules out the lighter taper.
 LEAK_WEIGHT = 0.8

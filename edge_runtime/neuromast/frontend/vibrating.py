@@ -12,7 +12,7 @@ from neuromast.frontend.demodulation import FixedTone, Spectra
 from neuromast.frontend.other_tones import OtherTones
 from neuromast.frontend.sliding import FEWEST_WINDOWS
 from neuromast.frontend.spectrum import RADIANS_PER_BIN, Demodulator, Tone, measure_tone
-from neuromast.frontend.stream import fix_times
+from neuromast.frontend.stream import PIECE_VALUES, fix_times
 from neuromast.frontend.windows import Windows
 from neuromast.physics.background import remove_weighted
 from neuromast.rig import Rig
@@ -20,7 +20,6 @@ from neuromast.thresholds import Thresholds, noise_bound
 
 # Windows times channels per pass: enough to spread NumPy's overhead, and to stay near the cache.
 BATCH_CHANNELS = 2048
-BATCH_VALUES = 2**22
 
 
 class ToneExtractor:
@@ -32,7 +31,7 @@ class ToneExtractor:
         self.seconds = rig.window_samples / rig.sample_rate
         self.demodulator = Demodulator(rig.window_samples)
         channels, overlap = len(rig.channels), int(rig.window_samples / rig.samples_per_fix)
-        self.batch = max(1, min(BATCH_CHANNELS, BATCH_VALUES // rig.window_samples) // channels)
+        self.batch = max(1, min(BATCH_CHANNELS, PIECE_VALUES // rig.window_samples) // channels)
         self._overlapping = overlap >= FEWEST_WINDOWS
         if rig.source.frequency:
             self.cycles = np.array([rig.source.frequency * self.seconds])

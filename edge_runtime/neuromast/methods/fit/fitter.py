@@ -22,7 +22,8 @@ from neuromast.physics.multipoles import Monopole
 from neuromast.rig import Rig
 from neuromast.thresholds import Thresholds
 
-# A step may cover this share of the distance to the nearest sensor.
+# A step may cover this share of the distance r to the nearest sensor. At r/2 the second-order term
+# of 1/r³, which is 2 step/r of the first, equals it.
 STEP_LIMIT = 0.5
 # The search runs this share past each side of the region, so that a source on the edge is inside.
 REGION_MARGIN = 0.004

@@ -18,12 +18,12 @@ from neuromast.physics.response import Response
 from neuromast.rig import Rig
 
 # Scores per pass, few enough to stay in cache and for BLAS to start no threads.
-SCORE_BLOCK = 2**14
-FEWEST_ROWS = 16
+SCORE_BLOCK, FEWEST_ROWS = 2**14, 16
 # Keeps a point's weighted basis invertible when the channels that see it are left out.
 BASIS_RIDGE = 1e-5
 # Closer to a sensor than this share of the sensor pitch, the grid gets no finer.
 NEAREST_SHARE = 0.4
+# Seeking neighbours among this many points to either side keeps the cost linear in the points.
 NEIGHBOUR_REACH = 256
 
 

@@ -8,10 +8,12 @@ from neuromast.methods.fit.projection import LEAST_MISFIT, FitProblem
 from neuromast.methods.fit.search import SearchTable
 from neuromast.physics.linalg import dot, solve
 
-# A position that contradicts the stated strength pays this much, and so is no rival.
+# A position that contradicts the stated strength pays at most (4σ)². That passes χ²'s 99% point for
+# the four unknowns of a plane, 13.3, so it is no rival.
 MOST_STRENGTH_COST = 16.0
 # Another place lies beyond both so many deviations and this share of the distance to the array.
 ELSEWHERE_SIGMAS, ELSEWHERE_SHARE = 4.0, 0.03
+# The model is kept for this many of `Response.block` points, which is about a million values.
 TABULATED_BLOCKS = 4
 
 

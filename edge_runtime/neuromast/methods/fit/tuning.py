@@ -25,7 +25,7 @@ TRIALS = 1000
 # A trial is missed if it ends further off than this share of its distance from the array.
 MISSED_SHARE = 0.003
 MOST_MISSED = 2
-# At the greatest effort, misses may remain if the checks catch all but this many.
+# At the greatest effort, misses may remain if the checks catch all but these: 1 in 300.
 MOST_WRONG = 3
 # With fewer spare channels than this, noise alone can favour a false minimum.
 AMPLE_SPARE_CHANNELS = 6

@@ -21,11 +21,11 @@ BUBBLE_VOLUME = 2 * 0.8 * math.sqrt(2 * math.pi)
 BUBBLE_MEAN_SQUARE = 1.8**2 + 0.8**2
 # The far wake's section is half the drag coefficient, which is about 0.5 for a bluff body.
 WAKE_SECTION = 0.25
-# A body of unstated size clears the sensors, so its radius is a share of its distance.
+# A body of unstated size clears the sensors, so its radius is a share of its distance. The sphere
+# of Wolf 2019 has 0.2 to 0.6.
 UNSTATED_RADIUS = 0.4
-# One dipole leaves at least this share of a body's flow unexplained, but for chance.
-WAKE_MISFIT = 0.05
-CHANCE = 1e-3
+# One dipole leaves at least this share of a body's flow unexplained, but for this chance.
+WAKE_MISFIT, CHANCE = 0.05, 1e-3
 
 
 def body_variance(radius: float | None, problem: FitProblem, fit: DipoleFit) -> Array:

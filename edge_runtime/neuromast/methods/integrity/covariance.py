@@ -15,7 +15,8 @@ from neuromast.thresholds import noise_bound, residual_limits
 # 1 + 2√(2/48), for the 48 draws of the side bins.
 CORRELATED = 1.4
 # With a stated strength the ellipse is padded along the range. It then holds the truth too often
-# unless the rest shrinks, here part of the way from χ²'s 95% point for two dimensions to one's.
+# unless the rest shrinks, here most of the way to 3.84/5.99, the ratio of χ²'s 95% points for
+# one dimension and two.
 PADDED_SHRINK = 0.75
 # A change within the window counts as motion once it passes χ²'s 93% point for its three parts.
 MOTION_GATE = 7.0

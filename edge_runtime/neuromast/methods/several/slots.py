@@ -9,7 +9,7 @@ from neuromast.arrays import Array
 
 # A slot remembers its source for this many periods.
 MEMORY = 40.0
-# A source costs this many variances in a slot that has none, or that loses its own for it.
+# A source costs (4σ)² in a slot that has none, or that loses its own for it.
 NEWCOMER = 16.0
 # The deviation of a source from its prediction, in its distances: at once, and per period.
 JITTER, WANDER = 0.05, 0.02

@@ -19,7 +19,8 @@ from neuromast.methods.tracker.motion import MotionFilter
 
 # The track is dropped after this many periods without a measurement.
 LONGEST_COAST = 5.0
-# Windows that overlap by more than this share of a period add nothing, and are passed over.
+# A window that comes under this share of a period after the last shares 7/8 of its samples, and is
+# passed over.
 SHORTEST_STEP = 0.12
 # The power that sensors beyond the loudest feel is summed over windows, with this memory. Noise
 # alone gives a window about this many variances of it.
