@@ -146,12 +146,6 @@ static uint8_t undetected_reason(const nm_evidence *evidence, const nm_problem *
     return NM_THRESHOLD_UNDETECTED;
 }
 
-static int is_informative(uint8_t reason) {
-    return reason == NM_REASON_OK || reason == NM_REASON_OUTSIDE_REGION ||
-           reason == NM_REASON_AMBIGUOUS || reason == NM_REASON_ONE_SENSOR ||
-           reason == NM_REASON_IMPRECISE;
-}
-
 static int is_explained_by_motion(uint8_t reason) {
     return reason == NM_REASON_OUTSIDE_REGION || reason == NM_REASON_MISFIT ||
            reason == NM_REASON_STRENGTH || reason == NM_REASON_AMBIGUOUS ||
@@ -220,7 +214,7 @@ int nm_assess(nm_solver_work *work, const nm_evidence *evidence, const nm_fit *f
         fix->reason = NM_REASON_TOO_FEW_CHANNELS; /* nothing measures the noise */
     if (!fix->reason) fix->reason = first_failed_check(work, evidence, fit, &found);
     const int suspect = nm_is_suspect(work, evidence, fit);
-    if (NM_VIBRATING && suspect && is_informative(fix->reason) &&
+    if (NM_VIBRATING && suspect && !fix->reason &&
         nm_separation(work, fit, found.noise, lasting) &&
         !is_precise(variance + nm_trace((float *)lasting), fit))
         fix->reason = NM_REASON_MISFIT;

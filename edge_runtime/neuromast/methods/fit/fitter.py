@@ -214,8 +214,9 @@ class Fitter:
         """
         ndim, stated = self.ndim, problem.strength is not None
         for number in range(steps):
-            here = linearise(self.response if number or not known else known, problem, position)
             last = number == steps - 1
+            model = known if known and not (number or last) else self.response
+            here = linearise(model, problem, position)
             if not (last or (stated and number)):
                 position = self._step(here, position)
                 continue

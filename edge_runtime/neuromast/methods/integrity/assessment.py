@@ -38,6 +38,8 @@ class Assessment(NamedTuple):
     """The fixes', (dimensions, dimensions, n)."""
     lasting: Array
     """The part of it that no averaging removes: the known errors, and the rivals that won."""
+    rival_variance: Array
+    """The trace of those rivals' part."""
     uncertainty: Uncertainty
     corroboration: Array
     """The likelihood ratio by which the dipole beats one faulty sensor alone."""
@@ -102,18 +104,17 @@ class Assessor:
             lasting += self._identity * floor
             code[~self._precise(floor, nearness) & (code == Reason.OK)] = Reason.IMPRECISE
         suspects = self._suspects(evidence, problem, fit)
+        rival_variance = np.zeros(len(code))
         if self._screens:
             code[suspects], suspects = PENDING, suspects[:0]
-        if (
-            self._has_rivals
-            and len(suspects)
-            and len(rows := suspects[INFORMATIVE[code[suspects]]])
-        ):
+        rows = suspects[INFORMATIVE[code[suspects]]] if len(suspects) else suspects
+        if self._has_rivals and len(rows):
             rows_of = problem.take(rows), fit.take(rows), found.noise[rows]
             covered = hypotheses.separation(self._patterns, *rows_of)
             lasting[..., rows] += covered
-            precise = self._precise(variance[rows] + trace(covered), nearness[rows])
-            code[rows[covered.any(axis=(0, 1)) & ~precise]] = Reason.MISFIT
+            rival_variance[rows] = trace(covered)
+            vague = ~self._precise(variance + rival_variance, nearness)
+            code[vague & np.logical_not(code)] = Reason.MISFIT
         self._reword(code, evidence, problem, found)
 
         # The last step leaves an error of about its square over the distance.
@@ -124,7 +125,9 @@ class Assessor:
         fixes.snr[:] = 10 * np.log10(np.abs(1 - fit.misfit) / found.noise)
         fixes.strength[:] = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale
         fixes.azimuth[:] = self.azimuth(evidence, np.arctan2(fit.moment[1], fit.moment[0]))
-        return Assessment(covariance, lasting, found, ratios[1], beaten[2], suspects)
+        return Assessment(
+            covariance, lasting, rival_variance, found, ratios[1], beaten[2], suspects
+        )
 
     def azimuth(self, evidence: Evidence, angle: Array) -> Array:
         """An angle in [−π, π], wrapped to [0, 2π), or to [0, π) where the sign is unknown."""

@@ -44,6 +44,7 @@ class Observations(NamedTuple):
     """The covariance of the source's path within the window, (n, dimensions, dimensions)."""
     lasting: Array
     """That of the known errors and the rivals that won."""
+    rival_variance: Array
     stated: Array | None
     """The log of the stated strength."""
 

@@ -65,6 +65,7 @@ class TrackMethod(Mle):
             found.unambiguous,
             motion.T,
             found.lasting.T,
+            found.rival_variance,
             None if problem.strength is None else np.log(problem.strength * problem.scale),
         )
 
@@ -90,11 +91,12 @@ class TrackMethod(Mle):
         inverse_range_squared = seen.fit.inverse_range_squared[rows]
         covariance = covariance + (bias + seen.motion[rows]).T
         position = self.double.confine(states.T[:ndim])
+        variance = covariance.trace() + seen.rival_variance[rows]
         failures = {
             Reason.OUTSIDE_REGION: ~self.double.contains(states.T[:ndim]),
             Reason.STRENGTH: contradicted,
             Reason.ONE_SENSOR: ~corroborated,
-            Reason.IMPRECISE: covariance.trace() * inverse_range_squared >= thresholds.precision**2,
+            Reason.IMPRECISE: variance * inverse_range_squared >= thresholds.precision**2,
         }
         code = np.select(list(failures.values()), list(failures), Reason.OK)
         curvature = second_order_variance(covariance.trace(), inverse_range_squared)
