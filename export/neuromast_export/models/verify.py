@@ -56,7 +56,7 @@ def verify(rig: Rig, trained: Trained, models_folder: Path) -> dict[str, Any]:
     unfit = [
         f"{name} cannot run on CMSIS-NN: {why}" for why in rejection_reasons(file.read_bytes())
     ]
-    if passes := stated_trial(rig, "sphere" if trained.config.knows_wakes else "potential"):
+    if passes := stated_trial(rig):
         found = score(fixes_for(lite, passes), passes, rig)
         passed = found["valid_share"] >= LEAST_VALID_SHARE and found["coverage"] >= LEAST_COVERAGE
         figures["under_way"] = found | {"passed": passed}
