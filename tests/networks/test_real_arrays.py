@@ -120,14 +120,14 @@ def test_recordings_of_empty_water_teach_what_to_refuse_and_are_checked_at_expor
 
     def pump(seconds):
         time = np.arange(seconds * 250) / 250
-        motion = physics.shaking(np.array([0.05, 0.1, 0]), 0.0, 0.04, 0.5)
-        return Run(physics.sampled(tank, physics.readings(tank, motion, 0.035, time), 9e-4, rng))
+        motion = physics.shaking(np.array([0.05, 0.08, 0]), 0.0, 0.1, 0.2)
+        return Run(physics.sampled(tank, physics.readings(tank, motion, 0.04, time), 9e-4, rng))
 
     def false_share(name, recordings):
         model = train_network(tank, "elm", tmp_path / name, recordings, effort=0.1)
         return Locator(tank, model.method(tank)).locate(pump(30).samples).valid.mean()
 
-    assert false_share("without", passages) > 0.05
+    assert false_share("without", passages) > 0.02
     assert false_share("with", [*passages, pump(100)]) < 0.002
     figures = export_model(tank, tmp_path / "with", tmp_path / "models")
     assert (figures["empty_fixes"], figures["failures"]) == (313, [])

@@ -29,6 +29,8 @@ DOUBTED_SHARE, SURE = 0.3, np.log(9) / SCORE_GAIN
 hold most of the gross errors, which a few recordings would show only by chance."""
 IN_ELLIPSE = (0.96, 0.93)
 """In the usual scene, and in each hard one."""
+WRONG_FIXES = MOST_WRONG / 2
+"""Half of what is allowed, since an unseen scene is as often worse than these as better."""
 HEAVIEST_TAIL = 2.0
 """How far the worst fixes may widen the ellipses beyond that. In a few recordings those are one
 burst, whose size is a matter of chance."""
@@ -155,7 +157,7 @@ def _widening(config: ModelConfig, trials: Mapping[str, Trial], rows: Mapping[st
     squares = {name: trial.squared_sigmas[rows[name]] for name, trial in trials.items()}
     holding = max(_quantile(each, IN_ELLIPSE[name != USUAL]) for name, each in squares.items())
     holding = (holding / CHI_SQUARED_95[config.dimensions]) ** 0.5 or 1.0
-    tail = max(_quantile(each, 1 - MOST_WRONG) for each in squares.values()) ** 0.5 / WRONG_SIGMAS
+    tail = max(_quantile(each, 1 - WRONG_FIXES) for each in squares.values()) ** 0.5 / WRONG_SIGMAS
     # The errors of one crossing are alike, and their size differs about as much as it is large
     # from one crossing to the next. So the margin is two standard errors of their mean.
     rows_each = 1 if config.vibrating else STEPS_PER_LENGTH * config.pace

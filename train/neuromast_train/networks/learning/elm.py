@@ -23,9 +23,13 @@ RIDGES = 10.0 ** np.arange(-6, -1.4, 0.5)
 ROUNDING_LOSS = 0.05
 """The share by which int8 may raise the error: half of what export allows."""
 NEWTON_STEPS, NEWTON_DAMPING, FIRST_STRIDE = 4, 0.8, 4
-FALSE_ALARM_COST, HINGE_RIDGE = 3.0, 3e-4
+HINGE_RIDGE = 3e-4
+FALSE_ALARM_COST = 11.0
+"""Against a miss: a score of zero stands for these odds. No threshold is set below zero."""
 GAIN = 1.5
 """Rms of a node's input."""
+WHITENING = 0.4
+"""The power of the features' covariance that is divided out. At 0.5 they would be white."""
 BUMP_WIDTH = 1.1 * BUMP_SPACING
 
 
@@ -33,6 +37,19 @@ def with_bumps(config: ModelConfig, targets: Array) -> Array:
     """Position and direction, then a row of Gaussian bumps for each axis that has them."""
     offsets = [targets[:, [axis]] - bump_centres(count) for axis, count in enumerate(config.bumps)]
     return np.hstack([targets, *(np.exp(-((each / BUMP_WIDTH) ** 2) / 2) for each in offsets)])
+
+
+def _random_layer(features: Array, nodes: int, seed: int) -> RandomLayer:
+    """Random directions in partly whitened features, about their mean.
+
+    The memories are much alike, and it is their differences that show how a source moves.
+    """
+    layer = RandomLayer(features.shape[1], nodes, "relu", np.random.default_rng([seed, 5]))
+    powers, axes = np.linalg.eigh(np.cov(features.T))
+    kernel = axes * (powers + 1e-3 * powers[-1]) ** -WHITENING @ axes.T @ layer.kernel
+    layer.kernel = rounded((kernel * GAIN / (features @ kernel).std(axis=0).mean()).astype("f4"))
+    layer.bias -= features.mean(axis=0) @ layer.kernel
+    return layer
 
 
 def _classifier(layer: RandomLayer, features: Array, labels: Array) -> Array:
@@ -68,9 +85,7 @@ def train_elm(
     config = sampler.config
     size, nodes = config.dimensions, max(100, round(NODES * min(1.0, share) ** 0.5))
     parts = max(2, round(PARTS * share))
-    gain = GAIN / validation.features[validation.presence > 0].std()
-    rng = np.random.default_rng([seed, 5])
-    layer = RandomLayer(config.feature_count, nodes, "relu", rng, gain)
+    layer = _random_layer(validation.features[validation.presence > 0], nodes, seed)
     # One constant node gives the readouts their bias.
     layer.kernel[:, 0], layer.bias[0] = 0, 1
     hidden = Layer("relu", layer.kernel, layer.bias)
