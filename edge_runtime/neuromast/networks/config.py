@@ -67,6 +67,8 @@ class ModelConfig:
     """They are removed from a row with this much power in them. Below it the array is at rest."""
     source_bases: Array = field(default_factory=_none)
     """(places, dimensions, channels) as int8: a dipole's orthonormal bases, in noise units."""
+    currents: Array = field(default_factory=_none)
+    """(patterns, channels), orthonormal in noise units: steady flows beside a source."""
 
     # The fix: outputs.py and residual.py.
     bumps: Array = field(default_factory=_none)

@@ -25,6 +25,7 @@ class Zero:
     def __init__(self, config: ModelConfig) -> None:
         self._config, self._weights = config, 1 / (config.noise**2 * len(config.noise))
         self._bases = config.source_bases / BASIS_UNIT
+        self._currents = config.currents.reshape(-1, len(config.noise))
         self.zero, self.level = np.zeros((2, len(config.noise)))
         self.still = 0
 
@@ -55,5 +56,8 @@ class Zero:
 
     def _is_source(self, drift: Array) -> bool:
         """Slow noise may leave half of a row's noise power, and the wake its share."""
-        explained = ((self._bases @ drift) ** 2).sum(axis=1).max()
-        return bool(drift.dot(drift) - explained < len(drift) / 2 + UNEXPLAINED * explained)
+        drift = drift - self._currents @ drift @ self._currents
+        power, explained = drift.dot(drift), ((self._bases @ drift) ** 2).sum(axis=1).max()
+        return bool(
+            power > len(drift) and power - explained < len(drift) / 2 + UNEXPLAINED * explained
+        )

@@ -28,6 +28,7 @@ CONFIG_ARRAYS = (
     "fluctuation_noise",
     "background",
     "background_kept",
+    "currents",
     "centre",
 )
 
@@ -89,6 +90,7 @@ def _add_network(source: GeneratedC, rig: Rig, name: str, model: Trained) -> Non
         "depth": len(config.rates),
         "layer_count": len(layers),
         "pattern_count": len(config.background),
+        "current_count": len(config.currents),
         "basis_count": len(config.source_bases),
         "normalised": int(config.normalised),
         "bumps": braces(map(str, config.bumps.tolist() or [0])),

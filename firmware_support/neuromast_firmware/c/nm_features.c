@@ -47,21 +47,29 @@ static void relative_flow(const nm_network *network, nm_memory *memory) {
     NM_EACH(k, count) if (!nm_is_nan(flow[k])) flow[k] = row[k] * network->noise[k];
 }
 
-/* Whether a source explains this drift, which is in noise units and has this power in all. */
-static int is_source(const nm_network *network, const float *drift, float power) {
+/* Whether a source explains this drift, which is in noise units, beside a steady current. */
+static int is_source(const nm_network *network, float *drift) {
+    const int count = network->channel_count;
     const int8_t *basis = network->source_bases;
-    float best = 0.0f;
+    float best = 0.0f, power = 0.0f;
+    NM_EACH(p, network->current_count) {
+        const float *current = network->currents + p * count;
+        float weight = 0.0f;
+        NM_EACH(k, count) weight += current[k] * drift[k];
+        NM_EACH(k, count) drift[k] -= weight * current[k];
+    }
+    NM_EACH(k, count) power += drift[k] * drift[k];
     NM_EACH(place, network->basis_count) {
         float explained = 0.0f;
         NM_EACH(i, NM_DIMENSIONS) {
             float weight = 0.0f;
-            NM_EACH(k, network->channel_count) weight += (float)*basis++ * drift[k];
+            NM_EACH(k, count) weight += (float)*basis++ * drift[k];
             explained += weight * weight;
         }
         best = nm_max(best, explained / (NM_ZERO_BASIS_UNIT * NM_ZERO_BASIS_UNIT));
     }
-    return network->basis_count &&
-           power - best < 0.5f * (float)network->channel_count + NM_ZERO_UNEXPLAINED * best;
+    return network->basis_count && power > (float)count &&
+           power - best < 0.5f * (float)count + NM_ZERO_UNEXPLAINED * best;
 }
 
 /* A level that stays still for long is the new zero, unless a source explains it. */
@@ -79,7 +87,7 @@ static void subtract_zero(const nm_network *network, nm_memory *memory) {
     const int calm = memory->running && motion < NM_ZERO_STILL_POWER * (float)count;
     memory->still = calm ? memory->still + (memory->still < network->still_fixes) : 0;
     if (memory->still >= network->still_fixes &&
-        !(power > (float)count && is_source(network, drift, power))) {
+        !(power > (float)count && is_source(network, drift))) {
         const int jump = power > NM_ZERO_JUMP_POWER * (float)count;
         const float share = jump ? 1.0f : 1.0f / (NM_ZERO_CREEP_TIME * network->pace);
         NM_EACH(k, count) memory->zero[k] += share * (memory->level[k] - memory->zero[k]);

@@ -78,11 +78,11 @@ typedef struct {
 /* A network and the constants around it: networks/config.py. */
 typedef struct {
     int channel_count, signal_count, most_missing, depth, layer_count, pattern_count, basis_count;
-    int normalised, bumps[3];
+    int current_count, normalised, bumps[3];
     uint32_t still_fixes, debounce_fixes;
     const uint16_t *channels;
     const float *baseline, *scale, *noise, *rates, *fluctuation_noise, *background, *background_kept;
-    const float *centre, *lowest, *highest, *model_weights;
+    const float *centre, *lowest, *highest, *model_weights, *currents;
     const int8_t *source_bases;
     const nm_layer *layers;
     float pace, high_pass_rate, background_onset, half_length, sigma;

@@ -9,6 +9,7 @@ from neuromast.networks.config import ModelConfig
 from neuromast.networks.features import without_background
 from neuromast.networks.residual import ResidualCheck
 from neuromast.networks.zero import BASIS_UNIT
+from neuromast.physics.background import orthonormal
 from neuromast.rig import Rig
 from neuromast_train.networks.data.batches import Batch
 
@@ -52,7 +53,12 @@ def with_model_check(rig: Rig, config: ModelConfig, batch: Batch, recorded: bool
         change = (weights @ (data * fitted) + 0.1) / (weights @ fitted**2 + 0.1)
         config = replace(config, model_gains=config.model_gains * change)
     config = replace(config, model_error=max(error(config), LEAST_MODEL_ERROR))
-    return config if config.vibrating else replace(config, source_bases=_source_bases(rig, config))
+    if config.vibrating:
+        return config
+    uniform = rig.axes[config.channels].T * config.model_gains / (config.scale * config.noise)
+    currents = orthonormal(uniform[: config.dimensions])
+    config = replace(config, currents=currents[currents.any(axis=1)])
+    return replace(config, source_bases=_source_bases(rig, config))
 
 
 def _source_bases(rig: Rig, config: ModelConfig) -> Array:
@@ -60,6 +66,7 @@ def _source_bases(rig: Rig, config: ModelConfig) -> Array:
     rng = np.random.default_rng(0)
     basis, _ = ResidualCheck(rig, config).basis(rig.random_places(TRIED_PLACES, rng))
     basis[::2] = without_background(config, basis[::2])
+    basis -= basis @ config.currents.T @ config.currents
     bases = np.linalg.qr(basis.swapaxes(1, 2))[0].swapaxes(1, 2)
     flows = np.einsum("pd,pdc->pc", rng.standard_normal(basis.shape[:2]), basis)
     flows /= np.linalg.norm(flows, axis=1, keepdims=True) + 1e-300

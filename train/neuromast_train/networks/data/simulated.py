@@ -114,11 +114,11 @@ def simulated_corpus(
     return corpus
 
 
-def stated_trial(rig: Rig, body: str) -> list[Clip]:
+def stated_trial(rig: Rig) -> list[Clip]:
     """Passes under way, with the vehicle's whole flow, if the rig states that it is under way."""
     if rig.source.vibrating or not states_under_way(rig):
         return []
-    runs = moving_runs(rig, STATED_PASSES, 2**32 - 1, TankOptions(under_way=True, body=body))
+    runs = moving_runs(rig, STATED_PASSES, 2**32 - 1, TankOptions(under_way=True, body="potential"))
     return [clip_of(rig, run, simulated=True) for run in runs]
 
 
