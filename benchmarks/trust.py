@@ -1,7 +1,7 @@
 """How often a valid fix is wrong, in scenes that break the methods' assumptions.
 
 The scenes and their physics are in tests/scenes, apart from the product's. The networks' scenes
-need the `tank` bundle that `make export` writes.
+need the `tank` bundle that `make export` writes, and `wakes` needs the Navier-Stokes flows.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from neuromast import Fixes, Rig
+from neuromast import Fixes, Locator, Rig
 from neuromast.arrays import Array
 from neuromast_export.firmware.native import NativeLibrary
 
@@ -38,12 +38,24 @@ def solver_rows(fixes: int, seed: int, scratch: Path, limits: bool = False) -> I
         yield from solvers.play(name, trial, count, seed, in_c)
 
 
+def wake_rows(seed: int) -> Iterator[Any]:
+    """The solvers on the Navier-Stokes flows, where 1 valid fix in 100 may be wrong."""
+    flows, solvers = import_module("scenes.navier_stokes"), import_module("scenes.solvers")
+    for label, without in (("radius stated", "none"), ("no radius", "radius|speed")):
+        for method in solvers.BOTH:
+            locator = Locator(solvers.edited("tank", without), method)
+            for name, found in flows.outcomes(locator, seed).items():
+                counts = found.labelled, found.scored, found.wrong, found.inside
+                numbers = (int(count.sum()) for count in counts)
+                yield solvers.Row(f"{name}, {label}", method, *numbers, most_wrong=0.01)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fixes", type=int, default=3000, help="for each of the solvers' scenes")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--bundle", type=Path, default=Path("build/tank"))
-    parser.add_argument("--only", choices=("solvers", "limits", "networks"))
+    parser.add_argument("--only", choices=("solvers", "limits", "wakes", "networks"))
     args = parser.parse_args()
     print("| Scene | Method | Fixes | Valid | Wrong | In ellipse |\n|---|---|---|---|---|---|")
     passed = True
@@ -51,6 +63,7 @@ def main() -> int:
         groups = {
             "solvers": lambda: solver_rows(args.fixes, args.seed, Path(scratch)),
             "limits": lambda: solver_rows(args.fixes, args.seed, Path(scratch), limits=True),
+            "wakes": lambda: wake_rows(args.seed),
             "networks": lambda: import_module("scenes.networks").rows(args.bundle),
         }
         for name, rows in groups.items():

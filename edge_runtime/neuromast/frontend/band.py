@@ -25,8 +25,6 @@ from neuromast.rig import Rig
 MOST_PEAKS = 8
 # A peak is measured if it stands this many deviations above the spectrum around it.
 PEAK_SIGMAS = 5.0
-# The taper spreads a loud tone over this many bins.
-TAPER_BINS = 3.0
 # Faint hum can pass for a far source, so at a mains frequency a fix needs this SNR, in dB.
 MAINS_SNR = 30.0
 # A near source has overtones, which are no dipoles. Its own tone has this many times the noise's
@@ -160,10 +158,11 @@ class BandExtractor(ToneExtractor):
         bins = np.rint(cycles).astype(int)
         overtone = np.zeros(len(rows), bool)
         share = OVERTONE_RATIO if self.rig.source.count > 1 else LEAST_ROOT_SHARE
+        skirt = len(TAPER) // 2 / self.seconds
         for root in (cycles / 2, cycles / 3):
             at = rows, np.maximum(np.rint(root).astype(int), 1)
             least = np.maximum(share * power[rows, bins], OVERTONE_RATIO * floor[at])
-            loud = (power[at] > least) & ~is_mains(root / self.seconds, TAPER_BINS / self.seconds)
+            loud = (power[at] > least) & ~is_mains(root / self.seconds, skirt)
             overtone |= loud & (np.abs(at[1] + _between(power, *at) - root) < OVERTONE_BINS)
             if (unsure := loud & ~overtone).any():
                 # The peak there is another tone's, but it may hide the overtone's own.

@@ -20,11 +20,10 @@ from neuromast.physics.linalg import dot, gram, solve
 from neuromast.physics.response import Response
 from neuromast.rig import Rig
 
-ANCHOR_LEVEL = 0.458
-ANCHOR_WIDTH = 1.79
-ROUNDS = 4
-STEPS = 2
-DAMPING = 1e-4
+# The paper's anchors: ψ falls to this share of its peak at two points, this many distances apart.
+ANCHOR_LEVEL, ANCHOR_WIDTH = 0.458, 1.79
+# The paper's four rounds. Two damped steps in each, where it takes up to ten, reach its area.
+ROUNDS, STEPS, DAMPING = 4, 2, 1e-4
 # Sensors may lie this share of the array's length off its line, and axes this far out of plane.
 STRAIGHTNESS = 0.005
 FEWEST_SENSORS = 4

@@ -23,7 +23,7 @@ static float least_squares(nm_solver_work *work, int count, int first) {
         for (int j = i; j <= count; j++) row[j] = nm_dot(work->rows[i], work->rows[j], NM_PADDED);
         NM_EACH(j, i) row[j] = work->system[j][i];
         NM_EACH(j, SIZE) row[count + 1 + j] = (float)(i == first + j);
-        row[i] = row[i] * (1.0f + NM_FIT_DAMPING) + NM_HYPOTHESES_RIDGE;
+        row[i] = row[i] * (1.0f + NM_FIT_DAMPING) + NM_TINY;
         slope[i] = row[count];
     }
     NM_EACH(pivot, count) {

@@ -4,6 +4,7 @@
 #define SIZE NM_DIMENSIONS
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define MOST_STEPS LARGER(NM_STEPS, (int)NM_MLE_DEGRADED_STEPS)
+#define ELSEWHERE_VARIANCES (NM_STARTS_ELSEWHERE_SIGMAS * NM_STARTS_ELSEWHERE_SIGMAS)
 #define GROUP NM_SEARCH_GROUP
 
 /* The table holds its points in groups, side by side, so that one group's sums fit in registers. */
@@ -81,7 +82,7 @@ static int is_elsewhere(const nm_fit *best, const nm_fit *other, float variance)
     }
     nm_eliminate(system, SIZE, SIZE + 1, SIZE + 1);
     NM_EACH(i, SIZE) span += apart[i] * system[i * (SIZE + 1) + SIZE];
-    return span > NM_STARTS_ELSEWHERE_SIGMAS * NM_STARTS_ELSEWHERE_SIGMAS * variance &&
+    return span > ELSEWHERE_VARIANCES * variance &&
            nm_dot(apart, apart, SIZE) * best->inverse_range_squared >
                NM_STARTS_ELSEWHERE_SHARE * NM_STARTS_ELSEWHERE_SHARE;
 }
@@ -98,7 +99,7 @@ static nm_fit *choose(const nm_problem *problem, nm_fit *fits, int starts) {
     NM_EACH(k, starts) {
         float uncounted = fits[k].misfit + fits[k].strength_cost - fits[k].residual;
         if (uncounted > 0.0f)
-            costs[k] += nm_min(uncounted, NM_STARTS_MOST_STRENGTH_COST * variance);
+            costs[k] += nm_min(uncounted, ELSEWHERE_VARIANCES * variance);
         if (costs[k] < costs[best]) best = k;
     }
     NM_EACH(k, starts) {

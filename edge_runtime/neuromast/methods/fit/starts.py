@@ -8,9 +8,6 @@ from neuromast.methods.fit.projection import LEAST_MISFIT, FitProblem
 from neuromast.methods.fit.search import SearchTable
 from neuromast.physics.linalg import dot, solve
 
-# A position that contradicts the stated strength pays at most (4σ)². That passes χ²'s 99% point for
-# the four unknowns of a plane, 13.3, so it is no rival.
-MOST_STRENGTH_COST = 16.0
 # Another place lies beyond both so many deviations and this share of the distance to the array.
 ELSEWHERE_SIGMAS, ELSEWHERE_SHARE = 4.0, 0.03
 # The model is kept for this many of `Response.block` points, which is about a million values.
@@ -43,8 +40,9 @@ def best_fit(
     residual = np.where(np.isnan(fits.misfit), np.inf, fits.residual).reshape(starts, count)
     variance = np.maximum(problem.noise_variance(residual.min(axis=0)), LEAST_MISFIT)
     # The residual of a fit that holds the stated strength already includes what that costs.
+    # One that contradicts it pays as much as lying elsewhere takes, and so is no rival.
     uncounted = (fits.misfit + fits.strength_cost - fits.residual).reshape(starts, count)
-    cost = residual + np.fmin(np.fmax(uncounted, 0), MOST_STRENGTH_COST * variance)
+    cost = residual + np.fmin(np.fmax(uncounted, 0), ELSEWHERE_SIGMAS**2 * variance)
     best = fits.take(cost.argmin(axis=0) * count + rows)
 
     apart = fits.position.reshape(-1, starts, count) - best.position[:, None]

@@ -72,7 +72,8 @@ def _wrong_fixes(fitter: Fitter, problem: FitProblem, fit: DipoleFit, error: Arr
     rig, problem = fitter.rig, problem._replace(variance=np.full(TRIALS, LEAST_MISFIT, np.float32))
     fixes = Fixes.blank("mle", rig.channel_names, np.zeros(TRIALS))
     evidence = Evidence(fixes.time, problem.data.T, fixes.faults, fixes.code)
-    covariance = Assessor(fitter).assess(fixes, evidence, problem, fit).covariance
+    Assessor(fitter).assess(fixes, evidence, problem, fit)
+    covariance = fixes.covariance.T[: fitter.ndim, : fitter.ndim]
     far = is_elsewhere(error[:, None], covariance, fit.inverse_range_squared)[0]
     return int((fixes.valid & far).sum())
 

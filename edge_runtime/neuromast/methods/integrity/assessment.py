@@ -34,10 +34,8 @@ EXPLAINED_BY_MOTION = np.isin(
 
 
 class Assessment(NamedTuple):
-    covariance: Array
-    """The fixes', (dimensions, dimensions, n)."""
     lasting: Array
-    """The part of it that no averaging removes: the known errors, and the rivals that won."""
+    """The covariance that no averaging removes: of the known errors, and the rivals that won."""
     rival_variance: Array
     """The trace of those rivals' part."""
     uncertainty: Uncertainty
@@ -89,10 +87,8 @@ class Assessor:
             apart = position - fit.position
             covariance += apart[:, None] * apart
         variance, nearness = trace(covariance), fit.inverse_range_squared
-        case, residuals = (
-            Case(self._patterns, problem, fit),
-            np.empty((len(ALTERNATIVES), len(code))),
-        )
+        case = Case(self._patterns, problem, fit)
+        residuals = np.empty((len(ALTERNATIVES), len(code)), fit.misfit.dtype)
         for number, row in enumerate(ALTERNATIVES):
             residuals[number] = row.account(case).residual
         ratios = likelihood_ratio(residuals, fit.misfit, found.test_variance)
@@ -125,9 +121,7 @@ class Assessor:
         fixes.snr[:] = 10 * np.log10(np.abs(1 - fit.misfit) / found.noise)
         fixes.strength[:] = np.sqrt(dot(fit.moment, fit.moment)) * problem.scale
         fixes.azimuth[:] = self.azimuth(evidence, np.arctan2(fit.moment[1], fit.moment[0]))
-        return Assessment(
-            covariance, lasting, rival_variance, found, ratios[1], beaten[2], suspects
-        )
+        return Assessment(lasting, rival_variance, found, ratios[1], beaten[2], suspects)
 
     def azimuth(self, evidence: Evidence, angle: Array) -> Array:
         """An angle in [−π, π], wrapped to [0, 2π), or to [0, π) where the sign is unknown."""
@@ -135,7 +129,7 @@ class Assessor:
         return np.fmod(np.add(angle, 2 * np.pi, dtype=np.float64), np.pi * (1 + signed))
 
     def _suspects(self, evidence: Evidence, problem: FitProblem, fit: DipoleFit) -> Array:
-        """No rival is tried unless the residual is more than noise, or a pulsating part wins."""
+        """The rows whose residual, or the pulsating part of it, is large enough to try rivals."""
         allowed = model_misfit(self._rig, fit.inverse_range_squared)
         if problem.variance is None:
             return (fit.misfit > allowed).nonzero()[0]

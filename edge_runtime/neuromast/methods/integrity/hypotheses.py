@@ -6,7 +6,7 @@ it. A residual alone is a weak witness, because a wrong position absorbs most of
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,11 +27,9 @@ FALSE_ALARM_SIGMAS = 2.326
 SEARCH_STEPS = 3
 # A channel that a basis explains wholly keeps this share, so that nothing divides by zero.
 LEAST_ROOM = 1e-4
-# A column with no power, such as that of a channel which is left out, then gets no weight.
-RIDGE = 1e-30
 
 
-def likelihood_ratio(worse: Array | float, better: Array | float, variance: Array) -> Array:
+def likelihood_ratio(worse: Array | float, better: Array | float, variance: Array | float) -> Any:
     """Twice its log, for two accounts that leave these residual powers in Gaussian noise."""
     return (worse - better) / variance
 
@@ -140,7 +138,8 @@ class Case:
             return Account(np.inf)
         ndim, residual = len(self._fit.moment), self._residual
         normal = normal_equations(np.concatenate([self._fit.jacobian, columns, residual[None]]))
-        normal[:, :-1] += RIDGE * np.eye(len(normal), dtype=normal.dtype)[..., None]
+        # A column with no power, such as that of a channel which is left out, then gets no weight.
+        normal[:, :-1] += np.finfo(normal.dtype).tiny * np.eye(len(normal))[..., None]
         sides = unit_sides(len(normal), ndim, ndim, residual.shape[1], normal.dtype)
         solved = solve(np.concatenate([normal, sides], axis=1))
         left = np.abs(dot(residual, residual) - dot(solved[:, 0], normal[:, -1]))

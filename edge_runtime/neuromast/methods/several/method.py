@@ -27,7 +27,9 @@ from neuromast.methods.tracker.memory import Observations, Snapshot
 from neuromast.methods.tracker.method import TrackMethod
 from neuromast.thresholds import noise_bound
 
+# Intervals per pass, so that a long recording needs little memory.
 BLOCK_INTERVALS = 512
+# Each source's own fit starts at the joint one's, and only its second step holds a stated strength.
 POLISHING_STEPS = 2
 
 
