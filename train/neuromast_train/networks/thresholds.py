@@ -24,9 +24,9 @@ FALSE_ALARMS, FALSE_FIXES = 5e-4, 2.5e-3
 A rarer share would rest on a single burst."""
 SOUND_SHARE = 0.99
 """Of the fixes with a source that pass the physical check, and of empty water that is quiet."""
-DOUBTED_SHARE, SURE = 0.3, np.log(9) / SCORE_GAIN
-"""The usual scene's fixes with the lowest scores are refused, unless their odds are 9 to 1. They
-hold most of the gross errors, which a few recordings would show only by chance."""
+DOUBTED_SHARE, ODDS = 0.3, np.log([3, 9]) / SCORE_GAIN
+"""The usual scene's fixes with the lowest scores are refused: all whose odds are under 3 to 1, and
+none over 9 to 1. They hold most of the gross errors, which a few recordings show only by chance."""
 IN_ELLIPSE = (0.96, 0.93)
 """In the usual scene, and in each hard one."""
 WRONG_FIXES = MOST_WRONG / 2
@@ -132,7 +132,7 @@ def _with_least_scores(
 ) -> tuple[ModelConfig, list[str]]:
     """Also the scenes that would need more than half of the sound fixes refused."""
     usual = trials[USUAL]
-    lowest = np.clip(_quantile(usual.estimate.score[usual.presence > 0], DOUBTED_SHARE), 0, SURE)
+    lowest = np.clip(_quantile(usual.estimate.score[usual.presence > 0], DOUBTED_SHARE), *ODDS)
     highest = _quantile(usual.estimate.score[_sound(usual)], 0.5)
     at_rest, under_way, unsafe = float(lowest), float(lowest), []
     # A vibrating source's empty water is refused by its power, whatever the score.

@@ -24,8 +24,8 @@ ROUNDING_LOSS = 0.05
 """The share by which int8 may raise the error: half of what export allows."""
 NEWTON_STEPS, NEWTON_DAMPING, FIRST_STRIDE = 4, 0.8, 4
 HINGE_RIDGE = 3e-4
-FALSE_ALARM_COST = 11.0
-"""Against a miss: a score of zero stands for these odds. No threshold is set below zero."""
+FALSE_ALARM_COST = 8.0
+"""Against a miss. Unseen flows fool an `elm` more easily than the others, so it leans to refuse."""
 GAIN = 1.5
 """Rms of a node's input."""
 WHITENING = 0.4
