@@ -25,7 +25,7 @@ LEAST_SPARE = 0.01
 STARTS = np.r_[[[0, 0]], [[np.cos(k * np.pi / 4), np.sin(k * np.pi / 4)] for k in range(8)]]
 STEPS = 3
 LONGEST_STEP = 1.0  # in the priors' deviations
-# In deviations: 5 bar between ports, or 30 m/s. Past it the normal equations turn singular.
+# In deviations: 5 bar between ports, or 100 m/s of flow. Past it rounding spoils the covariance.
 LARGEST_READING = 1e5
 # A fitted u² of z deviations is still as good as rest by the weight exp(−z² / REST_WIDTH).
 REST_WIDTH = 8.0
@@ -93,7 +93,7 @@ class LinearFit(MotionFit):
         self._covariance = covariance[:3, :3] * np.outer(model.priors[:3], model.priors[:3])
 
     def __call__(self, means: Array, noise: Array | None) -> tuple[VelocityEstimate, Array]:
-        data = means[:, self._columns] * self._weights
+        data = (means[:, self._columns] * self._weights).clip(-LARGEST_READING, LARGEST_READING)
         further, outliers = self._errors(data, noise, data @ self._residual, self._spare)
         velocity = data @ self._gain
         covariance = (further @ self._spread).reshape(-1, 3, 3) + self._covariance

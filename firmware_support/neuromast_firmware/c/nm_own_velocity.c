@@ -182,13 +182,11 @@ static int fit(nm_own_work *work, const nm_own_model *model, const float *noise,
         work->data[c] = work->weights[c] > 0.0f ? work->means[c] * work->weights[c] : 0.0f;
         depth += work->data[c] * work->basis[0][c];
     }
-    if (model->is_quadratic) {
-        NM_EACH(c, NM_CHANNELS) {
-            const float dynamic = work->data[c] - depth * work->basis[0][c];
-            work->data[c] = nm_clip(dynamic, -NM_OWN_LARGEST_READING, NM_OWN_LARGEST_READING);
-        }
-        start(work, model, working, x);
+    NM_EACH(c, NM_CHANNELS) {
+        const float dynamic = work->data[c] - depth * work->basis[0][c];
+        work->data[c] = nm_clip(dynamic, -NM_OWN_LARGEST_READING, NM_OWN_LARGEST_READING);
     }
+    if (model->is_quadratic) start(work, model, working, x);
     NM_EACH(round, model->is_quadratic ? NM_OWN_STEPS : 1) {
         evaluate(work, model, x, 1);
         step(work, x, model->is_quadratic ? NM_OWN_LONGEST_STEP : NM_INFINITY);
