@@ -38,8 +38,9 @@ else
 	$(BIN)/neuromast hil build/tank --target "$${TARGET:-runtime}" $${FORCE:+--force}
 endif
 
+# With a worker on each core, more BLAS threads only spin.
 test: $(READY)
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -3,10 +3,10 @@
 import json
 import re
 import shutil
-import signal
 import subprocess
 import sys
 from functools import cache
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -178,7 +178,7 @@ def test_a_run_that_breaks_off_leaves_the_last_report_and_its_own_logs(
     assert "ended with status" in hil(*words)["link", "answers"]
     before = {file: file.read_bytes() for file in (tmp_path / "out").glob("[!.]*")}
 
-    monkeypatch.setattr(runner, "judge", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(runner, "judge", Mock(side_effect=KeyboardInterrupt))
     assert main(["hil", *map(str, words), "-o", str(tmp_path / "out")]) == 130
     assert before == {file: file.read_bytes() for file in before}
     assert '"valid"' in (tmp_path / "out" / "unfinished" / "fixes.jsonl").read_text()
