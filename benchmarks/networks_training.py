@@ -1,12 +1,4 @@
-"""Our networks against the recipes of Wolf 2019, and what a simulator-trained start gains.
-
-    python benchmarks/networks_training.py recipes build/tank/models
-    python benchmarks/networks_training.py start TRAINED_LSTM_FOLDER
-    python benchmarks/networks_training.py memory
-    python benchmarks/networks_training.py optimiser
-
-All data are simulated. `recipes` trains the paper's networks to convergence, which takes a while.
-"""
+"""The memory of the paper's largest ELM, and our optimiser against Adam. All data are simulated."""
 
 import argparse
 import resource
@@ -19,12 +11,9 @@ from unittest.mock import patch
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from neuromast import Locator
 from neuromast.arrays import Array
-from neuromast.networks import load_network
-from neuromast.rig import load_preset, parse_rig
+from neuromast.rig import load_preset
 from neuromast_train.baselines import wolf
-from neuromast_train.networks import train_network
 from neuromast_train.networks.data.batches import replay
 from neuromast_train.networks.data.sampler import sampler_for
 from neuromast_train.networks.data.simulated import simulated_corpus
@@ -33,70 +22,15 @@ from neuromast_train.networks.learning.optimiser import WARM_UP, Soap
 from neuromast_train.networks.learning.oselm import BLOCK, RandomLayer, SequentialLeastSquares
 from neuromast_train.networks.preprocessing import draft_config
 from neuromast_train.networks.store import Checkpoint
-from neuromast_train.simulator.tank.runs import PAPER_PATHS, moving_runs, repeated_runs
-from neuromast_train.study.tank.plan import COMPARED_ELM
-from neuromast_train.study.tank.trials import at_paper_steps
-from neuromast_train.tasks import Result
+from neuromast_train.simulator.tank.runs import moving_runs
 
-TEST_RUNS, TEST_SEED = 300, 777
-RECORDED_RUNS = 50
 COMPARED_STEPS = 2000
-
-
-def show(name: str, found: Result) -> None:
-    errors = 100 * np.linalg.norm(found["position"] - found["truth"], axis=1)
-    print(
-        f"{name:28}{errors.mean():.2f} ± {errors.std():.2f} cm, {found['valid'].mean():.1%} valid",
-        flush=True,
-    )
-
-
-def recipes(models: Path, names: list[str]) -> None:
-    """Every method on the same unseen paths and time steps. Invalid fixes count too."""
-    rig = load_preset("tank")
-    runs, paths = repeated_runs(rig, PAPER_PATHS, seed=5)
-    parts = [
-        [runs[k] for k in np.flatnonzero((paths >= low) & (paths < high))]
-        for low, high in ((0, 204), (204, 230))
-    ]
-    test = moving_runs(rig, TEST_RUNS, TEST_SEED)
-    for recipe in (wolf.PAPER_LSTM, COMPARED_ELM):
-        if recipe.model not in names:
-            continue
-        ours = Locator(rig, load_network(recipe.model, rig, models))
-        show(f"{recipe.model}, quantised", at_paper_steps(ours, test, recipe))
-        train, validation = (wolf.cut_windows(rig, part, recipe, recipe.stride) for part in parts)
-        fitted, windows = (
-            wolf.fit_recipe(rig, recipe, train, validation, 0),
-            wolf.cut_windows(rig, test, recipe),
-        )
-        found = {
-            "position": fitted.predict(windows.inputs),
-            "truth": windows.truth,
-            "valid": np.ones(1),
-        }
-        show(f"paper's {recipe.model}", found)
-
-
-def start(model: Path) -> None:
-    """The runs come from a tank whose sensors have other gains, rotations, lags and offsets."""
-    rig = load_preset("tank")
-    other = parse_rig(f"{rig.text}\n[simulation]\nseed = 11\n", "another tank")
-    runs, test = moving_runs(other, RECORDED_RUNS, 1), moving_runs(other, 100, TEST_SEED)
-    for name, earlier in (("from scratch", None), ("from the simulator", model)):
-        began = time.process_time()
-        with tempfile.TemporaryDirectory() as folder:
-            method = train_network(rig, "lstm", folder, runs, start=earlier).method(rig)
-        show(
-            f"{name}, {time.process_time() - began:.0f} s",
-            at_paper_steps(Locator(rig, method), test, wolf.PAPER_LSTM),
-        )
 
 
 def memory() -> None:
     """The paper's 30,000 nodes. Memory does not depend on the number of windows, so few will do."""
     rig, recipe = load_preset("tank"), wolf.PAPER_ELM
-    windows = wolf.cut_windows(rig, moving_runs(rig, 25, TEST_SEED), recipe)
+    windows = wolf.cut_windows(rig, moving_runs(rig, 25, 0), recipe)
     inputs, truth = windows.inputs.reshape(len(windows.truth), -1), windows.truth
     layer = RandomLayer(inputs.shape[1], recipe.nodes, recipe.activation, np.random.default_rng(0))
     solver = SequentialLeastSquares(recipe.nodes, rig.dimensions, wolf.ELM_RIDGE)
@@ -156,16 +90,7 @@ def optimiser() -> None:
 
 
 if __name__ == "__main__":
+    experiments = {each.__name__: each for each in (memory, optimiser)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=("recipes", "start", "memory", "optimiser"))
-    parser.add_argument("folder", type=Path, nargs="?", default=Path("build/tank/models"))
-    parser.add_argument("--models", nargs="+", default=["lstm", "elm"])
-    args = parser.parse_args()
-    if args.experiment == "recipes":
-        recipes(args.folder, args.models)
-    elif args.experiment == "start":
-        start(args.folder)
-    elif args.experiment == "memory":
-        memory()
-    else:
-        optimiser()
+    parser.add_argument("experiment", choices=experiments)
+    experiments[parser.parse_args().experiment]()

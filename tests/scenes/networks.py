@@ -237,9 +237,9 @@ def turned_shaker(rig: Rig, places: int, effort: float = 1.0) -> Iterator[Row]:
         yield Row.of(f"a shaker {name}", fixes, np.array([run.truth[0] for run in runs]))
 
 
-def swimming_past(locator: Locator, passes: int, gap: float = 0.07, **errors) -> Outcomes:
+def swimming_past(locator: Locator, passes: int, gap=0.07, seed=0, **errors) -> Outcomes:
     """Spheres that pass a cruising hull, while they are in the region and within this gap of it."""
-    rig, rng, parts = locator.rig, np.random.default_rng(2024), []
+    rig, rng, parts = locator.rig, np.random.default_rng(2024 + 10 * seed), []
     for _ in range(passes):
         samples, _, sphere = cruise.cruise(rig, rng, gaps=(0.01, gap), **errors)
         fixes = locator.locate(samples)
