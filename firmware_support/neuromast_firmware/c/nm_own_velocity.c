@@ -183,8 +183,8 @@ static int fit(nm_own_work *work, const nm_own_model *model, const float *noise,
         depth += work->data[c] * work->basis[0][c];
     }
     NM_EACH(c, NM_CHANNELS) {
-        const float dynamic = work->data[c] - depth * work->basis[0][c];
-        work->data[c] = nm_clip(dynamic, -NM_OWN_LARGEST_READING, NM_OWN_LARGEST_READING);
+        if (model->is_quadratic) work->data[c] -= depth * work->basis[0][c];
+        work->data[c] = nm_clip(work->data[c], -NM_OWN_LARGEST_READING, NM_OWN_LARGEST_READING);
     }
     if (model->is_quadratic) start(work, model, working, x);
     NM_EACH(round, model->is_quadratic ? NM_OWN_STEPS : 1) {
