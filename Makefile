@@ -7,7 +7,7 @@ export RIG RECORDINGS MODELS TARGET FORCE
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help export hil test lint bench clean
+.PHONY: help export hil test test-slow lint bench clean
 
 help:
 	@echo "make export   train, then write and verify a bundle for each preset, under build/"
@@ -15,7 +15,7 @@ help:
 	@echo "              RECORDINGS=\"a.csv b.csv\" trains them on your recordings"
 	@echo "              FORCE=1 also replaces files under build/ that you changed"
 	@echo "make hil      check build/dipole and build/tank against the simulator; TARGET=runtime, c or cortex-m4"
-	@echo "make test     run the tests"
+	@echo "make test     run the tests; make test-slow runs the few long ones"
 	@echo "make lint     run ruff and mypy"
 	@echo "make bench    time the solvers against the paper's recipe on SciPy"
 	@echo "make clean    remove the preset bundles and their models"
@@ -39,8 +39,13 @@ else
 endif
 
 # With a worker on each core, more BLAS threads only spin.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
+
 test: $(READY)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: $(READY)
+	$(PYTEST) -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -51,6 +51,7 @@ def test_a_model_from_still_water_is_not_verified_for_a_rig_under_way(tmp_path):
     assert "fails under way" in failure
 
 
+@pytest.mark.slow
 def test_a_stored_model_starts_another(tank, tmp_path):
     runs = moving_runs(tank, 30, 0, TankOptions(body="potential"))
     again = train_network(

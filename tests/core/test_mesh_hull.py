@@ -31,6 +31,7 @@ def coarse(monkeypatch):
     mesh_reader._grid_of.cache_clear()
 
 
+@pytest.mark.slow
 def test_a_flattened_fish_agrees_with_boundary_elements_and_is_at_the_limit(fish):
     green, rng = hulls.Panels(FISH).green, np.random.default_rng(0)
     places, moments = hulls.sources(fish, 200, 1e-6, rng)
@@ -44,6 +45,7 @@ def test_a_flattened_fish_agrees_with_boundary_elements_and_is_at_the_limit(fish
     assert outcomes.wrong.sum() <= 1
 
 
+@pytest.mark.slow
 def test_a_bundle_gives_the_own_velocity_with_no_trimesh_and_no_solving(tmp_path, monkeypatch):
     for folder in ("cad", "rigs"):
         (tmp_path / folder).mkdir()

@@ -30,6 +30,7 @@ def test_mle_locates_within_the_stated_range_and_feels_nothing_well_beyond(share
     assert np.mean(fixes.valid if felt else fixes.code == Reason.NO_TONE) > 0.6
 
 
+@pytest.mark.slow
 def test_coverage_names_its_source_and_the_range_of_a_body_on_pressure(
     tmp_path, capsys, monkeypatch
 ):

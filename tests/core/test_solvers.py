@@ -76,6 +76,7 @@ def study_states():
         ("mle", preset_with(noise=1.8e-2), 0.016),
     ],
 )
+@pytest.mark.slow
 def test_the_area_on_the_published_states(method, rig, least, study_states):
     amplitudes = vibrating_amplitudes(rig, study_states, np.random.default_rng(7))
     errors = position_error(Locator(rig, method).solve(amplitudes).position, study_states)

@@ -115,6 +115,7 @@ def test_the_inside_of_a_hull_is_not_searched_simulated_or_covered():
     assert axes.images[0].get_array().mask.any()
 
 
+@pytest.mark.slow
 def test_c_agrees_beside_a_hull_and_refuses_a_fix_inside_it(tmp_path):
     rig, rng = load_preset("auv"), np.random.default_rng(6)
     rig = parse_rig(rig.text.replace("x = [0.18,", "x = [0.12,").replace("= 0.005", "= 0.008"))

@@ -75,6 +75,7 @@ def test_the_patterns_of_imperfect_sensors_are_learnt_from_manoeuvres():
 
 
 @pytest.mark.parametrize("frequency", ["[15.0, 120.0]", "45.0"])
+@pytest.mark.slow
 def test_a_learnt_thruster_is_no_ghost_at_other_speeds_and_hides_no_target(frequency, tmp_path):
     rng = np.random.default_rng(4)
     rig = edited("dipole", "radius|amplitude|phase", frequency=frequency, axes='"x"')

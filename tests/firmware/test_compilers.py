@@ -50,6 +50,7 @@ def test_arm_gcc_finds_no_fault_no_state_and_no_dependency(folders, kind, tmp_pa
 
 
 @pytest.mark.parametrize("kind", ["vibrating", "moving"])
+@pytest.mark.slow
 def test_the_sanitizers_find_nothing_in_bad_numbers_or_frames(folders, kind, tmp_path):
     checks = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
     sources = [ROOT / "tests" / "firmware" / "abuse.c", *folders[kind].glob("*.c")]
@@ -70,6 +71,7 @@ def test_gcc_needs_no_flag_and_cplusplus_takes_the_header(folders):
     )
 
 
+@pytest.mark.slow
 def test_cmake_builds_the_example_which_finds_the_source(folders, tmp_path):
     flags = f"-DCMAKE_C_FLAGS={' '.join(STRICT[2:])}", "-DCMAKE_BUILD_TYPE=RelWithDebInfo"
     run("cmake", "-S", folders["vibrating"], "-B", tmp_path, "-DCMAKE_C_COMPILER=gcc", *flags)

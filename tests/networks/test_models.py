@@ -252,6 +252,7 @@ def test_own_motion_changes_no_fix_of_a_network_that_removes_it(tank, lstm, home
         assert np.median(position_error(fixes.position, first.position)) < 2e-4
 
 
+@pytest.mark.slow
 def test_a_shaker_that_turns_after_the_recordings_is_not_misplaced():
     rig = preset_with(sample_rate=256.0, window=0.5, fix_rate=2.0, noise=2e-6)
     for row in scenes.turned_shaker(rig, 200, effort=0.25):
@@ -334,6 +335,7 @@ def test_a_vibrating_source_trains_and_exports(dipole, home, name):
 
 
 @pytest.mark.parametrize(("name", "saves"), [("mlp", 1), ("elm", 1), ("elm", 3)])
+@pytest.mark.slow
 def test_training_resumes_to_the_very_same_weights(dipole, tmp_path, monkeypatch, name, saves):
     save, count, last = store.Checkpoint.save, 0, None
 
@@ -357,6 +359,7 @@ def test_training_resumes_to_the_very_same_weights(dipole, tmp_path, monkeypatch
     np.testing.assert_array_equal(resumed.layers[-1].kernel, whole.layers[-1].kernel)
 
 
+@pytest.mark.slow
 def test_the_command_learns_from_a_recording_in_other_units(tank, lstm, home, tmp_path, capsys):
     """Its sensors read in counts about 2,000, at another rate, and it starts from the simulator."""
     text = preset_text("tank").replace("250.0", "80.0").replace("15.625", "20.0")
@@ -373,6 +376,7 @@ def test_the_command_learns_from_a_recording_in_other_units(tank, lstm, home, tm
     assert figures["mean_error"] < 0.03
 
 
+@pytest.mark.slow
 def test_export_refuses_the_papers_recipe(tank, tmp_path):
     (tmp_path / "rig.toml").write_text(preset_text("tank"))
     words = ["train", str(tmp_path / "rig.toml"), "-o", str(tmp_path / "paper")]

@@ -114,6 +114,7 @@ def test_a_sphere_that_does_not_oscillate_is_read_by_its_means(tank):
     assert (config.reads_fluctuation, config.high_pass_rate) == (False, 0)
 
 
+@pytest.mark.slow
 def test_recordings_of_empty_water_teach_what_to_refuse_and_are_checked_at_export(tank, tmp_path):
     """A pump's pulsing flow is strange to a network that has seen only passages."""
     rng, passages = np.random.default_rng(0), moving_runs(tank, 60, 0)
@@ -138,6 +139,7 @@ def test_without_a_network_such_a_rig_has_no_bundle(tmp_path):
         export_bundle(RIG, tmp_path / "bundle")
 
 
+@pytest.mark.slow
 def test_the_recordings_and_not_the_simulator_pick_the_default(tmp_path):
     """Pressure, velocity and lags together, with true gains far from those in the rig."""
     rig, rng = parse_rig(MIXED, "mixed"), np.random.default_rng(0)

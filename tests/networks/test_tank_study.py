@@ -30,6 +30,7 @@ def test_each_fold_tests_on_paths_of_its_own(tank):
     assert not ends(folds[0][2]) & ends(folds[1][2])
 
 
+@pytest.mark.slow
 def test_the_study_writes_its_table_and_report(tank, tmp_path, monkeypatch):
     """Only the quicker tasks are run."""
     results = {}

@@ -72,6 +72,7 @@ def test_the_view_and_the_wire_name_the_slots(two, results):
     assert wire.decode_fixes(two, frames, "mle").source.tolist() == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_bundle_for_two_passes_hil_on_the_runtime_and_with_one_source_in_c(
     tmp_path, quick_scores
 ):

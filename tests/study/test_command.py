@@ -55,6 +55,7 @@ def rows_of(folder):
         return {(row["method"], row["condition"]): row for row in csv.DictReader(stream)}
 
 
+@pytest.mark.slow
 def test_every_method_runs_and_is_reported(states, scheduler, tmp_path, capsys):
     rig = tmp_path / "<b>.toml"
     rig.write_text(preset_text("dipole"))
@@ -82,6 +83,7 @@ def test_every_method_runs_and_is_reported(states, scheduler, tmp_path, capsys):
     assert "different hardware" in page
 
 
+@pytest.mark.slow
 def test_results_survive_interruption_and_ignore_the_workers(
     states, scheduler, tmp_path, no_report
 ):

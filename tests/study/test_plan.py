@@ -108,6 +108,7 @@ def test_state_files(dipole, tmp_path):
 
 
 @needs_shared_data
+@pytest.mark.slow
 def test_published_areas_reproduce_on_the_authors_states(dipole):
     folder, methods = SHARED_DATA / "quadrature-study", ["qm", "gn", "lcmv", "knn"]
     per_cell = {"gn": 8, "lcmv": 2, "knn": 3}
